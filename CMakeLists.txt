@@ -1,0 +1,30 @@
+cmake_minimum_required(VERSION 3.22)
+project(gramscope VERSION 0.1.0 LANGUAGES CXX
+        DESCRIPTION "Spectra of the Gram matrices of very high-dimensional data")
+
+set(GRAMSCOPE_CUDA AUTO CACHE STRING "Build the CUDA module: AUTO, ON or OFF")
+option(GRAMSCOPE_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+option(GRAMSCOPE_BENCHMARKS "Build the benchmarks" ${PROJECT_IS_TOP_LEVEL})
+option(GRAMSCOPE_WERROR "Treat compiler warnings as errors" OFF)
+option(GRAMSCOPE_SANITIZE "Build with ASan and UBSan, and without nvcc" OFF)
+
+include(cmake/Settings.cmake)
+include(cmake/Dependencies.cmake)
+
+add_subdirectory(host)
+add_subdirectory(kernels)
+if(PROJECT_IS_TOP_LEVEL)
+  # What `make` builds: the product without its tests and benchmarks.
+  add_custom_target(programs)
+  add_dependencies(programs gramscope_program)
+  if(TARGET gramscope_cuda)
+    add_dependencies(programs gramscope_cuda)
+  endif()
+endif()
+if(GRAMSCOPE_TESTS)
+  enable_testing()
+  add_subdirectory(tests)
+endif()
+if(GRAMSCOPE_BENCHMARKS)
+  add_subdirectory(bench)
+endif()

@@ -1,0 +1,33 @@
+.PHONY: all demo test lint format bench bundle clean
+
+all:
+	@scripts/install.sh
+	@scripts/build.sh release programs
+
+demo: all
+	build/bin/gramscope simulate --steps 3000 --dims 30000
+
+test:
+	@scripts/install.sh test
+	@scripts/test.sh
+
+lint:
+	@scripts/install.sh lint
+	@scripts/lint.sh
+
+format:
+	@scripts/install.sh lint
+	@scripts/lint.sh --fix
+
+bench:
+	@scripts/install.sh bench
+	@scripts/build.sh release
+	@scripts/bench.sh
+
+bundle:
+	@scripts/install.sh bundle
+	@scripts/build.sh release
+	@scripts/bundle.sh
+
+clean:
+	rm -rf build

@@ -1,0 +1,5 @@
+find_package(benchmark QUIET)
+gramscope_require(benchmark_FOUND "Google Benchmark" libbenchmark-dev benchmark)
+
+add_executable(gramscope_bench main.cpp jobs.cpp stages.cpp)
+target_link_libraries(gramscope_bench PRIVATE gramscope_objects benchmark::benchmark)

@@ -1,0 +1,94 @@
+#include "benchmarks.hpp"
+#include "core/eigenpairs.hpp"
+#include "core/symmetric.hpp"
+
+namespace gramscope::bench {
+namespace {
+
+using namespace detail;
+
+/// Times `work` with the device's queue drained, after one untimed run.
+void time_stage(benchmark::State& state, Backend& device, const char* unit, double amount,
+                const std::function<void()>& work) {
+  work();
+  device.wait();
+  while (state.KeepRunning()) {
+    work();
+    device.wait();
+  }
+  state.counters[unit] = {amount, benchmark::Counter::kIsIterationInvariantRate};
+}
+
+Array noise_panel(Job& job, Index rows, ElementType type) {
+  const Index cols = job.panel_size(Index{1} << 30, static_cast<double>(rows * size_of(type)), 0);
+  Array panel = Array::panel(job.device(), rows, cols, type);
+  job.device().noise({}, panel);
+  return panel;
+}
+
+double entries(ConstMatrixView view) { return static_cast<double>(view.rows * view.cols); }
+
+void noise(benchmark::State& state, Context& context) {
+  Job job(context);
+  const Array panel = noise_panel(job, 500, ElementType::float32);
+  time_stage(state, job.device(), "normals", entries(panel),
+             [&] { job.device().noise({}, panel); });
+}
+
+void walk(benchmark::State& state, Context& context) {
+  Job job(context);
+  const Array panel = noise_panel(job, 3000, ElementType::float32);
+  const Array phases = Array::zeros(job.device(), 2, panel.cols);
+  time_stage(state, job.device(), "steps", entries(panel),
+             [&] { job.device().walk({}, {.alpha = 0.01}, {}, phases, panel); });
+}
+
+void whiten(benchmark::State& state, Context& context) {
+  Job job(context);
+  const Array panel = noise_panel(job, 40, ElementType::float32);
+  const Array out = Array::panel(job.device(), panel.rows, panel.cols, ElementType::float32);
+  const Array moments(job.device(), kColumnMoments, panel.cols);
+  time_stage(state, job.device(), "bytes", 12 * entries(panel), [&] {
+    job.device().column_moments(panel, moments);
+    job.device().whiten(panel, moments.values(), {.phi = 0.9}, out);
+  });
+}
+
+/// Arguments: the rows, and the precision. Operations are counted as n²d.
+void gram(benchmark::State& state, Context& context) {
+  Job job(context);
+  const Index rows = state.range(0);
+  const ElementType type = job.choose_products(static_cast<Precision>(state.range(1)));
+  state.SetLabel(std::to_string(8 * size_of(type)) + "-bit");
+  const Array panel = noise_panel(job, rows, type);
+  const Array sum = Array::zeros(job.device(), rows, rows);
+  time_stage(state, job.device(), "flop", static_cast<double>(rows) * entries(panel),
+             [&] { job.device().product(panel, panel, {.lower = true, .accumulate = true}, sum); });
+}
+
+/// Arguments: the order, and whether all values are wanted.
+void eigenpairs(benchmark::State& state, Context& context) {
+  Job job(context);
+  Backend& device = job.device();
+  const Index order = state.range(0);
+  Array matrix(device, order, order);
+  Array spare(device, order, order);
+  device.noise({}, spare);
+  device.product(spare, spare, {.lower = true}, matrix);
+  device.symmetrize(matrix, nullptr, nullptr);
+  filter_both_sides(device, {.alpha = 0.01}, matrix, spare);
+  time_stage(state, device, "solves", 1,
+             [&] { leading_eigenpairs(job, matrix, 10, state.range(1) != 0); });
+}
+
+}  // namespace
+
+void add_stages(const std::string& device) {
+  add(device, "noise", noise);
+  add(device, "walk", walk);
+  add(device, "whiten", whiten);
+  add(device, "gram", gram)->ArgNames({"rows", "mode"})->ArgsProduct({{40, 500, 3000}, {0, 1, 2}});
+  add(device, "eigenpairs", eigenpairs)->ArgNames({"order", "all"})->ArgsProduct({{3000}, {0, 1}});
+}
+
+}  // namespace gramscope::bench

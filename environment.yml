@@ -1,0 +1,22 @@
+# For machines without root. scripts/install.sh creates it in .conda.
+name: gramscope
+channels: [conda-forge, nodefaults]
+dependencies:
+  - benchmark
+  - ccache
+  - cli11
+  - cmake
+  - fmt
+  - gtest
+  - gxx=12
+  - libhwy
+  - libopenblas=*=*openmp*
+  - libzip
+  - make
+  - ninja
+  - nlohmann_json
+  - openblas
+  - patchelf
+  - pkg-config
+  - python=3.12
+  - zlib

@@ -1,0 +1,28 @@
+file(GLOB library_sources CONFIGURE_DEPENDS */*.cpp)
+list(FILTER library_sources EXCLUDE REGEX "/host/cli/[^/]*$")
+file(GLOB program_sources CONFIGURE_DEPENDS cli/*.cpp)
+
+# Tests and benchmarks link the objects, to reach what the shared library hides.
+add_library(gramscope_objects OBJECT ${library_sources})
+target_include_directories(gramscope_objects PUBLIC ${PROJECT_SOURCE_DIR}/include .)
+target_link_libraries(gramscope_objects PUBLIC
+  hwy::hwy fmt::fmt nlohmann_json::nlohmann_json LAPACK::LAPACK OpenMP::OpenMP_CXX
+  Threads::Threads ${CMAKE_DL_LIBS})
+# Kept: the portable target, SSE4, AVX2, AVX-512 and NEON. SVE's vectors cannot form arrays.
+target_compile_definitions(gramscope_objects PUBLIC
+  "HWY_DISABLED_TARGETS=(~(HWY_SCALAR|HWY_EMU128|HWY_SSE4|HWY_AVX2|HWY_AVX3|HWY_NEON))")
+
+add_library(gramscope SHARED)
+add_library(gramscope::gramscope ALIAS gramscope)
+target_link_libraries(gramscope PRIVATE gramscope_objects)
+target_include_directories(gramscope PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+target_compile_features(gramscope PUBLIC cxx_std_20)
+set_target_properties(gramscope PROPERTIES VERSION ${PROJECT_VERSION}
+                      SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
+
+add_executable(gramscope_program ${program_sources})
+target_include_directories(gramscope_program PRIVATE .)
+target_link_libraries(gramscope_program PRIVATE gramscope CLI11::CLI11 fmt::fmt Threads::Threads)
+set_target_properties(gramscope_program PROPERTIES OUTPUT_NAME gramscope)
+# Parsing options is not worth the optimiser's time.
+set_source_files_properties(cli/main.cpp PROPERTIES COMPILE_OPTIONS -O0)

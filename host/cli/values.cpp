@@ -1,0 +1,65 @@
+#include "cli/values.hpp"
+
+#include <cctype>
+#include <charconv>
+#include <cmath>
+#include <string_view>
+
+#include "gramscope/error.hpp"
+
+namespace gramscope::cli {
+namespace {
+
+[[noreturn]] void refuse(const std::string& option, const std::string& text, const char* wanted) {
+  throw Error(ErrorKind::invalid_input, option + " needs " + wanted + ", not \"" + text + "\"");
+}
+
+/// Drops separators that stand before exactly three digits.
+std::string without_grouping(std::string text) {
+  for (auto at = std::ssize(text) - 4; at > 0 && (text[at] == ',' || text[at] == '_'); at -= 4) {
+    text.erase(at, 1);
+  }
+  return text;
+}
+
+}  // namespace
+
+Index parse_count(const std::string& option, const std::string& text) {
+  const std::string digits = without_grouping(text);
+  double value = -1;
+  const auto parsed = std::from_chars(digits.data(), digits.data() + digits.size(), value);
+  if (parsed.ptr != digits.data() + digits.size() || !(value >= 0 && value < 0x1p53) ||
+      value != std::floor(value)) {
+    refuse(option, text, "a whole number from 0 to 9e15");
+  }
+  return static_cast<Index>(value);
+}
+
+std::uint64_t parse_seed(const std::string& option, const std::string& text) {
+  std::uint64_t seed = 0;
+  const auto parsed = std::from_chars(text.data(), text.data() + text.size(), seed);
+  if (parsed.ec != std::errc() || parsed.ptr != text.data() + text.size()) {
+    refuse(option, text, "a whole number from 0 to 2^64 - 1");
+  }
+  return seed;
+}
+
+Index parse_size(const std::string& option, const std::string& text) {
+  double value = 0;
+  std::string unit;
+  const char* end = text.data() + text.size();
+  for (const char* at = std::from_chars(text.data(), end, value).ptr; at != end; ++at) {
+    if (*at != ' ') unit += static_cast<char>(std::toupper(static_cast<unsigned char>(*at)));
+  }
+  const std::size_t power = std::string_view("KMGT").find(unit.empty() ? 'B' : unit[0]);
+  if (power != std::string_view::npos) {
+    value *= std::pow(1024.0, static_cast<double>(power + 1));
+    unit.erase(0, unit.ends_with("IB") ? 2 : 1);
+  }
+  if (!(unit.empty() || unit == "B") || !(value >= 1 && value < 0x1p62)) {
+    refuse(option, text, "a size such as 512M or 2GiB");
+  }
+  return static_cast<Index>(value);
+}
+
+}  // namespace gramscope::cli

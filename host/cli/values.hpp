@@ -1,0 +1,19 @@
+// Option values that the parsing library does not read, or reads too loosely.
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+#include "gramscope/matrix.hpp"
+
+namespace gramscope::cli {
+
+/// A whole number, also as 3e6, 30,000 or 30_000. These throw `invalid_input` that names `option`.
+Index parse_count(const std::string& option, const std::string& text);
+
+std::uint64_t parse_seed(const std::string& option, const std::string& text);
+
+/// Bytes, such as 512M, 2GiB or 1.5GB. Every unit is a power of 1024.
+Index parse_size(const std::string& option, const std::string& text);
+
+}  // namespace gramscope::cli

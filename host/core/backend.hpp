@@ -1,0 +1,110 @@
+// The seam: whole-array primitives that each backend implements and every algorithm is built from.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "gramscope/error.hpp"
+#include "gramscope/matrix.hpp"
+#include "math/column_moments.hpp"
+#include "math/noise_block.hpp"
+#include "math/recurrence.hpp"
+
+namespace gramscope::detail {
+
+/// Carries panels from host threads to the backend through two slots, so that filling one overlaps
+/// with copying and using the other.
+class Uploader {
+ public:
+  virtual ~Uploader() = default;
+  /// Waits until the slot's last upload has left its host buffer, and returns that buffer.
+  virtual void* host_buffer(int slot) = 0;
+  /// `filled` starts at the slot's host buffer. The result is valid until the slot's next upload.
+  virtual ConstMatrixView upload(int slot, ConstMatrixView filled) = 0;
+};
+
+enum class Transpose : bool { no, yes };
+
+struct Product {
+  /// The operands are the same, and only the lower triangle is wanted; the rest may change too.
+  bool lower = false;
+  bool accumulate = false;
+};
+
+/// Called between the steps of a long primitive with the fraction done. It may throw.
+using Poll = std::function<void(double)>;
+
+/// Calls are ordered as on one stream, and return early unless they say that they wait. Views lie
+/// in `space()` and are float64 unless a comment says otherwise. A vector is a matrix of one row.
+class Backend {
+ public:
+  virtual ~Backend() = default;
+
+  virtual std::string name() const = 0;
+  virtual MemorySpace space() const = 0;
+  virtual bool has_bfloat16_products() const = 0;
+  virtual Index free_memory() const = 0;
+  /// The panel size beyond which nothing is gained.
+  virtual Index ideal_panel_bytes() const = 0;
+
+  /// Bracket every public call: they select the device, and put back the caller's.
+  virtual void enter() = 0;
+  virtual void leave() noexcept = 0;
+
+  virtual void* allocate(Index bytes) = 0;
+  virtual void release(void* memory, Index bytes) noexcept = 0;
+  virtual std::unique_ptr<Uploader> make_uploader(Index slot_bytes) = 0;
+
+  /// Waits for all earlier calls.
+  virtual void wait() = 0;
+  /// Waits for the calls before the previous `pace`, so that a loop stays near its device without
+  /// letting it idle.
+  virtual void pace() = 0;
+
+  /// Any one type, between any spaces. Waits if either side is on the host.
+  virtual void copy(ConstMatrixView from, MatrixView to) = 0;
+  /// Any type.
+  virtual void zero(MatrixView matrix) = 0;
+  /// to = scale · from + keep · to, between any types. With keep = 0, `to` is not read.
+  virtual void combine(double scale, ConstMatrixView from, double keep, MatrixView to) = 0;
+  /// Any one type but bfloat16. The two must not overlap.
+  virtual void transpose(ConstMatrixView from, MatrixView to) = 0;
+  /// Makes a symmetric matrix from the lower triangle: aᵢⱼ ← scaleᵢ scaleⱼ aᵢⱼ + shiftᵢ + shiftⱼ.
+  virtual void symmetrize(MatrixView square, const double* scale, const double* shift) = 0;
+
+  /// Standard normals, in any type.
+  virtual void noise(const NoiseBlock& block, MatrixView out) = 0;
+  /// Runs the recurrence down each column, pushed by the forced noise, into float32 or float64.
+  /// `phases` holds a row of positions and one of velocities, and is advanced.
+  virtual void walk(const NoiseBlock& block, Recurrence recurrence, Forcing forcing,
+                    MatrixView phases, MatrixView out) = 0;
+  /// Runs the recurrence from rest down each column, pushed by its entries, in place.
+  virtual void scan(Recurrence recurrence, MatrixView matrix) = 0;
+
+  /// From a float32 or float64 panel into `kColumnMoments` rows.
+  virtual void column_moments(ConstMatrixView panel, MatrixView moments) = 0;
+  /// Filters a float32 or float64 panel in float64, and only then rounds it to the type of `out`.
+  virtual void whiten(ConstMatrixView panel, const double* means, Whitening whitening,
+                      MatrixView out) = 0;
+  /// Adds the sum of each row, of any type, to row 0 of `moments`, and its squares to row 1.
+  virtual void add_row_moments(ConstMatrixView matrix, MatrixView moments) = 0;
+  /// The sum of all entries. Waits.
+  virtual double sum(ConstMatrixView matrix) = 0;
+
+  /// out (+)= a bᵀ, multiplied in the one type of a and b and summed in float64.
+  virtual void product(ConstMatrixView a, ConstMatrixView b, Product form, MatrixView out) = 0;
+  /// c = scale · op(a) op(b) + keep · c
+  virtual void gemm(double scale, ConstMatrixView a, Transpose op_a, ConstMatrixView b,
+                    Transpose op_b, double keep, MatrixView c) = 0;
+
+  /// Returns all eigenvalues of a full symmetric matrix, descending, and writes the leading unit
+  /// eigenvectors as the rows of `vectors`. Waits.
+  virtual std::vector<double> eigh(ConstMatrixView symmetric, MatrixView vectors,
+                                   const Poll& poll) = 0;
+  /// What `eigh` allocates. Throws `too_large` for an order that it cannot take at all.
+  virtual Index eigh_bytes(Index order, Index vectors) = 0;
+};
+
+}  // namespace gramscope::detail

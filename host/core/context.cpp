@@ -1,0 +1,68 @@
+// Choosing a device.
+#include "gramscope/context.hpp"
+
+#include <charconv>
+
+#include "core/cuda_module.hpp"
+#include "core/engine.hpp"
+#include "core/machine.hpp"
+#include "core/text.hpp"
+#include "cpu/backend.hpp"
+
+namespace gramscope {
+namespace {
+
+using namespace detail;
+
+int cuda_ordinal(std::string_view device) {
+  constexpr std::string_view kPrefix = "cuda:";
+  if (device == "cuda") return 0;
+  if (device.starts_with(kPrefix)) {
+    const char* end = device.data() + device.size();
+    int ordinal = -1;
+    const auto parsed = std::from_chars(device.data() + kPrefix.size(), end, ordinal);
+    if (parsed.ptr == end && ordinal >= 0) return ordinal;
+  }
+  reject("unknown device {}; use auto, cpu, cuda or cuda:N", quote(device));
+}
+
+std::shared_ptr<Backend> open_gpu(int ordinal) {
+  const CudaModule& module = load_cuda_module();
+  const int count = module.device_count();
+  if (ordinal >= count) {
+    reject("there is no device cuda:{}: this process sees {}", ordinal, counted(count, "GPU"));
+  }
+  return module.make_backend(ordinal);
+}
+
+}  // namespace
+
+Context::Context(const ContextOptions& options) : engine_(std::make_unique<Engine>()) {
+  constexpr int kMostThreads = 4096;
+  if (options.threads < 0 || options.threads > kMostThreads) {
+    reject("threads must be between 0 and {}, not {}", kMostThreads, options.threads);
+  }
+  if (options.memory < 0) reject("memory cannot be negative");
+  engine_->options = options;
+  if (options.threads == 0) engine_->options.threads = default_threads();
+  engine_->device = engine_->host = std::make_shared<CpuBackend>(engine_->options.threads);
+  if (options.device == "auto") {
+    try {
+      if (may_have_gpu()) engine_->device = open_gpu(0);
+    } catch (const Error& error) {
+      engine_->why_no_gpu = error.what();
+    }
+  } else if (options.device != "cpu") {
+    engine_->device = open_gpu(cuda_ordinal(options.device));
+  }
+}
+
+Context::Context(Context&&) noexcept = default;
+Context& Context::operator=(Context&&) noexcept = default;
+Context::~Context() = default;
+
+std::string Context::device() const { return engine_->device->name(); }
+
+std::string_view version() { return GRAMSCOPE_VERSION; }
+
+}  // namespace gramscope

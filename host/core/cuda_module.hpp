@@ -1,0 +1,29 @@
+// What the library and its CUDA module, which is loaded at run time, know of each other.
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "core/backend.hpp"
+
+namespace gramscope::detail {
+
+struct CudaModule {
+  /// Comes first, and must equal the library's: the seam is no stable interface.
+  const char* version;
+  /// Throws `failed`, with the reason, where there is no usable driver or device.
+  int (*device_count)();
+  std::string (*describe_device)(int device);
+  std::string (*describe_libraries)();
+  std::unique_ptr<Backend> (*make_backend)(int device);
+};
+
+inline constexpr const char* kCudaModuleSymbol = "gramscope_cuda_module";
+
+/// Loads the module from beside the library, or from GRAMSCOPE_CUDA_MODULE. Throws `failed`.
+const CudaModule& load_cuda_module();
+
+/// False where loading the module, which is slow, cannot lead to a GPU.
+bool may_have_gpu();
+
+}  // namespace gramscope::detail

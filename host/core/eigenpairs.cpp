@@ -1,0 +1,114 @@
+#include "core/eigenpairs.hpp"
+
+#include <cmath>
+#include <limits>
+#include <numeric>
+
+#include "core/symmetric.hpp"
+#include "core/text.hpp"
+
+namespace gramscope::detail {
+namespace {
+
+constexpr double kDenseTolerance = 1e-10;
+
+[[noreturn]] void fail_check(const std::string& finding) {
+  throw Error(ErrorKind::failed, "self-check failed: " + finding +
+                                     "; run `gramscope doctor`, or try --precision double");
+}
+
+}  // namespace
+
+double check_agreement(const char* what, double value, double expected, double tolerance) {
+  const double error = value == expected ? 0 : std::abs(value - expected) / std::abs(expected);
+  if (!(error <= tolerance)) {
+    fail_check(fmt::format("{} is {:.9g}, but should be {:.9g}", what, value, expected));
+  }
+  return error;
+}
+
+void check_eigenpairs(Backend& device, const Operator& apply, double tolerance, Eigenpairs& pairs) {
+  const Index count = pairs.vectors.rows;
+  if (count == 0) return;
+  const double largest = std::max(std::abs(pairs.values[0]), std::numeric_limits<double>::min());
+  Matrix values(count, count);
+  for (Index k = 0; k < count; ++k) values(k, k) = pairs.values[k] / largest;
+  const Array small = upload(device, values.view());
+  const Array residuals(device, count, pairs.vectors.cols);
+  apply(pairs.vectors, residuals);
+  device.gemm(-1, small, Transpose::no, pairs.vectors, Transpose::no, 1 / largest, residuals);
+  const Matrix moments = row_moments(device, residuals);
+  device.gemm(1, pairs.vectors, Transpose::no, pairs.vectors, Transpose::yes, 0, small);
+  const Matrix overlaps = download(device, small);
+
+  for (Index k = 0; k < count; ++k) {
+    const double residual = std::sqrt(moments(1, k));
+    if (!(residual <= tolerance)) {
+      fail_check(fmt::format("eigenpair {} has a relative residual of {:.2g}", k + 1, residual));
+    }
+    pairs.residual = std::max(pairs.residual, residual);
+    for (Index j = 0; j <= k; ++j) {
+      if (!(std::abs(overlaps(k, j) - (j == k ? 1 : 0)) <= 1e-9)) {
+        fail_check(fmt::format("eigenvectors {} and {} are not orthonormal", j + 1, k + 1));
+      }
+    }
+  }
+}
+
+double eigenpairs_bytes(Job& job, Index order, Index count, bool all_values) {
+  const KrylovPlan plan = KrylovPlan::for_stored_matrix(order, count);
+  const double solver = !all_values && plan.worthwhile()
+                            ? plan.bytes()
+                            : static_cast<double>(job.device().eigh_bytes(order, count));
+  return solver + bytes_of(3 * count, order);
+}
+
+Eigenpairs leading_eigenpairs(Job& job, ConstMatrixView symmetric, Index count, bool all_values) {
+  Backend& device = job.device();
+  const Index order = symmetric.rows;
+  const Operator apply = [&](ConstMatrixView in, MatrixView out) {
+    device.gemm(1, in, Transpose::no, symmetric, Transpose::no, 0, out);
+  };
+  const double trace = trace_of(device, symmetric);
+  const KrylovPlan plan = KrylovPlan::for_stored_matrix(order, count);
+  if (!all_values && plan.worthwhile()) {
+    if (auto pairs = krylov_eigenpairs(job, apply, trace, plan)) {
+      check_eigenpairs(device, apply, 10 * plan.tolerance, *pairs);
+      return std::move(*pairs);
+    }
+    job.require(
+        bytes_of(order, order) + eigenpairs_bytes(job, order, count, true),
+        "the leading eigenvalues are too close for the iterative solver, and the dense one");
+  }
+  Eigenpairs pairs{{}, Array(device, count, order)};
+  pairs.values = device.eigh(symmetric, pairs.vectors, job.poll());
+  check_agreement("the sum of the eigenvalues",
+                  std::accumulate(pairs.values.begin(), pairs.values.end(), 0.0), trace,
+                  kDenseTolerance * std::sqrt(static_cast<double>(order)));
+  check_eigenpairs(device, apply, kDenseTolerance, pairs);
+  if (!all_values) pairs.values.resize(count);
+  return pairs;
+}
+
+void fix_signs(Matrix& columns) {
+  for (Index col = 0; col < columns.cols(); ++col) {
+    double largest = 0;
+    for (Index row = 0; row < columns.rows(); ++row) {
+      largest = std::max(largest, std::abs(columns(row, col)));
+    }
+    Index first = 0;
+    while (first + 1 < columns.rows() && std::abs(columns(first, col)) <= largest / 10) ++first;
+    if (columns(first, col) >= 0) continue;
+    for (Index row = 0; row < columns.rows(); ++row) columns(row, col) = -columns(row, col);
+  }
+}
+
+Matrix transposed(const Matrix& matrix) {
+  Matrix result(matrix.cols(), matrix.rows());
+  for (Index i = 0; i < matrix.rows(); ++i) {
+    for (Index j = 0; j < matrix.cols(); ++j) result(j, i) = matrix(i, j);
+  }
+  return result;
+}
+
+}  // namespace gramscope::detail

@@ -1,0 +1,59 @@
+// Leading eigenpairs, by a dense or an iterative solver, and the check that every result passes.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <vector>
+
+#include "core/engine.hpp"
+
+namespace gramscope::detail {
+
+struct Eigenpairs {
+  std::vector<double> values;  ///< Descending; there may be more of them than vectors.
+  Array vectors;               ///< Unit rows, on the device.
+  double residual = 0;         ///< The largest ‖Au − λu‖ / λ₁.
+};
+
+/// out = in · A for a symmetric A, on the device. Vectors are rows.
+using Operator = std::function<void(ConstMatrixView in, MatrixView out)>;
+
+struct KrylovPlan {
+  Index order = 0;
+  Index wanted = 0;
+  Index block = 0;          ///< Vectors in each product.
+  Index basis = 0;          ///< Vectors kept before a restart; at least three blocks.
+  double tolerance = 1e-8;  ///< On ‖Au − λu‖ / λ.
+  int most_products = 200;
+
+  static KrylovPlan for_stored_matrix(Index order, Index wanted);
+  /// False where the basis is so large a part of the space that a dense solver is better.
+  bool worthwhile() const { return 2 * basis <= order; }
+  double bytes() const { return bytes_of(3 * basis + 3 * block, order); }
+};
+
+/// Block Lanczos with full reorthogonalisation and thick restarts. `scale` is of the order of the
+/// largest eigenvalue. Returns nothing if it has not converged after `most_products`.
+std::optional<Eigenpairs> krylov_eigenpairs(Job& job, const Operator& apply, double scale,
+                                            const KrylovPlan& plan);
+
+/// `count` vectors of a stored positive semidefinite matrix, with as many values or with all.
+/// Throws `failed` unless they pass `check_eigenpairs`.
+Eigenpairs leading_eigenpairs(Job& job, ConstMatrixView symmetric, Index count, bool all_values);
+
+/// What `leading_eigenpairs` allocates.
+double eigenpairs_bytes(Job& job, Index order, Index count, bool all_values);
+
+/// Sets `residual`. Throws `failed` if it exceeds `tolerance` or the vectors are not orthonormal.
+void check_eigenpairs(Backend& device, const Operator& apply, double tolerance, Eigenpairs& pairs);
+
+/// Returns |value − expected| / expected, and throws `failed` if that exceeds `tolerance`.
+double check_agreement(const char* what, double value, double expected, double tolerance);
+
+/// Flips columns so that the first entry above a tenth of the largest magnitude is positive.
+/// The largest itself would not do: both ends of a cosine tie for it.
+void fix_signs(Matrix& columns);
+
+Matrix transposed(const Matrix& matrix);
+
+}  // namespace gramscope::detail

@@ -1,0 +1,103 @@
+#include "core/engine.hpp"
+
+#include <algorithm>
+
+#include "core/text.hpp"
+
+namespace gramscope::detail {
+
+Job::Job(Context& context) : engine_(context.engine()) {
+  // The rest is for libraries, stacks and small arrays.
+  constexpr double kUsableShare = 0.9;
+  device().enter();
+  try {
+    budget_ = kUsableShare * static_cast<double>(device().free_memory());
+    run.device = device().name();
+  } catch (...) {
+    device().leave();
+    throw;
+  }
+  host().enter();
+  if (engine_.options.memory > 0) {
+    budget_ = std::min(budget_, static_cast<double>(engine_.options.memory));
+  }
+  run.threads = threads();
+  if (!engine_.why_no_gpu.empty()) {
+    run.warnings.push_back("running on the CPU, because " + engine_.why_no_gpu);
+  }
+}
+
+Job::~Job() {
+  host().leave();
+  device().leave();
+}
+
+void Job::require(double bytes, const std::string& what, const std::string& advice) const {
+  if (bytes <= budget_) return;
+  const bool limited = budget_ == static_cast<double>(engine_.options.memory);
+  throw Error(ErrorKind::too_large,
+              fmt::format("{} needs {} of memory, but {} {} on {}{}{}", what, format_bytes(bytes),
+                          limited ? "--memory allows" : "there is room for", format_bytes(budget_),
+                          run.device, advice.empty() ? "" : "; ", advice));
+}
+
+Index Job::panel_size(Index total, double line_bytes, double reserved) const {
+  constexpr Index kNarrowest = 16;
+  constexpr double kPadding = 64;
+  // Below this, updating the result costs more than the product, so it outranks the ideal size.
+  constexpr double kEfficient = 2048;
+  require(reserved + (kNarrowest + kPadding) * line_bytes, "this job, with its smallest panel,");
+  const double ideal = static_cast<double>(device().ideal_panel_bytes()) / line_bytes;
+  const double fitting = (budget_ - reserved) / line_bytes - kPadding;
+  const auto size = static_cast<Index>(std::min(std::max(ideal, kEfficient), fitting));
+  const Index step = size >= 1024 ? 1024 : kNarrowest;
+  return std::min(total, std::max(size / step * step, kNarrowest));
+}
+
+ElementType Job::choose_products(Precision precision) {
+  if (precision == Precision::fast && !device().has_bfloat16_products()) {
+    run.notes.push_back(run.device + " has no bfloat16 products, so precision fast ran as mixed");
+    precision = Precision::mixed;
+  }
+  run.precision = precision;
+  if (precision == Precision::float64) return ElementType::float64;
+  return precision == Precision::mixed ? ElementType::float32 : ElementType::bfloat16;
+}
+
+void Job::begin(std::string stage) {
+  if (!stage_.empty()) {
+    device().wait();
+    const std::chrono::duration<double> spent = std::chrono::steady_clock::now() - stage_start_;
+    auto timing = std::ranges::find(run.timings, stage_, &Timing::stage);
+    if (timing == run.timings.end()) timing = run.timings.insert(timing, {stage_, 0});
+    timing->seconds += spent.count();
+  }
+  stage_ = std::move(stage);
+  stage_start_ = std::chrono::steady_clock::now();
+  if (!stage_.empty()) report(0);
+}
+
+void Job::report(double fraction) const {
+  const auto& progress = engine_.options.progress;
+  if (progress && !progress({stage_, fraction})) {
+    throw Error(ErrorKind::interrupted, "interrupted");
+  }
+}
+
+RunInfo Job::finish() {
+  begin("");
+  return std::move(run);
+}
+
+void Job::check_view(ConstMatrixView view, const std::string& name) const {
+  if (view.rows < 0 || view.cols < 0 || view.stride < view.cols) {
+    reject("{} has {} rows, {} columns and a stride of {}, which is no matrix", name, view.rows,
+           view.cols, view.stride);
+  }
+  if (view.data == nullptr && view.rows > 0 && view.cols > 0) reject("{} is a null pointer", name);
+  if (view.space == MemorySpace::device && device().space() != MemorySpace::device) {
+    reject("{} lies on a GPU, but the context runs on {}", name, run.device);
+  }
+}
+
+}  // namespace gramscope::detail

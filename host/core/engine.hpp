@@ -1,0 +1,69 @@
+// What stands behind a Context, and the state of one public call.
+#pragma once
+
+#include <chrono>
+#include <memory>
+#include <string>
+
+#include "core/array.hpp"
+#include "gramscope/context.hpp"
+
+namespace gramscope::detail {
+
+struct Engine {
+  ContextOptions options;
+  std::shared_ptr<Backend> host;    ///< The CPU, which also takes the small side problems.
+  std::shared_ptr<Backend> device;  ///< The same object where there is no GPU.
+  std::string why_no_gpu;           ///< Set where "auto" found a GPU that it could not use.
+};
+
+/// One public call: it holds the device, the memory budget and the record of what happened.
+class Job {
+ public:
+  explicit Job(Context& context);
+  Job(const Job&) = delete;
+  Job& operator=(const Job&) = delete;
+  ~Job();
+
+  Backend& device() const { return *engine_.device; }
+  Backend& host() const { return *engine_.host; }
+  int threads() const { return engine_.options.threads; }
+  double budget() const { return budget_; }
+
+  /// Throws `too_large` unless `bytes` fit the budget. `what` is the subject of "needs".
+  void require(double bytes, const std::string& what, const std::string& advice = "") const;
+
+  /// How many columns (or rows) of `line_bytes` each to put in a panel: a multiple of 4, or all
+  /// `total`. `reserved` bytes of the budget are taken already. Throws `too_large`.
+  Index panel_size(Index total, double line_bytes, double reserved) const;
+
+  /// The element type of products in this mode here, which `run.precision` then reflects.
+  ElementType choose_products(Precision precision);
+
+  /// Ends the current stage, once the device has finished it, and starts the next.
+  void begin(std::string stage);
+  /// Reports on the current stage. Throws `interrupted` when the caller wants to stop.
+  void report(double fraction) const;
+  Poll poll() const {
+    return [this](double fraction) { report(fraction); };
+  }
+  RunInfo finish();
+
+  /// Throws `invalid_input` unless the view is well-formed and lies where this job can reach it.
+  void check_view(ConstMatrixView view, const std::string& name) const;
+
+  RunInfo run;
+
+ private:
+  Engine& engine_;
+  double budget_ = 0;
+  std::string stage_;
+  std::chrono::steady_clock::time_point stage_start_;
+};
+
+/// The bytes of a float64 matrix, safe from overflow.
+inline double bytes_of(Index rows, Index cols) {
+  return 8.0 * static_cast<double>(rows) * static_cast<double>(cols);
+}
+
+}  // namespace gramscope::detail

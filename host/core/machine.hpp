@@ -1,0 +1,16 @@
+// What the operating system grants this process.
+#pragma once
+
+#include <filesystem>
+
+#include "gramscope/matrix.hpp"
+
+namespace gramscope::detail {
+
+/// Available memory, within the limits of every cgroup above this process. `root` is for tests.
+Index free_host_memory(const std::filesystem::path& root = "/");
+
+/// OMP_NUM_THREADS where set, else the cores in the affinity mask, within any cgroup quota.
+int default_threads(const std::filesystem::path& root = "/");
+
+}  // namespace gramscope::detail

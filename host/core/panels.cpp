@@ -1,0 +1,172 @@
+#include "core/panels.hpp"
+
+#include <cmath>
+#include <cstring>
+#include <future>
+#include <optional>
+
+#include "core/text.hpp"
+
+namespace gramscope::detail {
+namespace {
+
+/// A host matrix on its way to a GPU.
+class HostSource : public Source {
+ public:
+  explicit HostSource(ConstMatrixView matrix) : matrix_(matrix) {}
+  Index rows() const override { return matrix_.rows; }
+  Index cols() const override { return matrix_.cols; }
+  ElementType type() const override { return matrix_.type; }
+  void read(Index first_row, Index first_col, MatrixView out) const override {
+    for (Index row = 0; row < out.rows; ++row) {
+      std::memcpy(rows_of(out, row, 1).data, matrix_.block(first_row + row, first_col, 1, 1).data,
+                  out.cols * size_of(out.type));
+    }
+  }
+
+ private:
+  ConstMatrixView matrix_;
+};
+
+/// Passes panels on as they are, except that bfloat16 becomes float32.
+Visit widening(Backend& device, const Tiling& tiling, ElementType type, const Visit& visit) {
+  if (type != ElementType::bfloat16) return visit;
+  const auto wide = std::make_shared<Array>(
+      Array::panel(device, tiling.height(), tiling.width(), ElementType::float32));
+  return [&device, &visit, wide](Region region, ConstMatrixView panel) {
+    const MatrixView out = wide->block(0, 0, region.rows, region.cols);
+    device.combine(1, panel, 0, out);
+    visit(region, out);
+  };
+}
+
+Index widening_bytes(ElementType type) { return type == ElementType::bfloat16 ? 4 : 0; }
+
+class ReadPanels : public Panels {
+ public:
+  ReadPanels(Job& job, const Source& source) : job_(job), source_(source) {}
+  ReadPanels(Job& job, std::unique_ptr<Source> source)
+      : job_(job), owned_(std::move(source)), source_(*owned_) {}
+
+  Region whole() const override { return {0, 0, source_.rows(), source_.cols()}; }
+  Index bytes_per_entry() const override {
+    return 2 * size_of(source_.type()) + widening_bytes(source_.type());
+  }
+  std::string locate(Index row, Index col) const override { return source_.locate(row, col); }
+
+  void for_each(const Tiling& tiling, const Visit& visit) override {
+    const Index stride = padded_stride(tiling.width(), source_.type());
+    reserve(tiling.height() * stride * size_of(source_.type()));
+    const Visit use = widening(job_.device(), tiling, source_.type(), visit);
+    // Futures of std::async wait when destroyed, so no reader outlives an exception.
+    Reading next = start_reading(tiling[0], 0, stride);
+    for (Index index = 0; index < tiling.count(); ++index) {
+      const int slot = static_cast<int>(index % 2);
+      for (auto& reader : next.readers) reader.get();
+      const ConstMatrixView panel = uploader_->upload(slot, next.buffer);
+      if (index + 1 < tiling.count()) next = start_reading(tiling[index + 1], 1 - slot, stride);
+      use(tiling[index], panel);
+    }
+  }
+
+ private:
+  struct Reading {
+    MatrixView buffer;
+    std::vector<std::future<void>> readers;
+  };
+
+  /// Pinned memory is slow to get, so it is kept from one pass to the next.
+  void reserve(Index slot_bytes) {
+    if (slot_bytes <= slot_bytes_) return;
+    uploader_.reset();
+    uploader_ = job_.device().make_uploader(slot_bytes);
+    slot_bytes_ = slot_bytes;
+  }
+
+  Reading start_reading(Region region, int slot, Index stride) {
+    constexpr Index kEntriesPerReader = Index{1} << 17;
+    constexpr Index kMostReaders = 16;
+    Reading reading{
+        {uploader_->host_buffer(slot), region.rows, region.cols, stride, source_.type()}, {}};
+    const Index readers = std::min<Index>(
+        {ceil_div(region.rows * region.cols, kEntriesPerReader), job_.threads(), kMostReaders});
+    const Index share = ceil_div(region.rows, readers);
+    for (Index row = 0; row < region.rows; row += share) {
+      const MatrixView out = rows_of(reading.buffer, row, std::min(share, region.rows - row));
+      reading.readers.push_back(std::async(std::launch::async, [this, region, row, out] {
+        source_.read(region.row + row, region.col, out);
+      }));
+    }
+    return reading;
+  }
+
+  Job& job_;
+  std::unique_ptr<Source> owned_;
+  const Source& source_;
+  std::unique_ptr<Uploader> uploader_;
+  Index slot_bytes_ = 0;
+};
+
+class ResidentPanels : public Panels {
+ public:
+  ResidentPanels(Backend& device, ConstMatrixView matrix) : device_(device), matrix_(matrix) {}
+  Region whole() const override { return {0, 0, matrix_.rows, matrix_.cols}; }
+  Index bytes_per_entry() const override { return widening_bytes(matrix_.type); }
+  void for_each(const Tiling& tiling, const Visit& visit) override {
+    const Visit use = widening(device_, tiling, matrix_.type, visit);
+    for (Index index = 0; index < tiling.count(); ++index) {
+      const Region region = tiling[index];
+      use(region, matrix_.block(region.row, region.col, region.rows, region.cols));
+    }
+  }
+
+ private:
+  Backend& device_;
+  ConstMatrixView matrix_;
+};
+
+}  // namespace
+
+std::string Panels::locate(Index row, Index col) const { return HostSource({}).locate(row, col); }
+
+std::unique_ptr<Panels> panels_of(Job& job, const Source& source) {
+  return std::make_unique<ReadPanels>(job, source);
+}
+
+std::unique_ptr<Panels> panels_of(Job& job, ConstMatrixView matrix) {
+  job.check_view(matrix, "the matrix");
+  if (matrix.space == job.device().space()) {
+    return std::make_unique<ResidentPanels>(job.device(), matrix);
+  }
+  return std::make_unique<ReadPanels>(job, std::make_unique<HostSource>(matrix));
+}
+
+void reject_non_finite(Job& job, Panels& panels, const Tiling& tiling) {
+  struct Entry {
+    Index row, col;
+    double value;
+  };
+  std::optional<Entry> first;
+  job.begin("locating a bad value");
+  Index visited = 0;
+  panels.for_each(tiling, [&](Region region, ConstMatrixView panel) {
+    job.report(static_cast<double>(visited++) / static_cast<double>(tiling.count()));
+    const Array host(job.host(), panel.rows, panel.cols, panel.type);
+    job.device().copy(panel, host);
+    with_wide_type(host.type, [&]<class T>(T) {
+      for (Index row = 0; row < host.rows && (!first || region.row + row < first->row); ++row) {
+        const T* entries = host.row<T>(row);
+        const T* bad = std::find_if(entries, entries + host.cols,
+                                    [](T value) { return !std::isfinite(value); });
+        if (bad != entries + host.cols) {
+          first = Entry{region.row + row, region.col + (bad - entries), *bad};
+        }
+      }
+    });
+  });
+  if (!first) reject("the values are so large that their squares overflow float64; rescale them");
+  reject("{} in {}", std::isnan(first->value) ? "NaN" : "infinity",
+         panels.locate(first->row, first->col));
+}
+
+}  // namespace gramscope::detail

@@ -1,0 +1,68 @@
+// The panel loop: a matrix of any size, brought to the device one block after another.
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+
+#include "core/engine.hpp"
+#include "gramscope/source.hpp"
+
+namespace gramscope::detail {
+
+struct Region {
+  Index row = 0;
+  Index col = 0;
+  Index rows = 0;
+  Index cols = 0;
+};
+
+/// A region cut into panels of whole columns, or into blocks of whole rows.
+class Tiling {
+ public:
+  static Tiling by_columns(Region whole, Index width) { return {whole, whole.rows, width}; }
+  static Tiling by_rows(Region whole, Index height) { return {whole, height, whole.cols}; }
+
+  Index height() const { return height_; }
+  Index width() const { return width_; }
+  Index count() const { return ceil_div(whole_.rows, height_) * ceil_div(whole_.cols, width_); }
+  Region operator[](Index index) const {
+    const Index row = height_ < whole_.rows ? index * height_ : 0;
+    const Index col = height_ < whole_.rows ? 0 : index * width_;
+    return {whole_.row + row, whole_.col + col, std::min(height_, whole_.rows - row),
+            std::min(width_, whole_.cols - col)};
+  }
+
+ private:
+  Tiling(Region whole, Index height, Index width)
+      : whole_(whole), height_(std::min(height, whole.rows)), width_(std::min(width, whole.cols)) {}
+
+  Region whole_;
+  Index height_;
+  Index width_;
+};
+
+/// Takes a float32 or float64 panel on the device, which is valid until it returns.
+using Visit = std::function<void(Region, ConstMatrixView)>;
+
+class Panels {
+ public:
+  virtual ~Panels() = default;
+
+  virtual Region whole() const = 0;
+  /// The device memory that `for_each` takes for each entry of a panel.
+  virtual Index bytes_per_entry() const = 0;
+  virtual void for_each(const Tiling& tiling, const Visit& visit) = 0;
+  virtual std::string locate(Index row, Index col) const;
+};
+
+/// Reads the next panel on other threads while the current one is in use.
+std::unique_ptr<Panels> panels_of(Job& job, const Source& source);
+/// Makes no copy of a float32 or float64 matrix that lies on the job's device.
+std::unique_ptr<Panels> panels_of(Job& job, ConstMatrixView matrix);
+
+/// Throws `invalid_input` that names the first row, within `tiling`, with a NaN or an infinity. For
+/// use once a sum has come out as one, since it reads everything again.
+[[noreturn]] void reject_non_finite(Job& job, Panels& panels, const Tiling& tiling);
+
+}  // namespace gramscope::detail

@@ -1,0 +1,41 @@
+// Operations on symmetric matrices that several algorithms share.
+#pragma once
+
+#include <vector>
+
+#include "core/array.hpp"
+
+namespace gramscope::detail {
+
+inline double trace_of(Backend& backend, ConstMatrixView square) {
+  return backend.sum(diagonal_of(square));
+}
+
+/// Row 0 holds the sum of each row of `matrix`, and row 1 its sum of squares.
+inline Matrix row_moments(Backend& backend, ConstMatrixView matrix) {
+  const Array moments = Array::zeros(backend, 2, matrix.rows);
+  backend.add_row_moments(matrix, moments);
+  return download(backend, moments);
+}
+
+/// A ← C A C, with C = I − 11ᵀ/n.
+inline void centre(Backend& backend, MatrixView symmetric) {
+  const auto n = static_cast<double>(symmetric.rows);
+  const Matrix moments = row_moments(backend, symmetric);
+  double total = 0;
+  for (Index row = 0; row < symmetric.rows; ++row) total += moments(0, row) / (n * n);
+  std::vector<double> shift(symmetric.rows);
+  for (Index row = 0; row < symmetric.rows; ++row) shift[row] = total / 2 - moments(0, row) / n;
+  backend.symmetrize(symmetric, nullptr, upload(backend, shift).values());
+}
+
+/// A ← L A Lᵀ for the filter L of a recurrence. `spare` has A's shape, and is overwritten.
+inline void filter_both_sides(Backend& backend, Recurrence recurrence, Array& symmetric,
+                              Array& spare) {
+  backend.scan(recurrence, symmetric);
+  backend.transpose(symmetric, spare);
+  backend.scan(recurrence, spare);
+  std::swap(symmetric, spare);
+}
+
+}  // namespace gramscope::detail

@@ -1,0 +1,35 @@
+// Small pieces of messages.
+#pragma once
+
+#include <fmt/core.h>
+
+#include <string>
+#include <string_view>
+
+#include "gramscope/error.hpp"
+#include "gramscope/matrix.hpp"
+
+namespace gramscope::detail {
+
+/// Such as "1.5 GiB". It takes a double because sizes that cannot fit may overflow an integer.
+std::string format_bytes(double bytes);
+inline std::string format_bytes(Index bytes) { return format_bytes(static_cast<double>(bytes)); }
+
+/// Such as "30,000".
+std::string format_count(Index count);
+
+/// Such as "1 row" or "2 rows".
+std::string counted(Index count, std::string_view noun);
+
+/// Text from a file, made safe for one line of a terminal: quoted, escaped and cut short.
+std::string quote(std::string_view text);
+
+/// The system's words for an `errno` value.
+std::string system_message(int error_number);
+
+template <class... Args>
+[[noreturn]] void reject(fmt::format_string<Args...> format, Args&&... args) {
+  throw Error(ErrorKind::invalid_input, fmt::format(format, std::forward<Args>(args)...));
+}
+
+}  // namespace gramscope::detail

@@ -1,0 +1,76 @@
+// Memory and threads.
+#include "cpu/backend.hpp"
+
+#include <omp.h>
+#include <sys/mman.h>
+
+#include <array>
+#include <cstdlib>
+
+#include "core/machine.hpp"
+#include "core/text.hpp"
+#include "cpu/lapack.hpp"
+
+namespace gramscope::detail {
+namespace {
+
+constexpr Index kHugePage = Index{2} << 20;
+
+/// The CPU computes on the host buffers themselves.
+class CpuUploader : public Uploader {
+ public:
+  CpuUploader(Backend& backend, Index bytes)
+      : slots_{Array(backend, 1, ceil_div(bytes, 8)), Array(backend, 1, ceil_div(bytes, 8))} {}
+  void* host_buffer(int slot) override { return slots_[slot].data; }
+  ConstMatrixView upload(int /*slot*/, ConstMatrixView filled) override { return filled; }
+
+ private:
+  std::array<Array, 2> slots_;
+};
+
+/// An OpenBLAS built on OpenMP follows OpenMP's count; one with its own pool has to be told.
+void use_threads(int threads) {
+  constexpr int kOwnPool = 1;
+  omp_set_num_threads(threads);
+  if (openblas_get_parallel != nullptr && openblas_get_parallel() == kOwnPool) {
+    openblas_set_num_threads(threads);
+  }
+}
+
+}  // namespace
+
+std::string CpuBackend::name() const { return "cpu (" + simd_target() + ")"; }
+
+Index CpuBackend::free_memory() const { return free_host_memory(); }
+
+// About a core's share of the last cache.
+Index CpuBackend::ideal_panel_bytes() const { return (Index{4} << 20) * threads_; }
+
+void CpuBackend::enter() {
+  if (depth_++ > 0) return;
+  callers_threads_ = omp_get_max_threads();
+  use_threads(threads_);
+}
+
+void CpuBackend::leave() noexcept {
+  if (--depth_ == 0) use_threads(callers_threads_);
+}
+
+void* CpuBackend::allocate(Index bytes) {
+  const Index alignment = bytes >= kHugePage ? kHugePage : 64;
+  void* memory = nullptr;
+  if (posix_memalign(&memory, alignment, bytes) != 0) {
+    throw Error(ErrorKind::too_large, "cannot allocate " + format_bytes(bytes) + " of memory");
+  }
+  // Only a hint: column-wise passes touch a page for each row.
+  if (alignment == kHugePage) madvise(memory, bytes, MADV_HUGEPAGE);
+  return memory;
+}
+
+void CpuBackend::release(void* memory, Index /*bytes*/) noexcept { std::free(memory); }
+
+std::unique_ptr<Uploader> CpuBackend::make_uploader(Index slot_bytes) {
+  return std::make_unique<CpuUploader>(*this, slot_bytes);
+}
+
+}  // namespace gramscope::detail

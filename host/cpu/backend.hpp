@@ -1,0 +1,55 @@
+// The CPU backend. Its methods are spread over files named as in kernels/.
+#pragma once
+
+#include "core/array.hpp"
+
+namespace gramscope::detail {
+
+class CpuBackend : public Backend {
+ public:
+  explicit CpuBackend(int threads) : threads_(threads) {}
+
+  std::string name() const override;
+  MemorySpace space() const override { return MemorySpace::host; }
+  bool has_bfloat16_products() const override;
+  Index free_memory() const override;
+  Index ideal_panel_bytes() const override;
+  void enter() override;
+  void leave() noexcept override;
+  void* allocate(Index bytes) override;
+  void release(void* memory, Index bytes) noexcept override;
+  std::unique_ptr<Uploader> make_uploader(Index slot_bytes) override;
+  void wait() override {}
+  void pace() override {}
+
+  void copy(ConstMatrixView from, MatrixView to) override;
+  void zero(MatrixView matrix) override;
+  void combine(double scale, ConstMatrixView from, double keep, MatrixView to) override;
+  void transpose(ConstMatrixView from, MatrixView to) override;
+  void symmetrize(MatrixView square, const double* scale, const double* shift) override;
+  void noise(const NoiseBlock& block, MatrixView out) override;
+  void walk(const NoiseBlock& block, Recurrence recurrence, Forcing forcing, MatrixView phases,
+            MatrixView out) override;
+  void scan(Recurrence recurrence, MatrixView matrix) override;
+  void column_moments(ConstMatrixView panel, MatrixView moments) override;
+  void whiten(ConstMatrixView panel, const double* means, Whitening whitening,
+              MatrixView out) override;
+  void add_row_moments(ConstMatrixView matrix, MatrixView moments) override;
+  double sum(ConstMatrixView matrix) override;
+  void product(ConstMatrixView a, ConstMatrixView b, Product form, MatrixView out) override;
+  void gemm(double scale, ConstMatrixView a, Transpose op_a, ConstMatrixView b, Transpose op_b,
+            double keep, MatrixView c) override;
+  std::vector<double> eigh(ConstMatrixView symmetric, MatrixView vectors,
+                           const Poll& poll) override;
+  Index eigh_bytes(Index order, Index vectors) override;
+
+ private:
+  int threads_;
+  int depth_ = 0;
+  int callers_threads_ = 0;
+};
+
+/// The instruction set that Highway dispatches to.
+std::string simd_target();
+
+}  // namespace gramscope::detail

@@ -1,0 +1,220 @@
+// The dense symmetric eigenproblem. For all values and a few vectors, one reduction to a band
+// serves both: the values come from its tridiagonal form, the vectors by inverse iteration on it.
+// That reduction runs on matrix products, where LAPACK's usual one is half matrix–vector products.
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <numeric>
+
+#include "cpu/backend.hpp"
+#include "cpu/band.hpp"
+#include "cpu/lapack.hpp"
+
+namespace gramscope::detail {
+namespace {
+
+constexpr int kWidth = Band::kWidth;
+constexpr double kEpsilon = std::numeric_limits<double>::epsilon();
+/// Beyond this, dsyevd's workspace of 2n² overflows its 32-bit size.
+constexpr Index kLargestLapackOrder = 32000;
+
+bool band_is_faster(Index order, Index vectors) {
+  return order > kLargestLapackOrder || (order >= 8 * Band::kWidth && vectors * 16 <= order);
+}
+
+std::vector<double> eigh_by_lapack(Backend& backend, ConstMatrixView symmetric,
+                                   MatrixView vectors) {
+  const Index order = symmetric.rows;
+  const int n = blas_int(order);
+  const Array matrix = upload(backend, symmetric);
+  const Array work(backend, 1, 1 + 70 * order + (vectors.rows > 0 ? 2 * order * order : 0));
+  std::vector<int> integers(3 + 5 * order);
+  std::vector<double> values(order);
+  int info = 0;
+  dsyevd_(vectors.rows > 0 ? "V" : "N", "L", n, matrix.values(), n, values.data(), work.values(),
+          blas_int(work.cols), integers.data(), blas_int(std::ssize(integers)), info);
+  check_lapack("dsyevd", info);
+  std::ranges::reverse(values);
+  for (Index k = 0; k < vectors.rows; ++k) {
+    backend.copy(rows_of(matrix, order - 1 - k, 1), rows_of(vectors, k, 1));
+  }
+  return values;
+}
+
+/// Leaves the band in the column-major lower triangle, with the reflectors below it as a QR
+/// factorisation would. Returns their scalar factors.
+std::vector<double> reduce_to_band(MatrixView matrix, const Poll& poll) {
+  const int n = blas_int(matrix.rows);
+  const int stride = blas_int(matrix.stride);
+  std::vector<double> taus(n);
+  Matrix v(kWidth, n);
+  Matrix vt(kWidth, n);
+  Matrix w(kWidth, n);
+  Matrix small(kWidth, kWidth);
+  for (int col = 0; col + kWidth < n; col += kWidth) {
+    poll(1 - std::pow(1 - static_cast<double>(col) / n, 3));
+    const int m = n - col - kWidth;
+    const int k = std::min(m, kWidth);
+    double* panel = matrix.row<double>(col) + col + kWidth;
+    double* rest = matrix.row<double>(col + kWidth) + col + kWidth;
+    Matrix t(kWidth, kWidth);
+    int info = 0;
+    dgeqrt_(m, kWidth, k, panel, stride, t.data(), kWidth, small.data(), info);
+    check_lapack("dgeqrt", info);
+    for (Index j = 0; j < k; ++j) {
+      taus[col + j] = t(j, j);
+      std::copy_n(panel + j * stride, m, &v(j, 0));
+      std::fill_n(&v(j, 0), j, 0.0);
+      v(j, j) = 1;
+    }
+    // With Q = I − V T Vᵀ:  Qᵀ A Q = A − V Wᵀ − W Vᵀ,  W = A V T − ½ V (V T)ᵀ A V T.
+    dgemm_("N", "N", m, k, k, 1, v.data(), n, t.data(), kWidth, 0, vt.data(), n);
+    dsymm_("L", "L", m, k, 1, rest, stride, vt.data(), n, 0, w.data(), n);
+    dgemm_("T", "N", k, k, m, 1, vt.data(), n, w.data(), n, 0, small.data(), kWidth);
+    dgemm_("N", "N", m, k, k, -0.5, v.data(), n, small.data(), kWidth, 1, w.data(), n);
+    dsyr2k_("L", "N", m, k, -1, v.data(), n, w.data(), n, 1, rest, stride);
+  }
+  return taus;
+}
+
+Band band_of(ConstMatrixView reduced) {
+  Band band(reduced.rows);
+  for (Index col = 0; col < reduced.rows; ++col) {
+    const Index count = std::min<Index>(kWidth + 1, reduced.rows - col);
+    std::copy_n(reduced.row<double>(col) + col, count, &band(col, col));
+  }
+  return band;
+}
+
+std::vector<double> eigenvalues_of(Band band, const Poll& poll) {
+  tridiagonalize(band, poll);
+  std::vector<double> values(band.order());
+  std::vector<double> couplings(band.order());
+  for (Index col = 0; col < band.order(); ++col) {
+    values[col] = band(col, col);
+    couplings[col] = band(col + 1, col);
+  }
+  int info = 0;
+  dsterf_(blas_int(band.order()), values.data(), couplings.data(), info);
+  check_lapack("dsterf", info);
+  std::ranges::reverse(values);
+  return values;
+}
+
+/// Solves with band − shift · I, which may be singular.
+class ShiftedBand {
+ public:
+  ShiftedBand(const Band& band, double shift, double smallest_pivot)
+      : order_(blas_int(band.order())), factors_(order_, kRows), pivots_(order_) {
+    for (Index col = 0; col < order_; ++col) {
+      for (Index row = col; row < std::min<Index>(order_, col + kWidth + 1); ++row) {
+        factors_(col, kDiagonal + row - col) = band(row, col);
+        factors_(row, kDiagonal + col - row) = band(row, col);
+      }
+      factors_(col, kDiagonal) -= shift;
+    }
+    int info = 0;
+    dgbtrf_(order_, order_, kWidth, kWidth, factors_.data(), kRows, pivots_.data(), info);
+    check_lapack("dgbtrf", std::min(info, 0));
+    for (Index col = 0; col < order_; ++col) {
+      double& pivot = factors_(col, kDiagonal);
+      if (std::abs(pivot) < smallest_pivot) pivot = std::copysign(smallest_pivot, pivot);
+    }
+  }
+
+  void solve(double* vector) const {
+    int info = 0;
+    dgbtrs_("N", order_, kWidth, kWidth, 1, factors_.data(), kRows, pivots_.data(), vector, order_,
+            info);
+    check_lapack("dgbtrs", info);
+  }
+
+ private:
+  static constexpr int kDiagonal = 2 * kWidth;
+  static constexpr int kRows = 3 * kWidth + 1;
+  int order_;
+  Matrix factors_;
+  std::vector<int> pivots_;
+};
+
+/// Makes row k a unit vector orthogonal to the rows above it.
+void orthonormalize_row(Backend& backend, MatrixView vectors, Index k) {
+  const MatrixView row = rows_of(vectors, k, 1);
+  Matrix overlaps(1, k);
+  for (int pass = 0; pass < 2 && k > 0; ++pass) {
+    backend.gemm(1, row, Transpose::no, rows_of(vectors, 0, k), Transpose::yes, 0, overlaps.view());
+    backend.gemm(-1, overlaps.view(), Transpose::no, rows_of(vectors, 0, k), Transpose::no, 1, row);
+  }
+  const auto* entries = row.row<double>(0);
+  const double length = std::sqrt(std::inner_product(entries, entries + row.cols, entries, 0.0));
+  backend.combine(1 / length, row, 0, row);
+}
+
+void find_band_vectors(Backend& backend, const Band& band, const std::vector<double>& values,
+                       MatrixView vectors, const Poll& poll) {
+  const double norm = std::max({std::abs(values.front()), std::abs(values.back()), 1.0});
+  backend.noise({.purpose = Purpose::start_vectors}, vectors);
+  for (Index k = 0; k < vectors.rows; ++k) {
+    poll(static_cast<double>(k) / static_cast<double>(vectors.rows));
+    // A shift a little off the value treats all vectors of a repeated eigenvalue alike. Right on
+    // it, rounding would favour one that is taken already, and its error would swamp the new one.
+    const ShiftedBand shifted(band, values[k] + 64 * kEpsilon * norm, kEpsilon * norm);
+    for (int iteration = 0; iteration < 4; ++iteration) {
+      shifted.solve(vectors.row<double>(k));
+      orthonormalize_row(backend, vectors, k);
+    }
+  }
+}
+
+void undo_reduction(MatrixView reduced, const std::vector<double>& taus, MatrixView vectors) {
+  const int m = blas_int(reduced.rows) - kWidth;
+  std::vector<double> work(64 * (vectors.rows + 128));
+  int info = 0;
+  dormqr_("L", "N", m, blas_int(vectors.rows), m, reduced.row<double>(0) + kWidth,
+          blas_int(reduced.stride), taus.data(), vectors.row<double>(0) + kWidth,
+          blas_int(vectors.stride), work.data(), blas_int(std::ssize(work)), info);
+  check_lapack("dormqr", info);
+}
+
+/// A power of two near the largest entry.
+double magnitude_of(ConstMatrixView matrix) {
+  double largest = std::numeric_limits<double>::min();
+#pragma omp parallel for reduction(max : largest)
+  for (Index row = 0; row < matrix.rows; ++row) {
+    for (Index col = 0; col <= row; ++col) {
+      largest = std::max(largest, std::abs(matrix.row<double>(row)[col]));
+    }
+  }
+  return std::ldexp(1.0, std::ilogb(largest));
+}
+
+}  // namespace
+
+std::vector<double> CpuBackend::eigh(ConstMatrixView symmetric, MatrixView vectors,
+                                     const Poll& poll) {
+  const Index order = symmetric.rows;
+  if (!band_is_faster(order, vectors.rows)) return eigh_by_lapack(*this, symmetric, vectors);
+
+  const auto part = [&](double begin, double end) -> Poll {
+    return [=, &poll](double fraction) { poll(begin + fraction * (end - begin)); };
+  };
+  const double magnitude = magnitude_of(symmetric);
+  const Array reduced = Array::panel(*this, order, order, ElementType::float64);
+  combine(1 / magnitude, symmetric, 0, reduced);
+  const std::vector<double> taus = reduce_to_band(reduced, part(0, 0.75));
+  const Band band = band_of(reduced);
+  std::vector<double> values = eigenvalues_of(band, part(0.75, 0.95));
+  if (vectors.rows > 0) {
+    find_band_vectors(*this, band, values, vectors, part(0.95, 1));
+    undo_reduction(reduced, taus, vectors);
+  }
+  for (double& value : values) value *= magnitude;
+  return values;
+}
+
+Index CpuBackend::eigh_bytes(Index order, Index vectors) {
+  const Index squares = band_is_faster(order, vectors) || vectors == 0 ? 1 : 3;
+  return 8 * order * (squares * order + std::min<Index>(order, 12 * Band::kWidth) + 80);
+}
+
+}  // namespace gramscope::detail

@@ -1,0 +1,84 @@
+// Primitives that only move memory, so the compiler's baseline vectors are enough.
+#include <cstring>
+
+#include "cpu/backend.hpp"
+#include "cpu/parallel.hpp"
+
+namespace gramscope::detail {
+namespace {
+
+/// Two tiles of this edge fit in L1.
+constexpr Index kTransposeTile = 32;
+
+template <class From, class To>
+void combine_as(double scale, ConstMatrixView from, double keep, MatrixView to) {
+  for_each_run(to.rows, to.cols, [&](Index first_row, Index first_col, Index height, Index width) {
+    for (Index row = first_row; row < first_row + height; ++row) {
+      const From* in = from.row<From>(row) + first_col;
+      To* out = to.row<To>(row) + first_col;
+      for (Index col = 0; col < width; ++col) {
+        const double kept = keep == 0 ? 0.0 : keep * static_cast<double>(out[col]);
+        out[col] = To(scale * static_cast<double>(in[col]) + kept);
+      }
+    }
+  });
+}
+
+/// Calls body(row, first_col, end_col) for the rows of one small square after another.
+template <class Body>
+void for_each_square_row(Index rows, Index cols, const Body& body) {
+  for_each_tile(rows, cols, kTransposeTile, cols, [&](Index first_row, Index, Index height, Index) {
+    for (Index first_col = 0; first_col < cols; first_col += kTransposeTile) {
+      const Index end_col = std::min(cols, first_col + kTransposeTile);
+      for (Index row = first_row; row < first_row + height; ++row) body(row, first_col, end_col);
+    }
+  });
+}
+
+}  // namespace
+
+void CpuBackend::copy(ConstMatrixView from, MatrixView to) {
+  for_each_run(to.rows, to.cols, [&](Index first_row, Index col, Index height, Index width) {
+    for (Index row = first_row; row < first_row + height; ++row) {
+      std::memcpy(to.block(row, col, 1, width).data, from.block(row, col, 1, width).data,
+                  width * size_of(to.type));
+    }
+  });
+}
+
+void CpuBackend::zero(MatrixView matrix) {
+  for_each_run(
+      matrix.rows, matrix.cols, [&](Index first_row, Index col, Index height, Index width) {
+        for (Index row = first_row; row < first_row + height; ++row) {
+          std::memset(matrix.block(row, col, 1, width).data, 0, width * size_of(matrix.type));
+        }
+      });
+}
+
+void CpuBackend::combine(double scale, ConstMatrixView from, double keep, MatrixView to) {
+  with_type(from.type, [&]<class From>(From) {
+    with_type(to.type, [&]<class To>(To) { combine_as<From, To>(scale, from, keep, to); });
+  });
+}
+
+void CpuBackend::transpose(ConstMatrixView from, MatrixView to) {
+  with_wide_type(to.type, [&]<class T>(T) {
+    for_each_square_row(to.rows, to.cols, [&](Index row, Index first_col, Index end_col) {
+      for (Index col = first_col; col < end_col; ++col) to.row<T>(row)[col] = from.row<T>(col)[row];
+    });
+  });
+}
+
+void CpuBackend::symmetrize(MatrixView square, const double* scale, const double* shift) {
+  for_each_square_row(square.rows, square.cols, [&](Index row, Index first, Index end) {
+    for (Index col = first; col < std::min(end, row + 1); ++col) {
+      double value = square.row<double>(row)[col];
+      if (scale != nullptr) value *= scale[row] * scale[col];
+      if (shift != nullptr) value += shift[row] + shift[col];
+      square.row<double>(row)[col] = value;
+      square.row<double>(col)[row] = value;
+    }
+  });
+}
+
+}  // namespace gramscope::detail

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <cstdint>
+
+#include "gramscope/matrix.hpp"
+#include "math/noise_block.hpp"
+
+namespace gramscope::detail {
+
+/// The most columns that the functions below make at once.
+inline constexpr Index kNoiseStrip = 256;
+
+/// The four Philox words behind a block's first four rows, as rows of `kNoiseStrip`.
+void philox_words(const NoiseBlock& block, Index cols, std::uint32_t* words);
+
+/// Those four rows of normals, in the same layout.
+void draw_normals(const NoiseBlock& block, Index cols, float* normals);
+
+}  // namespace gramscope::detail

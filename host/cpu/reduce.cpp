@@ -1,0 +1,68 @@
+// Sums along rows.
+#include "cpu/backend.hpp"
+#include "cpu/parallel.hpp"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "cpu/reduce.cpp"
+#include <hwy/foreach_target.h>
+// After foreach_target.h, which includes this file again for each instruction set.
+#include <hwy/highway.h>
+
+HWY_BEFORE_NAMESPACE();
+namespace gramscope::detail::HWY_NAMESPACE {
+
+template <class T>
+void add_moments_as(ConstMatrixView rows, MatrixView moments) {
+  // Separate partial sums fill several vectors, and keep the order of additions fixed.
+  constexpr Index kWays = 16;
+  for (Index row = 0; row < rows.rows; ++row) {
+    const T* entries = rows.row<T>(row);
+    double sums[kWays] = {};
+    double squares[kWays] = {};
+    Index col = 0;
+    for (; col + kWays <= rows.cols; col += kWays) {
+#pragma omp simd
+      for (Index way = 0; way < kWays; ++way) {
+        const auto value = static_cast<double>(entries[col + way]);
+        sums[way] += value;
+        squares[way] += value * value;
+      }
+    }
+    for (Index way = 0; way < kWays; ++way) {
+      const double rest = col + way < rows.cols ? static_cast<double>(entries[col + way]) : 0.0;
+      moments.row<double>(0)[row] += sums[way] + rest;
+      moments.row<double>(1)[row] += squares[way] + rest * rest;
+    }
+  }
+}
+
+void add_moments(ConstMatrixView rows, MatrixView moments) {
+  with_type(rows.type, [&]<class T>(T) { add_moments_as<T>(rows, moments); });
+}
+
+}  // namespace gramscope::detail::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace gramscope::detail {
+
+HWY_EXPORT(add_moments);
+
+void CpuBackend::add_row_moments(ConstMatrixView matrix, MatrixView moments) {
+  for_each_tile(matrix.rows, matrix.cols, 8, matrix.cols,
+                [&](Index row, Index, Index height, Index) {
+                  HWY_DYNAMIC_DISPATCH(add_moments)
+                  (rows_of(matrix, row, height), cols_of(moments, row, height));
+                });
+}
+
+double CpuBackend::sum(ConstMatrixView matrix) {
+  Matrix moments(2, matrix.rows);
+  add_row_moments(matrix, moments.view());
+  double total = 0;
+  for (Index row = 0; row < matrix.rows; ++row) total += moments(0, row);
+  return total;
+}
+
+}  // namespace gramscope::detail
+#endif

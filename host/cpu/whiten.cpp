@@ -1,0 +1,100 @@
+// The two passes of prewhitening: column moments, then the filter.
+#include "cpu/backend.hpp"
+#include "cpu/parallel.hpp"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "cpu/whiten.cpp"
+#include <hwy/foreach_target.h>
+// After foreach_target.h, which includes this file again for each instruction set.
+#include <hwy/highway.h>
+
+HWY_BEFORE_NAMESPACE();
+namespace gramscope::detail::HWY_NAMESPACE {
+
+/// Sums are taken from the first row, which makes a constant column exactly zero and keeps an
+/// offset from cancelling.
+template <class T>
+void moments_as(ConstMatrixView strip, MatrixView moments) {
+  HWY_ALIGN double sums[kStrip] = {};
+  HWY_ALIGN double squares[kStrip] = {};
+  HWY_ALIGN double motion[kStrip] = {};
+  HWY_ALIGN double previous[kStrip] = {};
+  HWY_ALIGN double origin[kStrip];
+  std::copy_n(strip.row<T>(0), strip.cols, origin);
+  for (Index row = 0; row < strip.rows; ++row) {
+    const T* entries = strip.row<T>(row);
+#pragma omp simd
+    for (Index col = 0; col < strip.cols; ++col) {
+      const double value = entries[col] - origin[col];
+      const double step = value - previous[col];
+      previous[col] = value;
+      sums[col] += value;
+      squares[col] += value * value;
+      motion[col] += step * step;
+    }
+  }
+  for (Index col = 0; col < strip.cols; ++col) {
+    const double mean = sums[col] / static_cast<double>(strip.rows);
+    moments.row<double>(kMean)[col] = origin[col] + mean;
+    moments.row<double>(kVariance)[col] = squares[col] - sums[col] * mean;
+    moments.row<double>(kMotion)[col] = motion[col];
+  }
+}
+
+void moments_of_strip(ConstMatrixView strip, MatrixView moments) {
+  with_wide_type(strip.type, [&]<class T>(T) { moments_as<T>(strip, moments); });
+}
+
+template <class In, class Out>
+void whiten_as(ConstMatrixView strip, const double* means, Whitening whitening, MatrixView out) {
+  HWY_ALIGN double previous[kStrip];
+  HWY_ALIGN double trends[kStrip];
+  for (Index col = 0; col < strip.cols; ++col) {
+    previous[col] = strip.row<In>(0)[col] - means[col];
+    const double last = strip.row<In>(strip.rows - 1)[col] - means[col];
+    trends[col] = whitening.trend(previous[col], last, strip.rows);
+    out.row<Out>(0)[col] = Out(whitening.first_row(previous[col], trends[col]));
+  }
+  for (Index row = 1; row < strip.rows; ++row) {
+    const In* HWY_RESTRICT from = strip.row<In>(row);
+    Out* HWY_RESTRICT to = out.row<Out>(row);
+    for (Index col = 0; col < strip.cols; ++col) {
+      const double centred = from[col] - means[col];
+      to[col] = Out(whitening.later_row(centred, previous[col], trends[col]));
+      previous[col] = centred;
+    }
+  }
+}
+
+void whiten_strip(ConstMatrixView strip, const double* means, Whitening whitening, MatrixView out) {
+  with_wide_type(strip.type, [&]<class In>(In) {
+    with_type(out.type, [&]<class Out>(Out) { whiten_as<In, Out>(strip, means, whitening, out); });
+  });
+}
+
+}  // namespace gramscope::detail::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace gramscope::detail {
+
+HWY_EXPORT(moments_of_strip);
+HWY_EXPORT(whiten_strip);
+
+void CpuBackend::column_moments(ConstMatrixView panel, MatrixView moments) {
+  for_each_strip(panel.rows, panel.cols, kStrip, [&](Index col, Index width) {
+    HWY_DYNAMIC_DISPATCH(moments_of_strip)
+    (cols_of(panel, col, width), cols_of(moments, col, width));
+  });
+}
+
+void CpuBackend::whiten(ConstMatrixView panel, const double* means, Whitening whitening,
+                        MatrixView out) {
+  for_each_strip(panel.rows, panel.cols, kStrip, [&](Index col, Index width) {
+    HWY_DYNAMIC_DISPATCH(whiten_strip)
+    (cols_of(panel, col, width), means + col, whitening, cols_of(out, col, width));
+  });
+}
+
+}  // namespace gramscope::detail
+#endif

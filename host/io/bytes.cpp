@@ -1,0 +1,127 @@
+#include "io/bytes.hpp"
+
+#include <fcntl.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+
+#include <atomic>
+#include <cerrno>
+#include <cstring>
+
+#include "core/text.hpp"
+#include "io/descriptor.hpp"
+
+namespace gramscope::detail {
+namespace {
+
+[[noreturn]] void refuse(const std::string& name, const std::string& reason) {
+  throw Error(ErrorKind::unusable_path, fmt::format("cannot read {}: {}", name, reason));
+}
+
+struct Opened {
+  Descriptor descriptor;
+  struct stat status{};
+
+  explicit Opened(const std::string& path)
+      // Without O_NONBLOCK, opening a pipe would wait for a writer.
+      : descriptor(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)) {
+    if (!descriptor || fstat(descriptor.get(), &status) != 0) refuse(path, system_message(errno));
+    if (S_ISDIR(status.st_mode)) refuse(path, "it is a folder");
+    if (!S_ISREG(status.st_mode)) refuse(path, "it is a pipe or a device; save it as a file first");
+  }
+};
+
+class File : public Bytes {
+ public:
+  File(const std::string& path, Opened opened)
+      : Bytes(path, opened.status.st_size), status_(opened.status) {
+    rlimit limit{};
+    getrlimit(RLIMIT_NOFILE, &limit);
+    if (kept_open < limit.rlim_cur / 2) {
+      descriptor_ = std::move(opened.descriptor);
+      ++kept_open;
+    }
+  }
+  ~File() override {
+    if (descriptor_) --kept_open;
+  }
+
+ private:
+  void fetch(Index offset, Index count, void* out) const override {
+    if (descriptor_) return read_fully(descriptor_, offset, count, static_cast<char*>(out));
+    const Opened again(name());
+    if (again.status.st_size != status_.st_size ||
+        again.status.st_mtim.tv_sec != status_.st_mtim.tv_sec ||
+        again.status.st_mtim.tv_nsec != status_.st_mtim.tv_nsec) {
+      refuse(name(), "it changed during the run");
+    }
+    read_fully(again.descriptor, offset, count, static_cast<char*>(out));
+  }
+
+  void read_fully(const Descriptor& descriptor, Index offset, Index count, char* out) const {
+    for (Index done = 0; done < count;) {
+      const ssize_t got = pread(descriptor.get(), out + done, count - done, offset + done);
+      if (got == 0) refuse(name(), "it was cut short during the run");
+      if (got < 0 && errno != EINTR) refuse(name(), system_message(errno));
+      if (got > 0) done += got;
+    }
+  }
+
+  static inline std::atomic<rlim_t> kept_open = 0;
+  struct stat status_;
+  Descriptor descriptor_;
+};
+
+class Memory : public Bytes {
+ public:
+  Memory(std::string name, std::string contents)
+      : Bytes(std::move(name), std::ssize(contents)), contents_(std::move(contents)) {}
+
+ private:
+  void fetch(Index offset, Index count, void* out) const override {
+    std::memcpy(out, contents_.data() + offset, count);
+  }
+  std::string contents_;
+};
+
+}  // namespace
+
+void Bytes::require(Index offset, Index count) const {
+  if (offset >= 0 && count >= 0 && offset <= size_ && count <= size_ - offset) return;
+  reject("{} is truncated: it has {}, but its contents need {:.0f}", name_, counted(size_, "byte"),
+         static_cast<double>(offset) + static_cast<double>(count));
+}
+
+void Bytes::read(Index offset, Index count, void* out) const {
+  require(offset, count);
+  if (count > 0) fetch(offset, count, out);
+}
+
+std::string Bytes::text(Index offset, Index count) const {
+  require(offset, count);
+  std::string result(count, '\0');
+  read(offset, count, result.data());
+  return result;
+}
+
+SharedBytes open_file(const std::filesystem::path& path) {
+  return std::make_shared<File>(path.string(), Opened(path.string()));
+}
+
+SharedBytes bytes_in_memory(std::string name, std::string contents) {
+  return std::make_shared<Memory>(std::move(name), std::move(contents));
+}
+
+std::uint64_t little_endian(const char* bytes, int count) {
+  std::uint64_t value = 0;
+  while (count-- > 0) value = value << 8U | static_cast<unsigned char>(bytes[count]);
+  return value;
+}
+
+std::uint64_t big_endian(const char* bytes, int count) {
+  std::uint64_t value = 0;
+  for (int at = 0; at < count; ++at) value = value << 8U | static_cast<unsigned char>(bytes[at]);
+  return value;
+}
+
+}  // namespace gramscope::detail

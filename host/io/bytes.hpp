@@ -1,0 +1,48 @@
+// Random access to the bytes of a file, or of something inside one.
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <string>
+
+#include "gramscope/matrix.hpp"
+
+namespace gramscope::detail {
+
+class Bytes {
+ public:
+  Bytes(std::string name, Index size) : name_(std::move(name)), size_(size) {}
+  virtual ~Bytes() = default;
+
+  /// For messages.
+  const std::string& name() const { return name_; }
+  Index size() const { return size_; }
+
+  /// Safe on several threads at once. Throws `invalid_input` for a range past the end.
+  void read(Index offset, Index count, void* out) const;
+  std::string text(Index offset, Index count) const;
+  /// Up to `count` bytes from the start.
+  std::string head(Index count) const { return text(0, count < size_ ? count : size_); }
+  /// Throws as `read` would.
+  void require(Index offset, Index count) const;
+
+ private:
+  virtual void fetch(Index offset, Index count, void* out) const = 0;
+
+  std::string name_;
+  Index size_;
+};
+
+using SharedBytes = std::shared_ptr<const Bytes>;
+
+/// Read-only. Any number may exist at once: beyond half the limit on open files, they open anew for
+/// each read. Throws `unusable_path`.
+SharedBytes open_file(const std::filesystem::path& path);
+
+SharedBytes bytes_in_memory(std::string name, std::string contents);
+
+/// An unsigned integer of `count` bytes in either order.
+std::uint64_t little_endian(const char* bytes, int count);
+std::uint64_t big_endian(const char* bytes, int count);
+
+}  // namespace gramscope::detail

@@ -1,0 +1,60 @@
+#include "io/output_file.hpp"
+
+#include <fcntl.h>
+
+#include <cerrno>
+#include <cstdio>
+
+#include "core/text.hpp"
+
+namespace gramscope::detail {
+
+OutputFile::OutputFile(std::filesystem::path path)
+    : path_(std::move(path)),
+      temporary_(fmt::format("{}.{}.partial", path_.string(), getpid())),
+      descriptor_(open(temporary_.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666)) {
+  if (!descriptor_) fail(system_message(errno));
+}
+
+OutputFile::~OutputFile() {
+  if (!temporary_.empty()) unlink(temporary_.c_str());
+}
+
+void OutputFile::fail(const std::string& reason) const {
+  throw Error(ErrorKind::write_failed, fmt::format("cannot write {}: {}", path_.string(), reason));
+}
+
+void OutputFile::expect(double bytes) const {
+  std::error_code error;
+  const std::filesystem::space_info space = std::filesystem::space(temporary_, error);
+  // Some network file systems report no capacity at all.
+  if (error || space.capacity == 0 || bytes <= static_cast<double>(space.available)) return;
+  throw Error(ErrorKind::too_large,
+              fmt::format("{} needs {} of disk space, but {} is free", path_.filename().string(),
+                          format_bytes(bytes), format_bytes(static_cast<double>(space.available))));
+}
+
+void OutputFile::write(Index offset, const void* data, Index count) {
+  for (Index done = 0; done < count;) {
+    const ssize_t written = pwrite(descriptor_.get(), static_cast<const char*>(data) + done,
+                                   count - done, offset + done);
+    if (written < 0 && errno != EINTR) fail(system_message(errno));
+    if (written > 0) done += written;
+  }
+}
+
+void OutputFile::finish() {
+  if ((fsync(descriptor_.get()) != 0 && errno != EINVAL) || close(descriptor_.release()) != 0 ||
+      std::rename(temporary_.c_str(), path_.c_str()) != 0) {
+    fail(system_message(errno));
+  }
+  temporary_.clear();
+}
+
+void write_file(const std::filesystem::path& path, std::string_view contents) {
+  OutputFile file(path);
+  file.write(0, contents.data(), std::ssize(contents));
+  file.finish();
+}
+
+}  // namespace gramscope::detail

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <filesystem>
+#include <string_view>
+
+#include "gramscope/matrix.hpp"
+#include "io/descriptor.hpp"
+
+namespace gramscope::detail {
+
+/// A file that is written under a temporary name, and gets its own only when it is whole and on the
+/// disk. Every method throws `write_failed`.
+class OutputFile {
+ public:
+  explicit OutputFile(std::filesystem::path path);
+  OutputFile(const OutputFile&) = delete;
+  OutputFile& operator=(const OutputFile&) = delete;
+  ~OutputFile();
+
+  /// Fails early where the disk cannot take this many bytes.
+  void expect(double bytes) const;
+  void write(Index offset, const void* data, Index count);
+  void finish();
+
+ private:
+  [[noreturn]] void fail(const std::string& reason) const;
+
+  std::filesystem::path path_;
+  std::filesystem::path temporary_;
+  Descriptor descriptor_;
+};
+
+void write_file(const std::filesystem::path& path, std::string_view contents);
+
+}  // namespace gramscope::detail

@@ -1,0 +1,30 @@
+#include "io/result_json.hpp"
+
+namespace gramscope::detail {
+
+const char* name_of(Precision precision) {
+  if (precision == Precision::float64) return "double";
+  return precision == Precision::mixed ? "mixed" : "fast";
+}
+
+Json result_head(const char* command, const Json& options, const RunInfo& run) {
+  Json json;
+  json["format_version"] = kResultFormatVersion;
+  json["version"] = version();
+  json["command"] = command;
+  json["options"] = options;
+  json["device"] = run.device;
+  json["threads"] = run.threads;
+  json["precision"] = name_of(run.precision);
+  json["timings"] = Json::object();
+  for (const Timing& timing : run.timings) json["timings"][timing.stage] = timing.seconds;
+  json["warnings"] = run.warnings;
+  json["notes"] = run.notes;
+  return json;
+}
+
+std::string dump(const Json& json) {
+  return json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
+}
+
+}  // namespace gramscope::detail

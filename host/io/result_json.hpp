@@ -1,0 +1,29 @@
+// What the result.json of every command shares.
+#pragma once
+
+#include <nlohmann/json.hpp>
+#include <optional>
+
+#include "gramscope/context.hpp"
+
+namespace gramscope::detail {
+
+using Json = nlohmann::ordered_json;
+
+/// Raised when a key or a file changes its meaning. Added keys do not raise it.
+inline constexpr int kResultFormatVersion = 1;
+
+/// The versions, the options, the device, the timings, the warnings and the notes.
+Json result_head(const char* command, const Json& options, const RunInfo& run);
+
+/// Bytes that are not UTF-8, as a file name may have, are replaced and not refused.
+std::string dump(const Json& json);
+
+const char* name_of(Precision precision);
+
+template <class T>
+Json or_null(const std::optional<T>& value) {
+  return value ? Json(*value) : Json();
+}
+
+}  // namespace gramscope::detail

@@ -1,0 +1,154 @@
+#include "pca/components.hpp"
+
+#include <cmath>
+#include <limits>
+#include <numbers>
+
+#include "core/eigenpairs.hpp"
+#include "core/symmetric.hpp"
+#include "core/text.hpp"
+
+namespace gramscope::detail {
+namespace {
+
+Index rank_bound(Index rows, Index dims) { return std::min(rows - 1, dims); }
+
+Index count_reliable(const std::vector<double>& values, const CentredGram& gram) {
+  const double solver_floor = values[0] * std::numeric_limits<double>::epsilon() *
+                              static_cast<double>(std::max<Index>(gram.matrix.rows, 256));
+  Index count = 0;
+  for (; count < std::ssize(values); ++count) {
+    const double product_floor = gram.floor.empty() ? 0 : gram.floor[count];
+    if (values[count] <= solver_floor + product_floor) break;
+  }
+  return count;
+}
+
+/// Fills in everything that does not need the scores, and returns the eigenvectors.
+Array decompose(Job& job, const CentredGram& gram, const PcaOptions& options, Components& result) {
+  job.begin("eigenpairs");
+  const Index rank = rank_bound(result.rows, result.dims);
+  const Index count = std::min(options.components, rank);
+  const bool full = options.spectrum == Spectrum::full;
+  Eigenpairs pairs = leading_eigenpairs(job, gram.matrix, count, full);
+  result.eigenvalues = std::move(pairs.values);
+  result.eigenvalues.resize(full ? rank : count);
+  for (double& value : result.eigenvalues) value = std::max(0.0, value);
+  result.total_variance = trace_of(job.device(), gram.matrix);
+  result.explained_variance_ratio = shares_of(result.eigenvalues, count, result.total_variance);
+  result.reliable_eigenvalues = count_reliable(result.eigenvalues, gram);
+  result.trace_error = gram.trace_error;
+  result.residual = pairs.residual;
+
+  if (result.total_variance == 0) {
+    job.run.warnings.emplace_back("the data is constant, so its variance is zero");
+  } else if (result.reliable_eigenvalues < std::ssize(result.eigenvalues)) {
+    job.run.warnings.push_back(fmt::format(
+        "only the first {} of {} eigenvalues stand above the rounding floor; the rest may be "
+        "zero{}",
+        format_count(result.reliable_eigenvalues), format_count(std::ssize(result.eigenvalues)),
+        job.run.precision == Precision::float64 ? "" : " (--precision double lowers the floor)"));
+  }
+  return std::move(pairs.vectors);
+}
+
+}  // namespace
+
+void check_pca_job(Job& job, Index rows, Index dims, const PcaOptions& options,
+                   double summing_bytes) {
+  if (rows < 2)
+    reject("PCA needs at least two rows, but there {}", rows == 1 ? "is one" : "are none");
+  if (dims < 1) reject("PCA needs at least one column, but there are none");
+  if (options.components < 1) reject("components must be at least 1, not {}", options.components);
+  const Index order = std::min(rows, dims);
+  const Index count = std::min(options.components, rank_bound(rows, dims));
+  const bool full = options.spectrum == Spectrum::full;
+  const std::string what =
+      fmt::format("PCA of {} rows in {} dimensions", format_count(rows), format_count(dims));
+  job.require(summing_bytes, what, "use fewer rows");
+  // Scores and their prediction, each with a working copy.
+  const double results = bytes_of(rows, 4 * count + 16);
+  job.require(
+      bytes_of(order, order) + eigenpairs_bytes(job, order, count, full) + results, what,
+      full ? "use --spectrum top, or fewer rows or components" : "use fewer rows or components");
+}
+
+Components components_of(Job& job, const CentredGram& gram, Index dims, const PcaOptions& options) {
+  Components result;
+  result.rows = gram.matrix.rows;
+  result.dims = dims;
+  const Array vectors = decompose(job, gram, options, result);
+  result.scores = scores_from(download(job.device(), vectors), result.eigenvalues);
+  result.cosine_content = cosine_contents(result.scores);
+  return result;
+}
+
+Components tall_components(Job& job, Panels& panels, const PcaOptions& options) {
+  Backend& device = job.device();
+  const Region whole = panels.whole();
+  check_pca_job(job, whole.rows, whole.cols, options, bytes_of(whole.cols, whole.cols));
+  const Index count = std::min(options.components, whole.cols);
+  const double row_bytes =
+      bytes_of(2, whole.cols) + static_cast<double>(whole.cols * panels.bytes_per_entry());
+  const Tiling blocks = Tiling::by_rows(
+      whole, job.panel_size(whole.rows, row_bytes, bytes_of(whole.cols + count, whole.cols)));
+  if (options.precision != Precision::float64) {
+    job.run.notes.emplace_back("with more rows than dimensions, products are float64");
+  }
+  job.choose_products(Precision::float64);
+
+  job.begin("gram");
+  const Covariance covariance = sum_covariance(job, panels, blocks);
+  Components result;
+  result.rows = whole.rows;
+  result.dims = whole.cols;
+  const Array directions = decompose(job, covariance.gram, options, result);
+
+  job.begin("scores");
+  result.scores = Matrix(whole.rows, count);
+  const Array centred(device, blocks.height(), whole.cols);
+  const Array scores(device, blocks.height(), count);
+  panels.for_each(blocks, [&](Region region, ConstMatrixView block) {
+    device.whiten(block, covariance.means.values(), {}, rows_of(centred, 0, block.rows));
+    device.product(rows_of(centred, 0, block.rows), directions, {}, rows_of(scores, 0, block.rows));
+    device.copy(rows_of(scores, 0, block.rows),
+                rows_of(result.scores.view(), region.row, block.rows));
+    job.report(static_cast<double>(region.row) / static_cast<double>(whole.rows));
+  });
+  fix_signs(result.scores);
+  result.cosine_content = cosine_contents(result.scores);
+  return result;
+}
+
+std::vector<double> cosine_contents(const Matrix& scores) {
+  const auto n = static_cast<double>(scores.rows());
+  std::vector<double> contents(scores.cols());
+  for (Index k = 0; k < scores.cols(); ++k) {
+    const double frequency = std::numbers::pi * static_cast<double>(k + 1) / n;
+    double overlap = 0;
+    double squares = 0;
+    for (Index t = 0; t < scores.rows(); ++t) {
+      overlap += scores(t, k) * std::cos(frequency * (static_cast<double>(t) + 0.5));
+      squares += scores(t, k) * scores(t, k);
+    }
+    if (squares > 0) contents[k] = std::min(1.0, overlap / squares * overlap * 2 / n);
+  }
+  return contents;
+}
+
+Matrix scores_from(const Matrix& vectors, const std::vector<double>& eigenvalues) {
+  Matrix scores = transposed(vectors);
+  for (Index row = 0; row < scores.rows(); ++row) {
+    for (Index k = 0; k < scores.cols(); ++k) scores(row, k) *= std::sqrt(eigenvalues[k]);
+  }
+  fix_signs(scores);
+  return scores;
+}
+
+std::vector<double> shares_of(const std::vector<double>& values, Index count, double total) {
+  std::vector<double> shares(count);
+  for (Index k = 0; k < count && total > 0; ++k) shares[k] = std::min(1.0, values[k] / total);
+  return shares;
+}
+
+}  // namespace gramscope::detail

@@ -1,0 +1,29 @@
+// From a centred Gram matrix to principal components.
+#pragma once
+
+#include "gramscope/pca.hpp"
+#include "pca/gram.hpp"
+
+namespace gramscope::detail {
+
+/// Validates the shape and the options. Throws `too_large` unless the Gram matrix of the shorter
+/// side fits, both with `summing_bytes` in all while it is summed, and with its eigensolver.
+void check_pca_job(Job& job, Index rows, Index dims, const PcaOptions& options,
+                   double summing_bytes);
+
+/// From the n × n side.
+Components components_of(Job& job, const CentredGram& gram, Index dims, const PcaOptions& options);
+
+/// By the d × d side, in two passes over the rows.
+Components tall_components(Job& job, Panels& panels, const PcaOptions& options);
+
+/// For each column k = 1.. of `scores`, its squared overlap with cos(πk(t − ½)/n).
+std::vector<double> cosine_contents(const Matrix& scores);
+
+/// Unit eigenvectors as rows become scores as columns: scaled by √λ, with fixed signs.
+Matrix scores_from(const Matrix& vectors, const std::vector<double>& eigenvalues);
+
+/// The first `count` values over `total`, or zeros where the total is zero.
+std::vector<double> shares_of(const std::vector<double>& values, Index count, double total);
+
+}  // namespace gramscope::detail

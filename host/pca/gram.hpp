@@ -1,0 +1,69 @@
+// Centred Gram matrices, summed over panels.
+#pragma once
+
+#include <vector>
+
+#include "core/panels.hpp"
+
+namespace gramscope::detail {
+
+struct CentredGram {
+  Array matrix;  ///< Full and symmetric, on the device.
+  /// For each eigenvalue in order, the size that rounding in the products alone could give it.
+  std::vector<double> floor;
+  double trace_error = 0;
+};
+
+/// 1 / |1 − (1 + γ − α) e^(−iω) + γ e^(−2iω)|² at ω = πk/n for k = 1..n−1, descending: the
+/// large-n spectrum of filtered white noise.
+std::vector<double> filter_gains(Recurrence recurrence, Index rows);
+
+/// Adds the floor of products in `type` of rows with mean square `energy`, which then pass through
+/// the recurrence and give a Gram matrix of trace `variance`.
+void add_product_floor(std::vector<double>& floor, Index rows, Recurrence recurrence, double energy,
+                       double variance, ElementType type);
+
+/// How far the trace of a product in this type may be from the float64 sum of squares.
+double trace_tolerance(ElementType type);
+
+/// Sums the n × n centred Gram matrix of column panels, multiplying prewhitened rows in `products`.
+/// Panels that want a like filter share one sum, and the filter is undone once for all of them.
+class WhitenedSum {
+ public:
+  WhitenedSum(Backend& device, Index rows, Index widest, ElementType products);
+
+  /// Returns false, and adds nothing, if the panel's variance is not finite.
+  [[nodiscard]] bool add(ConstMatrixView panel);
+  /// The `column_moments` of the last panel.
+  ConstMatrixView moments() const { return moments_; }
+  /// Checks the trace, and leaves the sum empty for further panels.
+  CentredGram finish();
+
+  /// The memory that does not depend on the panel, and that for each of its columns.
+  static double fixed_bytes(Index rows) { return 3 * bytes_of(rows, rows); }
+  static double column_bytes(Index rows, ElementType products);
+
+ private:
+  bool suits(Whitening wanted) const;
+  void undo_filter();
+
+  Backend& device_;
+  Index rows_;
+  Array moments_;
+  Array whitened_;
+  Array pending_;  ///< The sum of filtered panels, as a lower triangle.
+  Whitening filter_;
+  double pending_variance_ = 0;
+  CentredGram total_;
+  double total_variance_ = 0;
+};
+
+/// The d × d centred Gram matrix of the columns, for more rows than columns, and their means.
+/// Without prewhitening only float64 keeps the small eigenvalues, so products are always float64.
+struct Covariance {
+  CentredGram gram;
+  Array means;
+};
+Covariance sum_covariance(Job& job, Panels& panels, const Tiling& blocks);
+
+}  // namespace gramscope::detail

@@ -1,0 +1,79 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "gramscope/export.hpp"
+#include "gramscope/matrix.hpp"
+
+namespace gramscope {
+
+/// The type of the large products. Sums and eigenproblems are float64 in every mode.
+enum class Precision {
+  float64,  ///< `--precision double`
+  mixed,    ///< float32
+  fast,     ///< bfloat16 where the hardware multiplies it, else as `mixed`
+};
+
+struct Progress {
+  std::string_view stage;
+  double fraction = 0;  ///< Of this stage, from 0 to 1.
+};
+
+struct ContextOptions {
+  /// "auto" takes a usable GPU, else the CPU. "cpu", "cuda" and "cuda:N" never fall back.
+  std::string device = "auto";
+  /// 0 takes the cores that the process may run on, or OMP_NUM_THREADS.
+  int threads = 0;
+  /// Bytes of working memory on the device. 0 takes what is free.
+  Index memory = 0;
+  /// Called on the caller's thread. Returning false ends the call with `ErrorKind::interrupted`.
+  std::function<bool(const Progress&)> progress = {};
+};
+
+struct Timing {
+  std::string stage;
+  double seconds = 0;
+};
+
+/// How a result came about.
+struct RunInfo {
+  std::string device;
+  int threads = 0;
+  Precision precision = Precision::mixed;  ///< As run, which can be finer than asked for.
+  std::vector<Timing> timings;
+  std::vector<std::string> warnings;
+  std::vector<std::string>
+      notes;  ///< What was chosen or skipped, where that is no cause for alarm.
+};
+
+namespace detail {
+struct Engine;
+}
+
+/// A device and the resources to use on it. One thread at a time may use a context.
+class GRAMSCOPE_API Context {
+ public:
+  /// Throws `invalid_input` for an unknown device, and `failed` for a named GPU that is unusable.
+  explicit Context(const ContextOptions& options = {});
+  Context(Context&&) noexcept;
+  Context& operator=(Context&&) noexcept;
+  ~Context();
+
+  /// Such as "cpu (AVX2)" or "cuda:0 (NVIDIA H100)".
+  std::string device() const;
+
+  /// For the library's own use.
+  detail::Engine& engine() { return *engine_; }
+
+ private:
+  std::unique_ptr<detail::Engine> engine_;
+};
+
+/// Such as "0.1.0".
+GRAMSCOPE_API std::string_view version();
+
+}  // namespace gramscope

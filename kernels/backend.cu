@@ -1,0 +1,172 @@
+// Devices, memory, streams and copies.
+#include "backend.cuh"
+
+namespace gramscope::detail {
+namespace {
+
+/// Copies run on a stream of their own, so that one panel's copy overlaps the last one's kernels.
+class CudaUploader : public Uploader {
+ public:
+  CudaUploader(CudaBackend& backend, Index bytes) : compute_(backend.stream()) {
+    for (Slot& slot : slots_) {
+      void* pinned = nullptr;
+      check(cudaHostAlloc(&pinned, bytes, cudaHostAllocDefault), "allocate pinned host memory");
+      slot.host.reset(pinned);
+      slot.device = Array(backend, 1, ceil_div(bytes, 8));
+    }
+    // The buffers exist only from this point of the compute stream on.
+    check(cudaEventRecord(slots_[0].vacant.get(), compute_), "record an event");
+    check(cudaEventRecord(slots_[1].vacant.get(), compute_), "record an event");
+  }
+  ~CudaUploader() override { static_cast<void>(cudaStreamSynchronize(copies_.get())); }
+
+  void* host_buffer(int index) override {
+    check(cudaEventSynchronize(slots_[index].copied.get()), "finish an upload");
+    return slots_[index].host.get();
+  }
+
+  ConstMatrixView upload(int index, ConstMatrixView filled) override {
+    // Whatever uses the previous panel has been queued by now.
+    check(cudaEventRecord(slots_[previous_].vacant.get(), compute_), "record an event");
+    previous_ = index;
+    const Slot& slot = slots_[index];
+    check(cudaStreamWaitEvent(copies_.get(), slot.vacant.get(), 0), "order an upload");
+    check(cudaMemcpyAsync(slot.device.data, filled.data,
+                          filled.rows * filled.stride * size_of(filled.type),
+                          cudaMemcpyHostToDevice, copies_.get()),
+          "upload a panel");
+    check(cudaEventRecord(slot.copied.get(), copies_.get()), "record an event");
+    check(cudaStreamWaitEvent(compute_, slot.copied.get(), 0), "order an upload");
+    filled.data = slot.device.data;
+    filled.space = MemorySpace::device;
+    return filled;
+  }
+
+ private:
+  struct Slot {
+    Owned<void*, cudaFreeHost> host;
+    Array device;
+    Event copied = make_event();
+    Event vacant = make_event();
+  };
+
+  cudaStream_t compute_;
+  Stream copies_ = make_stream();
+  std::array<Slot, 2> slots_;
+  int previous_ = 0;
+};
+
+cudaMemcpyKind direction(MemorySpace from, MemorySpace to) {
+  if (from == MemorySpace::host) {
+    return to == MemorySpace::host ? cudaMemcpyHostToHost : cudaMemcpyHostToDevice;
+  }
+  return to == MemorySpace::host ? cudaMemcpyDeviceToHost : cudaMemcpyDeviceToDevice;
+}
+
+}  // namespace
+
+CudaBackend::CudaBackend(int device) : device_(device) {
+  enter();
+  try {
+    open();
+  } catch (...) {
+    leave();
+    throw;
+  }
+  leave();
+}
+
+void CudaBackend::open() {
+  constexpr int kAmpere = 8;
+  cudaDeviceProp properties{};
+  check(cudaGetDeviceProperties(&properties, device_), "describe the device");
+  name_ = "cuda:" + std::to_string(device_) + " (" + properties.name + ")";
+  has_bfloat16_ = properties.major >= kAmpere;
+  has_memory_pools_ = properties.memoryPoolsSupported != 0;
+
+  resources_ = std::make_unique<Resources>();
+  resources_->stream = make_stream();
+  resources_->paces = {make_event(), make_event()};
+  cublasHandle_t blas = nullptr;
+  check(cublasCreate(&blas), "start cuBLAS");
+  resources_->blas.reset(blas);
+  check(cublasSetStream(blas, stream()), "set cuBLAS's stream");
+  workspace_ = Array(*this, 1, kWorkspaceBytes / 8);
+  // A GPU that this build has no code for fails here, while "auto" can still take the CPU.
+  zero(cols_of(workspace_, 0, 1));
+  wait();
+}
+
+CudaBackend::~CudaBackend() {
+  int callers = device_;
+  static_cast<void>(cudaGetDevice(&callers));
+  static_cast<void>(cudaSetDevice(device_));
+  workspace_ = {};
+  static_cast<void>(cudaStreamSynchronize(stream()));
+  resources_.reset();
+  static_cast<void>(cudaSetDevice(callers));
+}
+
+void CudaBackend::enter() {
+  if (depth_ == 0) {
+    check(cudaGetDevice(&callers_device_), "find the current device");
+    check(cudaSetDevice(device_), "select the device");
+  }
+  ++depth_;
+}
+
+void CudaBackend::leave() noexcept {
+  if (--depth_ == 0 && callers_device_ != device_) {
+    static_cast<void>(cudaSetDevice(callers_device_));
+  }
+}
+
+Index CudaBackend::free_memory() const {
+  std::size_t free = 0;
+  std::size_t total = 0;
+  check(cudaMemGetInfo(&free, &total), "measure free memory");
+  return static_cast<Index>(free);
+}
+
+void* CudaBackend::allocate(Index bytes) {
+  void* memory = nullptr;
+  check(has_memory_pools_ ? cudaMallocAsync(&memory, bytes, stream()) : cudaMalloc(&memory, bytes),
+        "allocate device memory");
+  return memory;
+}
+
+void CudaBackend::release(void* memory, Index /*bytes*/) noexcept {
+  static_cast<void>(has_memory_pools_ ? cudaFreeAsync(memory, stream()) : cudaFree(memory));
+}
+
+std::unique_ptr<Uploader> CudaBackend::make_uploader(Index slot_bytes) {
+  return std::make_unique<CudaUploader>(*this, slot_bytes);
+}
+
+void CudaBackend::wait() { check(cudaStreamSynchronize(stream()), "finish its work"); }
+
+void CudaBackend::pace() {
+  auto& [older, newer] = resources_->paces;
+  std::swap(older, newer);
+  check(cudaEventRecord(newer.get(), stream()), "record an event");
+  check(cudaEventSynchronize(older.get()), "finish its work");
+}
+
+void CudaBackend::copy(ConstMatrixView from, MatrixView to) {
+  if (to.rows == 0 || to.cols == 0) return;
+  const cudaMemcpyKind kind = direction(from.space, to.space);
+  const Index size = size_of(to.type);
+  if (to.rows == 1 || (from.stride == to.cols && to.stride == to.cols)) {
+    check(cudaMemcpyAsync(to.data, from.data, to.rows * to.cols * size, kind, stream()), "copy");
+  } else if (std::max(from.stride, to.stride) * size <= INT32_MAX) {
+    check(cudaMemcpy2DAsync(to.data, to.stride * size, from.data, from.stride * size,
+                            to.cols * size, to.rows, kind, stream()),
+          "copy");
+  } else {
+    // A 2D copy takes no pitch of 2 GiB or more.
+    for (Index row = 0; row < to.rows; ++row) copy(rows_of(from, row, 1), rows_of(to, row, 1));
+  }
+  if (kind != cudaMemcpyDeviceToDevice) wait();
+}
+
+}  // namespace gramscope::detail

@@ -1,0 +1,85 @@
+// The CUDA backend. Its methods are spread over files named as in host/cpu/.
+#pragma once
+
+#include <array>
+
+#include "core/array.hpp"
+#include "runtime.cuh"
+
+namespace gramscope::detail {
+
+class CudaBackend final : public Backend {
+ public:
+  explicit CudaBackend(int device);
+  ~CudaBackend() override;
+
+  std::string name() const override { return name_; }
+  MemorySpace space() const override { return MemorySpace::device; }
+  bool has_bfloat16_products() const override { return has_bfloat16_; }
+  Index free_memory() const override;
+  Index ideal_panel_bytes() const override { return Index{1} << 30; }
+  void enter() override;
+  void leave() noexcept override;
+  void* allocate(Index bytes) override;
+  void release(void* memory, Index bytes) noexcept override;
+  std::unique_ptr<Uploader> make_uploader(Index slot_bytes) override;
+  void wait() override;
+  void pace() override;
+
+  void copy(ConstMatrixView from, MatrixView to) override;
+  void zero(MatrixView matrix) override;
+  void combine(double scale, ConstMatrixView from, double keep, MatrixView to) override;
+  void transpose(ConstMatrixView from, MatrixView to) override;
+  void symmetrize(MatrixView square, const double* scale, const double* shift) override;
+  void noise(const NoiseBlock& block, MatrixView out) override;
+  void walk(const NoiseBlock& block, Recurrence recurrence, Forcing forcing, MatrixView phases,
+            MatrixView out) override;
+  void scan(Recurrence recurrence, MatrixView matrix) override;
+  void column_moments(ConstMatrixView panel, MatrixView moments) override;
+  void whiten(ConstMatrixView panel, const double* means, Whitening whitening,
+              MatrixView out) override;
+  void add_row_moments(ConstMatrixView matrix, MatrixView moments) override;
+  double sum(ConstMatrixView matrix) override;
+  void product(ConstMatrixView a, ConstMatrixView b, Product form, MatrixView out) override;
+  void gemm(double scale, ConstMatrixView a, Transpose op_a, ConstMatrixView b, Transpose op_b,
+            double keep, MatrixView c) override;
+  std::vector<double> eigh(ConstMatrixView symmetric, MatrixView vectors,
+                           const Poll& poll) override;
+  Index eigh_bytes(Index order, Index vectors) override;
+
+  cudaStream_t stream() const { return resources_->stream.get(); }
+
+ private:
+  /// For partial sums. It is held from the start, so that no panel loop allocates.
+  static constexpr Index kWorkspaceBytes = Index{128} << 20;
+
+  struct Resources {
+    Stream stream;
+    std::array<Event, 2> paces;
+    Owned<cublasHandle_t, cublasDestroy> blas;
+    Owned<cusolverDnHandle_t, cusolverDnDestroy> solver;
+    Owned<cusolverDnParams_t, cusolverDnDestroyParams> solver_parameters;
+  };
+
+  struct SolverBytes {
+    std::size_t device = 0;
+    std::size_t host = 0;
+  };
+
+  void open();
+  /// Made on first use, since that takes long and the iterative solver does without.
+  cusolverDnHandle_t solver();
+  SolverBytes solver_bytes(Index order, cusolverEigMode_t mode);
+  void product_in_slices(ConstMatrixView a, ConstMatrixView b, bool accumulate, MatrixView out);
+
+  int device_;
+  int callers_device_ = 0;
+  int depth_ = 0;
+  std::string name_;
+  bool has_bfloat16_ = false;
+  bool has_memory_pools_ = false;
+  std::unique_ptr<Resources> resources_;
+  Array workspace_;
+};
+
+}  // namespace gramscope::detail

@@ -1,0 +1,26 @@
+#pragma once
+
+#include "launch.cuh"
+
+namespace gramscope::detail {
+
+/// out (+)= the sum of `count` matrices that lie `spacing` elements apart, in float64. The order is
+/// fixed, which atomics would not give.
+template <class T>
+struct AddPartialSums {
+  Plane<const T> first;
+  Index count;
+  Index spacing;
+  bool accumulate;
+  Plane<double> out;
+
+  __device__ void operator()(Index row, Index col) const {
+    const T* part = &first(row, col);
+    double total = accumulate ? out(row, col) : 0;
+#pragma unroll 4
+    for (Index index = 0; index < count; ++index) total += part[index * spacing];
+    out(row, col) = total;
+  }
+};
+
+}  // namespace gramscope::detail

@@ -1,0 +1,35 @@
+find_package(GTest QUIET)
+gramscope_require(GTest_FOUND GoogleTest libgtest-dev gtest)
+
+file(GLOB unit_sources CONFIGURE_DEPENDS unit/*.cpp)
+if(CUDAToolkit_FOUND)
+  add_subdirectory(emulator)
+  get_target_property(cuda_headers cuda_emulator INTERFACE_SYSTEM_INCLUDE_DIRECTORIES)
+  list(REMOVE_ITEM cuda_headers include ${CMAKE_CURRENT_SOURCE_DIR}/emulator/include)
+else()
+  list(FILTER unit_sources EXCLUDE REGEX "curand_test.cpp$")
+  set(cuda_headers "")
+endif()
+
+add_executable(gramscope_tests ${unit_sources})
+target_include_directories(gramscope_tests SYSTEM PRIVATE ${cuda_headers})
+target_link_libraries(gramscope_tests PRIVATE gramscope_objects GTest::gtest_main)
+# The code under test is optimised; the tests themselves would only be slow to compile.
+target_compile_options(gramscope_tests PRIVATE -O1)
+
+function(add_unit_tests name filter)
+  add_test(NAME ${name} COMMAND gramscope_tests --gtest_brief=1 --gtest_filter=${filter})
+  set_tests_properties(${name} PROPERTIES ENVIRONMENT
+                       "GRAMSCOPE_TEST_DATA=${PROJECT_SOURCE_DIR}/../shared/data;${ARGN}")
+endfunction()
+
+add_unit_tests(cpu "-*/cuda")
+if(CUDAToolkit_FOUND)
+  # Each build shuffles the threads in its own way.
+  add_unit_tests(emulated "*/cuda" GRAMSCOPE_CUDA_MODULE=$<TARGET_FILE:gramscope_emulated>
+                 GRAMSCOPE_REQUIRE_GPU=1 GRAMSCOPE_EMULATOR_SEED=$<IF:$<BOOL:${GRAMSCOPE_SANITIZE}>,1,2>)
+endif()
+if(TARGET gramscope_cuda)
+  add_unit_tests(gpu "*/cuda" GRAMSCOPE_CUDA_MODULE=$<TARGET_FILE:gramscope_cuda>)
+  set_tests_properties(gpu PROPERTIES SKIP_REGULAR_EXPRESSION "PASSED  . 0 tests")
+endif()

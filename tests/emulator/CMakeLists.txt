@@ -1,0 +1,37 @@
+# Nothing here is installed. Its libraries stay out of lib/, where the real module is looked for.
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+
+add_library(cuda_emulator SHARED fiber.cpp libraries.cpp memory.cpp streams.cpp threads.cpp)
+set_target_properties(cuda_emulator PROPERTIES CXX_VISIBILITY_PRESET default)
+target_include_directories(cuda_emulator PUBLIC . ${PROJECT_SOURCE_DIR}/include
+                           ${PROJECT_SOURCE_DIR}/host)
+list(TRANSFORM CUDAToolkit_INCLUDE_DIRS APPEND /cccl OUTPUT_VARIABLE cccl_directories)
+target_include_directories(cuda_emulator SYSTEM PUBLIC include ${CUDAToolkit_INCLUDE_DIRS})
+foreach(directory ${cccl_directories})
+  if(EXISTS ${directory})
+    target_include_directories(cuda_emulator SYSTEM PUBLIC ${directory})
+  endif()
+endforeach()
+target_link_libraries(cuda_emulator PRIVATE LAPACK::LAPACK)
+set_source_files_properties(libraries.cpp PROPERTIES COMPILE_OPTIONS -O3)
+# The switch between fibers would trip a shadow stack and the checks of a fortified longjmp.
+set_source_files_properties(fiber.cpp PROPERTIES COMPILE_OPTIONS
+                            "-fcf-protection=none;-U_FORTIFY_SOURCE")
+
+# Compiles .cu files as C++.
+function(add_emulated_library name kind)
+  add_library(${name} ${kind} ${ARGN})
+  set_source_files_properties(${ARGN} PROPERTIES LANGUAGE CXX)
+  target_compile_options(${name} PRIVATE "SHELL:-x c++" -fno-strict-aliasing -Wno-unknown-pragmas
+                         "SHELL:-include ${CMAKE_CURRENT_SOURCE_DIR}/device_code.hpp")
+  target_link_libraries(${name} PRIVATE cuda_emulator ${CMAKE_DL_LIBS})
+  target_link_options(${name} PRIVATE LINKER:--no-undefined)
+endfunction()
+
+add_emulated_library(gramscope_emulated MODULE ${GRAMSCOPE_KERNEL_SOURCES})
+add_emulated_library(planted_faults SHARED planted_faults.cu)
+
+add_executable(emulator_tests emulator_test.cpp)
+target_include_directories(emulator_tests PRIVATE ${PROJECT_SOURCE_DIR}/include)
+target_link_libraries(emulator_tests PRIVATE planted_faults GTest::gtest_main)
+add_test(NAME emulator COMMAND emulator_tests)

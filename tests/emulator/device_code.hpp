@@ -1,0 +1,49 @@
+// Included by force ahead of an unchanged .cu file, so that a C++ compiler takes it.
+#pragma once
+
+// One block runs at a time, so a module's thread-local storage can be its shared memory.
+#define __shared__ thread_local
+#define __launch_bounds__(...)
+#define QUALIFIERS static inline
+
+#include <bit>
+#include <tuple>
+
+#include "emulator.hpp"
+
+#pragma GCC visibility push(default)
+extern const uint3 threadIdx, blockIdx;
+extern const dim3 blockDim, gridDim;
+#pragma GCC visibility pop
+
+namespace emulator {
+
+/// Thread-local storage exists only once it has been used, and must exist to be filled with NaN.
+[[maybe_unused]] static void touch_shared_memory() {
+  [[maybe_unused]] thread_local volatile char anchor;
+  anchor = 0;
+}
+
+template <class... Parameters, class... Arguments>
+cudaError_t launch_kernel(const cudaLaunchConfig_t* config, void (*kernel)(Parameters...),
+                          Arguments&&... arguments) {
+  static_assert((std::is_trivially_copyable_v<Parameters> && ...));
+  std::tuple<Parameters...> copies(std::forward<Arguments>(arguments)...);
+#if __has_builtin(__builtin_clear_padding)
+  // Padding holds leftovers of the stack, which can look like host pointers.
+  std::apply([](auto&... copy) { (__builtin_clear_padding(&copy), ...); }, copies);
+#endif
+  std::apply([](const auto&... copy) { (reject_host_pointers(&copy, sizeof copy), ...); }, copies);
+  return launch(*config, {reinterpret_cast<const void*>(kernel),
+                          [kernel, copies] { std::apply(kernel, copies); }, touch_shared_memory});
+}
+
+}  // namespace emulator
+
+#define cudaLaunchKernelEx ::emulator::launch_kernel
+#define __syncthreads() ::emulator::block_barrier(__LINE__)
+
+inline double __shfl_down_sync(unsigned mask, double value, unsigned distance) {
+  return std::bit_cast<double>(
+      emulator::shuffle_down(mask, std::bit_cast<std::uint64_t>(value), distance));
+}

@@ -1,0 +1,58 @@
+// A test-only stand-in for a GPU: what its parts know of each other.
+//
+// It is stricter than hardware, so that mistakes which a GPU hides on most days show every time:
+// queued work runs only when something waits for it, threads run in shuffled order, the host cannot
+// touch device memory, and new memory is full of NaN.
+#pragma once
+
+#include <cuda_runtime.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <mutex>
+#include <string>
+
+#pragma GCC visibility push(default)
+namespace emulator {
+
+/// Prints "emulator: " and the message, and aborts.
+[[noreturn]] void fault(const std::string& message);
+
+/// Every entry point holds it, so one kernel runs at a time.
+std::unique_lock<std::recursive_mutex> lock();
+
+// Memory
+
+/// Device memory can be read and written only while one of these lives.
+class DeviceAccess {
+ public:
+  DeviceAccess();
+  DeviceAccess(const DeviceAccess&) = delete;
+  DeviceAccess& operator=(const DeviceAccess&) = delete;
+  ~DeviceAccess();
+};
+
+bool is_device_memory(const void* pointer, std::size_t bytes);
+void require_device_memory(const void* pointer, std::size_t bytes, const char* what);
+/// Faults if any word of a kernel's argument is the address of host memory.
+void reject_host_pointers(const void* argument, std::size_t bytes);
+
+// Streams
+
+void enqueue(cudaStream_t stream, std::function<void()> work);
+
+// Threads
+
+struct Kernel {
+  const void* address;
+  std::function<void()> body;
+  void (*touch_shared_memory)();
+};
+
+cudaError_t launch(const cudaLaunchConfig_t& config, Kernel kernel);
+void block_barrier(int line);
+std::uint64_t shuffle_down(unsigned mask, std::uint64_t value, unsigned distance);
+
+}  // namespace emulator
+#pragma GCC visibility pop

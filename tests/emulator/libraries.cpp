@@ -1,0 +1,231 @@
+// cuBLAS and cuSOLVER behind their real headers, on the host's BLAS and LAPACK. Sizes, types and
+// memory spaces are checked as their manuals state them.
+#include <cublas_v2.h>
+#include <cusolverDn.h>
+
+#include <algorithm>
+#include <cstring>
+#include <vector>
+
+#include "cpu/lapack.hpp"
+#include "emulator.hpp"
+#include "math/portable.hpp"
+
+struct cublasContext {
+  cudaStream_t stream = nullptr;
+};
+struct cusolverDnContext {
+  cudaStream_t stream = nullptr;
+};
+struct cusolverDnParams {};
+
+namespace {
+
+using gramscope::detail::Bfloat16;
+using gramscope::detail::blas_int;
+using std::int64_t;
+
+/// The order at which the real workspace query has been reported to fail.
+constexpr int64_t kLargestOrder = 25000;
+constexpr std::size_t kSolverHostBytes = 48;
+
+/// Checks a column-major operand that is rows × cols after `op`.
+bool is_operand(const void* data, cublasOperation_t op, int64_t rows, int64_t cols, int64_t leading,
+                std::size_t size) {
+  if (op != CUBLAS_OP_N) std::swap(rows, cols);
+  if (rows < 0 || cols < 0 || leading < std::max<int64_t>(1, rows)) return false;
+  if (rows > 0 && cols > 0) {
+    emulator::require_device_memory(data, ((cols - 1) * leading + rows) * size,
+                                    "a library operand");
+  }
+  return true;
+}
+
+const char* letter(cublasOperation_t op) { return op == CUBLAS_OP_N ? "N" : "T"; }
+const char* letter(cublasFillMode_t fill) { return fill == CUBLAS_FILL_MODE_LOWER ? "L" : "U"; }
+
+struct Batch {
+  const void* data;
+  int64_t leading;
+  int64_t spacing;
+};
+
+/// c = aᵀ b with one running sum for each entry, which is the least accurate order a GPU might use.
+template <class In, class Sum>
+cublasStatus_t multiply_batches(cudaStream_t stream, int64_t m, int64_t n, int64_t k, int64_t count,
+                                Batch a, Batch b, Batch c, const void* alpha, const void* beta) {
+  if (*static_cast<const Sum*>(alpha) != 1 || *static_cast<const Sum*>(beta) != 0 ||
+      (count > 1 && c.spacing < c.leading * n)) {
+    return CUBLAS_STATUS_NOT_SUPPORTED;
+  }
+  for (int64_t index = 0; index < count; ++index) {
+    const In* left = static_cast<const In*>(a.data) + index * a.spacing;
+    const In* right = static_cast<const In*>(b.data) + index * b.spacing;
+    Sum* out = static_cast<Sum*>(const_cast<void*>(c.data)) + index * c.spacing;
+    if (!is_operand(left, CUBLAS_OP_T, m, k, a.leading, sizeof(In)) ||
+        !is_operand(right, CUBLAS_OP_N, k, n, b.leading, sizeof(In)) ||
+        !is_operand(out, CUBLAS_OP_N, m, n, c.leading, sizeof(Sum))) {
+      return CUBLAS_STATUS_INVALID_VALUE;
+    }
+    emulator::enqueue(stream, [=]() __attribute__((no_sanitize("address", "undefined"))) {
+      std::vector<Sum> storage(k * m);
+      Sum* turned = storage.data();
+      for (int64_t i = 0; i < m; ++i) {
+        for (int64_t p = 0; p < k; ++p)
+          turned[p * m + i] = static_cast<Sum>(left[i * a.leading + p]);
+      }
+      for (int64_t j = 0; j < n; ++j) {
+        Sum* sums = out + j * c.leading;
+        std::memset(sums, 0, m * sizeof(Sum));
+        for (int64_t p = 0; p < k; ++p) {
+          const auto factor = static_cast<Sum>(right[j * b.leading + p]);
+          for (int64_t i = 0; i < m; ++i) sums[i] += turned[p * m + i] * factor;
+        }
+      }
+    });
+  }
+  return CUBLAS_STATUS_SUCCESS;
+}
+
+std::size_t solver_device_bytes(int64_t n) { return sizeof(double) * (1 + 6 * n + 2 * n * n); }
+
+}  // namespace
+
+cublasStatus_t cublasCreate(cublasHandle_t* handle) {
+  *handle = new cublasContext;
+  return CUBLAS_STATUS_SUCCESS;
+}
+
+cublasStatus_t cublasDestroy(cublasHandle_t handle) {
+  delete handle;
+  return CUBLAS_STATUS_SUCCESS;
+}
+
+cublasStatus_t cublasSetStream(cublasHandle_t handle, cudaStream_t stream) {
+  handle->stream = stream;
+  return CUBLAS_STATUS_SUCCESS;
+}
+
+cublasStatus_t cublasGetProperty(libraryPropertyType /*type*/, int* value) {
+  *value = 0;
+  return CUBLAS_STATUS_SUCCESS;
+}
+
+const char* cublasGetStatusString(cublasStatus_t /*status*/) { return "cuBLAS refused the call"; }
+
+cublasStatus_t cublasDgemm_64(cublasHandle_t handle, cublasOperation_t op_a, cublasOperation_t op_b,
+                              int64_t m, int64_t n, int64_t k, const double* alpha, const double* a,
+                              int64_t lda, const double* b, int64_t ldb, const double* beta,
+                              double* c, int64_t ldc) {
+  if (!is_operand(a, op_a, m, k, lda, 8) || !is_operand(b, op_b, k, n, ldb, 8) ||
+      !is_operand(c, CUBLAS_OP_N, m, n, ldc, 8)) {
+    return CUBLAS_STATUS_INVALID_VALUE;
+  }
+  emulator::enqueue(handle->stream, [=, scale = *alpha, keep = *beta] {
+    dgemm_(letter(op_a), letter(op_b), blas_int(m), blas_int(n), blas_int(k), scale, a,
+           blas_int(lda), b, blas_int(ldb), keep, c, blas_int(ldc));
+  });
+  return CUBLAS_STATUS_SUCCESS;
+}
+
+cublasStatus_t cublasDsyrk_64(cublasHandle_t handle, cublasFillMode_t fill, cublasOperation_t op,
+                              int64_t n, int64_t k, const double* alpha, const double* a,
+                              int64_t lda, const double* beta, double* c, int64_t ldc) {
+  if (!is_operand(a, op, n, k, lda, 8) || !is_operand(c, CUBLAS_OP_N, n, n, ldc, 8)) {
+    return CUBLAS_STATUS_INVALID_VALUE;
+  }
+  emulator::enqueue(handle->stream, [=, scale = *alpha, keep = *beta] {
+    dsyrk_(letter(fill), letter(op), blas_int(n), blas_int(k), scale, a, blas_int(lda), keep, c,
+           blas_int(ldc));
+  });
+  return CUBLAS_STATUS_SUCCESS;
+}
+
+cublasStatus_t cublasGemmStridedBatchedEx_64(
+    cublasHandle_t handle, cublasOperation_t op_a, cublasOperation_t op_b, int64_t m, int64_t n,
+    int64_t k, const void* alpha, const void* a, cudaDataType a_type, int64_t lda,
+    long long a_spacing, const void* b, cudaDataType b_type, int64_t ldb, long long b_spacing,
+    const void* beta, void* c, cudaDataType c_type, int64_t ldc, long long c_spacing, int64_t count,
+    cublasComputeType_t compute, cublasGemmAlgo_t /*algorithm*/) {
+  const bool wide = a_type == CUDA_R_64F;
+  if (op_a != CUBLAS_OP_T || op_b != CUBLAS_OP_N || a_type != b_type ||
+      c_type != (wide ? CUDA_R_64F : CUDA_R_32F) ||
+      compute != (wide ? CUBLAS_COMPUTE_64F : CUBLAS_COMPUTE_32F)) {
+    return CUBLAS_STATUS_NOT_SUPPORTED;
+  }
+  auto* multiply = wide ? multiply_batches<double, double> : multiply_batches<float, float>;
+  if (a_type == CUDA_R_16BF) multiply = multiply_batches<Bfloat16, float>;
+  return multiply(handle->stream, m, n, k, count, {a, lda, a_spacing}, {b, ldb, b_spacing},
+                  {c, ldc, c_spacing}, alpha, beta);
+}
+
+cusolverStatus_t cusolverDnCreate(cusolverDnHandle_t* handle) {
+  *handle = new cusolverDnContext;
+  return CUSOLVER_STATUS_SUCCESS;
+}
+
+cusolverStatus_t cusolverDnDestroy(cusolverDnHandle_t handle) {
+  delete handle;
+  return CUSOLVER_STATUS_SUCCESS;
+}
+
+cusolverStatus_t cusolverDnCreateParams(cusolverDnParams_t* parameters) {
+  *parameters = new cusolverDnParams;
+  return CUSOLVER_STATUS_SUCCESS;
+}
+
+cusolverStatus_t cusolverDnDestroyParams(cusolverDnParams_t parameters) {
+  delete parameters;
+  return CUSOLVER_STATUS_SUCCESS;
+}
+
+cusolverStatus_t cusolverDnSetStream(cusolverDnHandle_t handle, cudaStream_t stream) {
+  handle->stream = stream;
+  return CUSOLVER_STATUS_SUCCESS;
+}
+
+cusolverStatus_t cusolverGetProperty(libraryPropertyType /*type*/, int* value) {
+  *value = 0;
+  return CUSOLVER_STATUS_SUCCESS;
+}
+
+cusolverStatus_t cusolverDnXsyevd_bufferSize(cusolverDnHandle_t /*handle*/,
+                                             cusolverDnParams_t /*parameters*/,
+                                             cusolverEigMode_t /*mode*/, cublasFillMode_t /*fill*/,
+                                             int64_t n, cudaDataType /*a_type*/, const void* /*a*/,
+                                             int64_t lda, cudaDataType /*w_type*/,
+                                             const void* /*w*/, cudaDataType /*compute*/,
+                                             std::size_t* device_bytes, std::size_t* host_bytes) {
+  if (n > kLargestOrder || lda < n) return CUSOLVER_STATUS_INVALID_VALUE;
+  *device_bytes = solver_device_bytes(n);
+  *host_bytes = kSolverHostBytes;
+  return CUSOLVER_STATUS_SUCCESS;
+}
+
+cusolverStatus_t cusolverDnXsyevd(cusolverDnHandle_t handle, cusolverDnParams_t /*parameters*/,
+                                  cusolverEigMode_t mode, cublasFillMode_t fill, int64_t n,
+                                  cudaDataType a_type, void* a, int64_t lda, cudaDataType w_type,
+                                  void* w, cudaDataType compute, void* device_work,
+                                  std::size_t device_bytes, void* host_work, std::size_t host_bytes,
+                                  int* info) {
+  if (a_type != CUDA_R_64F || w_type != CUDA_R_64F || compute != CUDA_R_64F ||
+      !is_operand(a, CUBLAS_OP_N, n, n, lda, 8) || device_bytes < solver_device_bytes(n) ||
+      host_bytes < kSolverHostBytes || emulator::is_device_memory(host_work, 1)) {
+    return CUSOLVER_STATUS_INVALID_VALUE;
+  }
+  emulator::require_device_memory(w, n * sizeof(double), "the eigenvalues");
+  emulator::require_device_memory(device_work, device_bytes, "the eigensolver's workspace");
+  emulator::require_device_memory(info, sizeof(int), "the eigensolver's info");
+  emulator::enqueue(handle->stream, [=] {
+    std::memset(host_work, 0xFF, host_bytes);
+    std::vector<int> integers(3 + 5 * n);
+    auto* matrix = static_cast<double*>(a);
+    dsyevd_(mode == CUSOLVER_EIG_MODE_VECTOR ? "V" : "N", letter(fill), blas_int(n), matrix,
+            blas_int(lda), static_cast<double*>(w), static_cast<double*>(device_work),
+            blas_int(static_cast<int64_t>(device_bytes / sizeof(double))), integers.data(),
+            blas_int(std::ssize(integers)), *info);
+    // Signs are arbitrary, so callers must not get LAPACK's.
+    std::for_each(matrix + (n - 1) * lda, matrix + (n - 1) * lda + n, [](double& x) { x = -x; });
+  });
+  return CUSOLVER_STATUS_SUCCESS;
+}

@@ -1,0 +1,163 @@
+// Devices, streams and events. Work runs as late as the program's waits allow.
+#include <cstdio>
+#include <cstdlib>
+#include <deque>
+#include <memory>
+#include <set>
+
+#include "emulator.hpp"
+
+namespace {
+
+constexpr int kDevices = 2;
+thread_local int current_device = 0;
+
+struct Queue {
+  int device = current_device;
+  std::deque<std::function<void()>> waiting;
+  std::size_t started = 0;
+
+  std::size_t end() const { return started + waiting.size(); }
+
+  void run_until(std::size_t position) {
+    if (started >= position) return;
+    const emulator::DeviceAccess access;
+    while (started < position) {
+      const std::function<void()> work = std::move(waiting.front());
+      waiting.pop_front();
+      ++started;
+      work();
+    }
+  }
+};
+
+std::set<std::shared_ptr<Queue>> queues;
+
+}  // namespace
+
+struct CUstream_st {
+  std::shared_ptr<Queue> queue = *queues.insert(std::make_shared<Queue>()).first;
+};
+
+struct CUevent_st {
+  std::shared_ptr<Queue> queue;
+  std::size_t position = 0;
+
+  void wait() const {
+    if (queue) queue->run_until(position);
+  }
+};
+
+namespace emulator {
+
+void fault(const std::string& message) {
+  std::fprintf(stderr, "emulator: %s\n", message.c_str());
+  std::abort();
+}
+
+std::unique_lock<std::recursive_mutex> lock() {
+  static std::recursive_mutex mutex;
+  return std::unique_lock(mutex);
+}
+
+void enqueue(cudaStream_t stream, std::function<void()> work) {
+  const auto guard = lock();
+  if (stream == nullptr) fault("work on the default stream");
+  if (stream->queue->device != current_device) fault("work on a stream of another device");
+  stream->queue->waiting.push_back(std::move(work));
+}
+
+}  // namespace emulator
+
+using emulator::lock;
+
+cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned /*flags*/) {
+  const auto guard = lock();
+  *stream = new CUstream_st;
+  return cudaSuccess;
+}
+
+cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
+  const auto guard = lock();
+  stream->queue->run_until(stream->queue->end());
+  return cudaSuccess;
+}
+
+cudaError_t cudaStreamDestroy(cudaStream_t stream) {
+  const auto guard = lock();
+  cudaStreamSynchronize(stream);
+  queues.erase(stream->queue);
+  delete stream;
+  return cudaSuccess;
+}
+
+cudaError_t cudaDeviceSynchronize() {
+  const auto guard = lock();
+  for (const auto& queue : queues) queue->run_until(queue->end());
+  return cudaSuccess;
+}
+
+cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, unsigned /*flags*/) {
+  *event = new CUevent_st;
+  return cudaSuccess;
+}
+
+cudaError_t cudaEventDestroy(cudaEvent_t event) {
+  delete event;
+  return cudaSuccess;
+}
+
+cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
+  const auto guard = lock();
+  *event = {stream->queue, stream->queue->end()};
+  return cudaSuccess;
+}
+
+cudaError_t cudaEventSynchronize(cudaEvent_t event) {
+  const auto guard = lock();
+  event->wait();
+  return cudaSuccess;
+}
+
+cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned /*flags*/) {
+  emulator::enqueue(stream, [as_recorded = *event] { as_recorded.wait(); });
+  return cudaSuccess;
+}
+
+cudaError_t cudaGetDeviceCount(int* count) {
+  *count = kDevices;
+  return cudaSuccess;
+}
+
+cudaError_t cudaGetDevice(int* device) {
+  *device = current_device;
+  return cudaSuccess;
+}
+
+cudaError_t cudaSetDevice(int device) {
+  if (device < 0 || device >= kDevices) return cudaErrorInvalidDevice;
+  current_device = device;
+  return cudaSuccess;
+}
+
+/// Device 0 poses as Hopper. Device 1 poses as Turing, without bfloat16 or memory pools.
+cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int device) {
+  *properties = {};
+  std::snprintf(properties->name, sizeof properties->name, "test emulator, not a GPU");
+  properties->major = device == 0 ? 9 : 7;
+  properties->minor = device == 0 ? 0 : 5;
+  properties->memoryPoolsSupported = device == 0 ? 1 : 0;
+  std::size_t free = 0;
+  return cudaMemGetInfo(&free, &properties->totalGlobalMem);
+}
+
+cudaError_t cudaDriverGetVersion(int* version) {
+  *version = 0;
+  return cudaSuccess;
+}
+
+cudaError_t cudaGetLastError() { return cudaSuccess; }
+
+const char* cudaGetErrorString(cudaError_t error) {
+  return error == cudaErrorMemoryAllocation ? "out of memory" : "invalid argument";
+}

@@ -1,0 +1,214 @@
+// Each primitive of the seam against plain loops, at awkward sizes and strides.
+#include <cmath>
+
+#include "support.hpp"
+
+namespace gramscope::test {
+namespace {
+
+using detail::Transpose;
+
+constexpr std::array<std::pair<Index, Index>, 5> kShapes{
+    {{1, 1}, {2, 33}, {67, 5}, {7, 1301}, {530, 35}}};
+
+Matrix lower_triangle(const Matrix& square) {
+  return tabulate(square.rows(), square.cols(),
+                  [&](Index i, Index j) { return j <= i ? square(i, j) : 0; });
+}
+
+using Primitive = DeviceTest;
+GRAMSCOPE_RUN_ON(Primitive, devices_and_simd_targets());
+
+TEST_P(Primitive, ConvertsCombinesAndZeroes) {
+  const Matrix values = random_matrix(9, 301, 1);
+  for (const ElementType from : kTypes) {
+    for (const ElementType to : kTypes) {
+      const MatrixView out = blank(9, 301, to);
+      backend().combine(1, place(values, from), 0, out);
+      EXPECT_TRUE(near(fetch(out), rounded(rounded(values, from), to), 0));
+      backend().zero(out);
+      EXPECT_TRUE(near(fetch(out), Matrix(9, 301), 0));
+    }
+  }
+  const Matrix other = random_matrix(9, 301, 2);
+  const MatrixView out = place(other);
+  backend().combine(2, place(values), -3, out);
+  const auto expected = [&](Index i, Index j) { return 2 * values(i, j) - 3 * other(i, j); };
+  EXPECT_TRUE(near(fetch(out), tabulate(9, 301, expected), 1e-14));
+}
+
+TEST_P(Primitive, Transposes) {
+  for (const auto& [rows, cols] : kShapes) {
+    for (const ElementType type : {ElementType::float64, ElementType::float32}) {
+      const Matrix values = rounded(random_matrix(rows, cols, 3), type);
+      const MatrixView out = blank(cols, rows, type);
+      backend().transpose(place(values, type), out);
+      EXPECT_TRUE(near(fetch(out), transposition(values), 0));
+    }
+  }
+}
+
+TEST_P(Primitive, SymmetrizesFromTheLowerTriangle) {
+  for (const Index n : {1, 32, 75}) {
+    const Matrix values = random_matrix(n, n, 4);
+    const Matrix terms = random_matrix(2, n, 5);
+    const MatrixView square = place(values);
+    const MatrixView placed = place(terms);
+    backend().symmetrize(square, placed.row<double>(0), placed.row<double>(1));
+    const auto expected = [&](Index i, Index j) {
+      return values(std::max(i, j), std::min(i, j)) * terms(0, i) * terms(0, j) + terms(1, i) +
+             terms(1, j);
+    };
+    EXPECT_TRUE(near(fetch(square), tabulate(n, n, expected), 1e-13));
+  }
+}
+
+TEST_P(Primitive, Scans) {
+  for (const auto& [rows, cols] : kShapes) {
+    for (const Walk& walk : {Walk{}, Walk{.alpha = 0.3}, Walk{.alpha = 0.01, .momentum = 0.9}}) {
+      const Matrix pushes = random_matrix(rows, cols, 6);
+      const MatrixView matrix = place(pushes);
+      backend().scan({walk.alpha, walk.momentum}, matrix);
+      EXPECT_TRUE(near(fetch(matrix), run_process(walk, pushes), 1e-11));
+    }
+  }
+}
+
+TEST_P(Primitive, TakesColumnMomentsAndWhitens) {
+  for (const auto& shape : kShapes) {
+    const auto [rows, cols] = shape;
+    const Matrix x = rounded(random_matrix(rows, cols, 7), ElementType::float32);
+    Matrix expected(detail::kColumnMoments, cols);
+    for (Index j = 0; j < cols; ++j) {
+      for (Index t = 0; t < rows; ++t) expected(0, j) += x(t, j) / static_cast<double>(rows);
+      for (Index t = 0; t < rows; ++t) expected(1, j) += std::pow(x(t, j) - expected(0, j), 2);
+      for (Index t = 1; t < rows; ++t) expected(2, j) += std::pow(x(t, j) - x(t - 1, j), 2);
+    }
+    // With these the filter is exact in float64, so there is one right way to round it.
+    const Matrix centres = rounded(expected, ElementType::bfloat16);
+    const Matrix filtered = tabulate(rows, cols, [&](Index t, Index j) {
+      return 4 * (x(t, j) - centres(0, j) - (t > 0 ? 0.75 * (x(t - 1, j) - centres(0, j)) : 0));
+    });
+    for (const ElementType type : {ElementType::float64, ElementType::float32}) {
+      const MatrixView moments = blank(detail::kColumnMoments, cols);
+      backend().column_moments(place(x, type), moments);
+      EXPECT_TRUE(near(fetch(moments), expected, 1e-10));
+      const MatrixView means = place(centres);
+      for (const ElementType product : kTypes) {
+        const MatrixView out = blank(rows, cols, product);
+        backend().whiten(place(x, type), means.row<double>(0), {0.75, 4}, out);
+        EXPECT_TRUE(near(fetch(out), rounded(filtered, product), 1e-13));
+      }
+    }
+  }
+}
+
+TEST_P(Primitive, Sums) {
+  for (const auto& [rows, cols] : kShapes) {
+    const Matrix values = rounded(random_matrix(rows, cols, 8), ElementType::bfloat16);
+    const Matrix start = random_matrix(2, rows, 9);
+    Matrix expected = start;
+    double total = 0;
+    for (Index i = 0; i < rows; ++i) {
+      for (Index j = 0; j < cols; ++j) {
+        expected(0, i) += values(i, j);
+        expected(1, i) += values(i, j) * values(i, j);
+        total += values(i, j);
+      }
+    }
+    EXPECT_NEAR(backend().sum(place(values)), total, 1e-10);
+    for (const ElementType type : kTypes) {
+      const MatrixView moments = place(start);
+      backend().add_row_moments(place(values, type), moments);
+      EXPECT_TRUE(near(fetch(moments), expected, 1e-10));
+    }
+  }
+}
+
+/// Small integers multiply and add exactly in every type, so any slip in an index shows.
+Matrix small_integers(Index rows, Index cols, unsigned seed) {
+  const Matrix values = random_matrix(rows, cols, seed);
+  return tabulate(rows, cols, [&](Index i, Index j) { return std::round(3 * values(i, j)); });
+}
+
+TEST_P(Primitive, MultipliesRows) {
+  for (const auto& [rows, cols] :
+       {std::pair<Index, Index>{1, 1}, {13, 4501}, {101, 2100}, {301, 45}, {1030, 3}}) {
+    const Matrix a = small_integers(rows, cols, 10);
+    const Matrix b = small_integers(rows / 2 + 2, cols, 11);
+    const Matrix cross = products(a, b);
+    const Matrix gram = products(a, a);
+    const Matrix twice = tabulate(rows, rows, [&](Index i, Index j) { return 2 * gram(i, j); });
+    for (const ElementType type : kTypes) {
+      if (type == ElementType::bfloat16 && GetParam() == "cuda" &&
+          !backend().has_bfloat16_products()) {
+        continue;
+      }
+      const MatrixView placed = place(a, type);
+      const MatrixView out = blank(rows, b.rows());
+      backend().product(placed, place(b, type), {}, out);
+      EXPECT_TRUE(near(fetch(out), cross, 0));
+      const MatrixView square = blank(rows, rows);
+      backend().product(placed, placed, {.lower = true}, square);
+      backend().product(placed, placed, {.lower = true, .accumulate = true}, square);
+      EXPECT_TRUE(near(lower_triangle(fetch(square)), lower_triangle(twice), 0));
+    }
+  }
+}
+
+TEST_P(Primitive, MultipliesInEveryOrientation) {
+  const Matrix a = small_integers(5, 11, 12);
+  const Matrix b = small_integers(7, 11, 13);
+  const Matrix start = small_integers(5, 7, 14);
+  const Matrix cross = products(a, b);
+  const Matrix expected =
+      tabulate(5, 7, [&](Index i, Index j) { return 2 * cross(i, j) - start(i, j); });
+  for (const Transpose op_a : {Transpose::no, Transpose::yes}) {
+    for (const Transpose op_b : {Transpose::no, Transpose::yes}) {
+      const MatrixView c = place(start);
+      backend().gemm(2, place(op_a == Transpose::yes ? transposition(a) : a), op_a,
+                     place(op_b == Transpose::yes ? b : transposition(b)), op_b, -1, c);
+      EXPECT_TRUE(near(fetch(c), expected, 0));
+    }
+  }
+}
+
+/// H diag(values) H for a random reflection H, whose spectrum is known.
+Matrix with_spectrum(const Vector& values) {
+  const Index n = std::ssize(values);
+  const Matrix v = random_matrix(1, n, 15);
+  const double tau = 2 / products(v, v)(0, 0);
+  double weighted = 0;
+  for (Index k = 0; k < n; ++k) weighted += values[k] * v(0, k) * v(0, k);
+  return tabulate(n, n, [&](Index i, Index j) {
+    return (i == j ? values[i] : 0) +
+           tau * v(0, i) * v(0, j) * (tau * weighted - values[i] - values[j]);
+  });
+}
+
+TEST_P(Primitive, SolvesEigenproblems) {
+  const std::vector<std::function<double(double)>> spectra{
+      [](double k) { return 1 / (1 + k * k); },   [](double k) { return 1e-200 * (1 - k / 100); },
+      [](double k) { return k < 5 ? 1e200 : 0; }, [](double k) { return 1 - 1e-14 * k; },
+      [](double k) { return std::exp(-3 * k); },  [](double) { return 0; }};
+  for (const Index n : {1, 20, 257, 301}) {
+    for (const auto& spectrum : spectra) {
+      Vector expected(n);
+      for (Index k = 0; k < n; ++k) expected[k] = spectrum(static_cast<double>(k));
+      const Matrix matrix = with_spectrum(expected);
+      const Index count = std::min<Index>(n, 12);
+      const MatrixView out = blank(count, n);
+      const Vector values = backend().eigh(place(matrix), out, [](double) {});
+      const double tolerance = 1e-12 * std::max(expected.front(), -expected.back());
+      EXPECT_TRUE(near(row_vector(values), row_vector(expected), tolerance));
+      const Matrix vectors = fetch(out);
+      const auto scaled = [&](Index k, Index j) { return expected[k] * vectors(k, j); };
+      EXPECT_TRUE(near(products(vectors, matrix), tabulate(count, n, scaled), tolerance));
+      const auto identity = [](Index i, Index j) { return i == j ? 1 : 0; };
+      EXPECT_TRUE(near(products(vectors, vectors), tabulate(count, count, identity), 1e-12));
+    }
+  }
+}
+
+}  // namespace
+}  // namespace gramscope::test

@@ -1,0 +1,227 @@
+#include <cmath>
+#include <numeric>
+
+#include "cpu/backend.hpp"
+#include "support.hpp"
+
+namespace gramscope::test {
+namespace {
+
+Matrix walk_of(const Walk& walk, Index rows, Index cols, double offset = 0, double scale = 1) {
+  const Matrix x = run_process(walk, random_matrix(rows, cols, 1));
+  return tabulate(rows, cols, [&](Index t, Index j) { return scale * x(t, j) + offset; });
+}
+
+/// Data that a plain float32 Gram matrix gets wrong, or that no single filter suits.
+std::vector<Matrix> hard_cases(Index rows, Index cols) {
+  const Matrix smooth = walk_of({.momentum = 0.9}, rows, cols, 0, 1e-2);
+  const Matrix white = walk_of({.alpha = 1}, rows, cols, 50);
+  const auto frozen_white_smooth = [&](Index t, Index j) {
+    if (j < cols / 4) return 0.3;
+    return j < cols / 2 ? white(t, j) : smooth(t, j);
+  };
+  return {walk_of({}, rows, cols, 1e4),
+          walk_of({.momentum = 0.99}, rows, cols),
+          white,
+          walk_of({.alpha = 1.9}, rows, cols),
+          walk_of({.drift = 30, .decay = 0.05}, rows, cols),
+          walk_of({}, rows, cols, 0, 1e-60),
+          walk_of({}, rows, cols, 0, 1e60),
+          tabulate(rows, cols, frozen_white_smooth)};
+}
+
+/// Multiplies in bfloat16 whether or not the hardware makes that fast.
+struct AlwaysBfloat16 : detail::CpuBackend {
+  using CpuBackend::CpuBackend;
+  bool has_bfloat16_products() const override { return true; }
+};
+
+class Pca : public DeviceTest {
+ protected:
+  Context with_bfloat16(Index memory = 0) {
+    Context context = make_context({.memory = memory});
+    if (GetParam() == "cpu") context.engine().device = std::make_shared<AlwaysBfloat16>(2);
+    return context;
+  }
+};
+GRAMSCOPE_RUN_ON(Pca, devices());
+
+TEST_P(Pca, KeepsEachModesBoundOnHardData) {
+  // The second context has room for only a few hundred columns at a time.
+  std::array contexts{with_bfloat16(), with_bfloat16(600'000)};
+  int number = 0;
+  for (const Matrix& data : hard_cases(60, 1500)) {
+    const ReferencePca expected = reference_pca(data);
+    for (Context& context : contexts) {
+      for (const Precision precision : kPrecisions) {
+        SCOPED_TRACE(testing::Message() << "case " << number << ", mode " << int(precision));
+        const PcaResult result =
+            pca(context, data.view(), {.components = 2, .precision = precision});
+        ASSERT_EQ(result.eigenvalues.size(), 59U);
+        EXPECT_TRUE(
+            same_spectrum(result.eigenvalues, expected.eigenvalues, eigenvalue_bound(precision)));
+        EXPECT_GE(result.eigenvalues.back(), 0);
+      }
+    }
+    ++number;
+  }
+}
+
+TEST_P(Pca, MatchesARealTrainingRun) {
+  const auto trajectory = real_data("mnist_sgd_trajectory.npy");
+  const auto eigenvalues = real_data("mnist_sgd_eigenvalues.npy");
+  if (!trajectory || !eigenvalues) GTEST_SKIP() << "the MNIST training run is absent";
+  const Matrix expected = read_all(*open_matrix(*eigenvalues));
+  Context context = with_bfloat16();
+  for (const Precision precision : kPrecisions) {
+    const PcaResult result = pca(context, *open_matrix(*trajectory), {.precision = precision});
+    ASSERT_EQ(result.eigenvalues.size(), 149U);
+    for (Index k = 0; k < 149; ++k) {
+      EXPECT_NEAR(result.eigenvalues[k] / expected(k, 0), 1, eigenvalue_bound(precision)) << k;
+    }
+    EXPECT_EQ(result.reliable_eigenvalues, 149);
+  }
+}
+
+TEST_P(Pca, GivesScoresAndSharesOnEitherSide) {
+  Context context = make_context({.memory = 1'000'000});
+  for (const auto& [rows, cols] :
+       {std::pair<Index, Index>{2, 1}, {2, 9}, {30, 30}, {31, 30}, {40, 700}, {2001, 25}}) {
+    const Matrix data = walk_of({.alpha = 0.02}, rows, cols, 7);
+    const ReferencePca expected = reference_pca(data);
+    const double total = std::reduce(expected.eigenvalues.begin(), expected.eigenvalues.end());
+    for (const ConstMatrixView view : {data.view(), ConstMatrixView(place(data))}) {
+      const PcaResult result =
+          pca(context, view, {.components = 4, .precision = Precision::float64});
+      ASSERT_EQ(result.eigenvalues.size(), expected.eigenvalues.size());
+      ASSERT_EQ(result.scores.cols(), std::min<Index>(4, expected.scores.cols()));
+      EXPECT_TRUE(same_spectrum(result.eigenvalues, expected.eigenvalues, 1e-7));
+      EXPECT_TRUE(same_scores(result.scores, expected.scores, 1e-9));
+      EXPECT_NEAR(result.total_variance / total, 1, 1e-12);
+      EXPECT_NEAR(result.explained_variance_ratio[0], expected.eigenvalues[0] / total, 1e-12);
+    }
+  }
+}
+
+TEST_P(Pca, TakesBfloat16Matrices) {
+  const Matrix data = rounded(walk_of({}, 20, 300), ElementType::bfloat16);
+  const PcaResult result = pca(context(), place(data, ElementType::bfloat16));
+  EXPECT_TRUE(same_spectrum(result.eigenvalues, reference_pca(data).eigenvalues, 1e-4));
+}
+
+TEST_P(Pca, FindsTheTopComponentsIteratively) {
+  const Matrix rank_two = products(random_matrix(200, 2, 2), random_matrix(260, 2, 3));
+  for (const Matrix& data :
+       {walk_of({}, 200, 260), walk_of({.alpha = 1}, 200, 260), rank_two, walk_of({}, 400, 150)}) {
+    const ReferencePca expected = reference_pca(data);
+    const PcaResult result = pca(context(), data.view(), {4, Spectrum::top, Precision::float64});
+    ASSERT_EQ(result.eigenvalues.size(), 4U);
+    EXPECT_TRUE(same_spectrum(result.eigenvalues, expected.eigenvalues, 1e-6));
+    const auto first_two = [&](Index i, Index k) { return result.scores(i, k); };
+    EXPECT_TRUE(same_scores(tabulate(data.rows(), 2, first_two), expected.scores, 1e-6));
+    const double total = std::reduce(expected.eigenvalues.begin(), expected.eigenvalues.end());
+    EXPECT_NEAR(result.explained_variance_ratio[0], expected.eigenvalues[0] / total, 1e-9);
+  }
+}
+
+TEST_P(Pca, CountsOnlyEigenvaluesAboveRounding) {
+  Context context = with_bfloat16();
+  const Matrix directions = random_matrix(900, 3, 4);
+  for (const Matrix& paths : {random_matrix(80, 3, 5), walk_of({.momentum = 0.5}, 80, 3)}) {
+    for (const Precision precision : kPrecisions) {
+      const PcaResult result =
+          pca(context, products(paths, directions).view(), {.precision = precision});
+      EXPECT_EQ(result.reliable_eigenvalues, 3);
+      EXPECT_TRUE(mentions(result.run.warnings, "first 3 of 79"));
+    }
+  }
+}
+
+TEST_P(Pca, GivesZeroVarianceForConstantData) {
+  for (const auto& [rows, cols] : {std::pair<Index, Index>{150, 170}, {50, 3}}) {
+    const Matrix data = tabulate(rows, cols, [](Index, Index j) { return 0.1 * double(j + 1); });
+    for (const Spectrum spectrum : {Spectrum::full, Spectrum::top}) {
+      const PcaResult result = pca(context(), data.view(), {.components = 2, .spectrum = spectrum});
+      EXPECT_EQ(result.total_variance, 0);
+      EXPECT_EQ(result.reliable_eigenvalues, 0);
+      EXPECT_EQ(result.explained_variance_ratio, Vector(2, 0.0));
+      EXPECT_EQ(result.cosine_content, Vector(2, 0.0));
+      EXPECT_TRUE(near(result.scores, Matrix(rows, 2), 0));
+      EXPECT_TRUE(mentions(result.run.warnings, "constant"));
+    }
+  }
+}
+
+TEST_P(Pca, NamesTheFirstValueThatIsNotFinite) {
+  Context context = make_context({.memory = 200'000});
+  Matrix wide = random_matrix(20, 3000, 6);
+  wide(15, 3) = NAN;
+  wide(4, 2900) = -INFINITY;
+  EXPECT_TRUE(fails(ErrorKind::invalid_input, "infinity in the matrix: row 4, column 2900",
+                    [&] { pca(context, wide.view()); }));
+  Matrix tall = random_matrix(1100, 9, 7);
+  tall(1099, 2) = NAN;
+  EXPECT_TRUE(fails(ErrorKind::invalid_input, "NaN in the matrix: row 1099, column 2",
+                    [&] { pca(context, tall.view(), {.components = 1}); }));
+  EXPECT_TRUE(fails(ErrorKind::invalid_input, "overflow",
+                    [&] { pca(context, walk_of({}, 5, 9, 0, 1e200).view()); }));
+}
+
+TEST_P(Pca, RefusesWhatItCannotDo) {
+  const Matrix data = random_matrix(300, 400, 8);
+  EXPECT_TRUE(fails(ErrorKind::invalid_input, "two rows",
+                    [&] { pca(context(), rows_of(data.view(), 0, 1)); }));
+  EXPECT_TRUE(fails(ErrorKind::invalid_input, "one column",
+                    [&] { pca(context(), cols_of(data.view(), 0, 0)); }));
+  EXPECT_TRUE(fails(ErrorKind::invalid_input, "components",
+                    [&] { pca(context(), data.view(), {.components = 0}); }));
+  EXPECT_TRUE(fails(ErrorKind::invalid_input, "stride",
+                    [&] { pca(context(), view_of(data.data(), 4, 9, 5)); }));
+  Context small = make_context({.memory = 1 << 20});
+  EXPECT_TRUE(fails(ErrorKind::too_large, "needs 2.1 MiB", [&] { pca(small, data.view()); }));
+}
+
+TEST_P(Pca, StopsWhenAskedAndWorksAfterwards) {
+  const Matrix data = random_matrix(20, 3000, 9);
+  bool stop = true;
+  Context context = make_context({.memory = 200'000, .progress = [&](const Progress& now) {
+                                    return !stop || now.fraction < 0.3;
+                                  }});
+  EXPECT_TRUE(fails(ErrorKind::interrupted, "interrupted", [&] { pca(context, data.view()); }));
+  stop = false;
+  EXPECT_TRUE(
+      same_spectrum(pca(context, data.view()).eigenvalues, reference_pca(data).eigenvalues, 1e-4));
+}
+
+struct FaultyBackend : detail::CpuBackend {
+  enum Fault : std::uint8_t { kProduct, kValue, kVector };
+  explicit FaultyBackend(Fault planted) : CpuBackend(1), fault(planted) {}
+
+  void product(ConstMatrixView a, ConstMatrixView b, detail::Product form,
+               MatrixView out) override {
+    const Index cols = a.cols - (fault == kProduct ? 1 : 0);
+    CpuBackend::product(cols_of(a, 0, cols), cols_of(b, 0, cols), form, out);
+  }
+  Vector eigh(ConstMatrixView symmetric, MatrixView vectors, const detail::Poll& poll) override {
+    Vector values = CpuBackend::eigh(symmetric, vectors, poll);
+    if (fault == kValue) values[15] *= 1.001;
+    if (fault == kVector) vectors.row<double>(2)[3] += 1e-6;
+    return values;
+  }
+  Fault fault;
+};
+
+TEST(SelfCheck, CatchesAFaultyBackend) {
+  const Matrix data = walk_of({}, 30, 300);
+  for (const auto& [fault, words] : {std::pair{FaultyBackend::kProduct, "trace"},
+                                     {FaultyBackend::kValue, "sum of the eigenvalues"},
+                                     {FaultyBackend::kVector, "eigenpair 3"}}) {
+    Context context({.device = "cpu"});
+    context.engine().device = std::make_shared<FaultyBackend>(fault);
+    EXPECT_TRUE(fails(ErrorKind::failed, words, [&] { pca(context, data.view()); }));
+    EXPECT_TRUE(fails(ErrorKind::failed, words, [&] { simulate(context, {30, 300}); }));
+  }
+}
+
+}  // namespace
+}  // namespace gramscope::test

@@ -43,6 +43,10 @@ class CudaBackend final : public Backend {
   void product(ConstMatrixView a, ConstMatrixView b, Product form, MatrixView out) override;
   void gemm(double scale, ConstMatrixView a, Transpose op_a, ConstMatrixView b, Transpose op_b,
             double keep, MatrixView c) override;
+  void unit_rows(ConstMatrixView matrix, MatrixView unit, double* norms) override;
+  void kernel_map(const KernelFormula& formula, const KernelTile& tile, MatrixView out) override;
+  void activate(const Activation& sigma, ConstMatrixView in, const double* norms,
+                MatrixView out) override;
   std::vector<double> eigh(ConstMatrixView symmetric, MatrixView vectors,
                            const Poll& poll) override;
   Index eigh_bytes(Index order, Index vectors) override;
@@ -70,7 +74,7 @@ class CudaBackend final : public Backend {
   /// Made on first use, since that takes long and the iterative solver does without.
   cusolverDnHandle_t solver();
   SolverBytes solver_bytes(Index order, cusolverEigMode_t mode);
-  void product_in_slices(ConstMatrixView a, ConstMatrixView b, bool accumulate, MatrixView out);
+  void product_in_slices(ConstMatrixView a, ConstMatrixView b, Product form, MatrixView out);
 
   int device_;
   int callers_device_ = 0;

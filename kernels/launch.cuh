@@ -9,6 +9,7 @@
 namespace gramscope::detail {
 
 inline constexpr int kWarp = 32;
+inline constexpr unsigned kAllLanes = 0xFFFFFFFFU;
 inline constexpr int kBlockThreads = 256;
 inline constexpr Index kMostGridRows = 65535;
 /// About what the largest GPUs keep resident. Work is split further only to reach it.

@@ -4,6 +4,14 @@
 
 namespace gramscope::detail {
 
+/// The sum over a warp, in every lane.
+__device__ inline double warp_sum(double value) {
+  for (int distance = kWarp / 2; distance > 0; distance /= 2) {
+    value += __shfl_xor_sync(kAllLanes, value, distance);
+  }
+  return value;
+}
+
 /// out (+)= the sum of `count` matrices that lie `spacing` elements apart, in float64. The order is
 /// fixed, which atomics would not give.
 template <class T>

@@ -12,13 +12,6 @@
 namespace gramscope::detail {
 namespace {
 
-__device__ double warp_sum(double value) {
-  for (int distance = kWarp / 2; distance > 0; distance /= 2) {
-    value += __shfl_down_sync(0xFFFFFFFFU, value, distance);
-  }
-  return value;
-}
-
 /// A warp sums one segment of one row into rows 2 · segment and 2 · segment + 1 of `parts`.
 template <class T>
 __global__ void __launch_bounds__(kBlockThreads)

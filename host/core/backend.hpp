@@ -6,9 +6,11 @@
 #include <string>
 #include <vector>
 
+#include "gramscope/activation.hpp"
 #include "gramscope/error.hpp"
 #include "gramscope/matrix.hpp"
 #include "math/column_moments.hpp"
+#include "math/kernel_formula.hpp"
 #include "math/noise_block.hpp"
 #include "math/recurrence.hpp"
 
@@ -27,10 +29,14 @@ class Uploader {
 
 enum class Transpose : bool { no, yes };
 
+inline constexpr Index kLargestBatched = 1024;
+
 struct Product {
   /// The operands are the same, and only the lower triangle is wanted; the rest may change too.
   bool lower = false;
   bool accumulate = false;
+  /// All three are stacks of this many matrices, each with at most `kLargestBatched` rows.
+  Index batch = 1;
 };
 
 /// Called between the steps of a long primitive with the fraction done. It may throw.
@@ -98,6 +104,15 @@ class Backend {
   /// c = scale · op(a) op(b) + keep · c
   virtual void gemm(double scale, ConstMatrixView a, Transpose op_a, ConstMatrixView b,
                     Transpose op_b, double keep, MatrixView c) = 0;
+
+  /// Divides each row of a float32 or float64 matrix by its norm, into any type. A norm neither
+  /// overflows nor underflows on the way, and is NaN for a row that is not finite.
+  virtual void unit_rows(ConstMatrixView matrix, MatrixView unit, double* norms) = 0;
+  /// Turns cosines into kernel entries of float32 or float64.
+  virtual void kernel_map(const KernelFormula& formula, const KernelTile& tile, MatrixView out) = 0;
+  /// outᵢⱼ = σ(normsᵢ · inᵢⱼ), in any type.
+  virtual void activate(const Activation& sigma, ConstMatrixView in, const double* norms,
+                        MatrixView out) = 0;
 
   /// Returns all eigenvalues of a full symmetric matrix, descending, and writes the leading unit
   /// eigenvectors as the rows of `vectors`. Waits.

@@ -25,6 +25,8 @@ struct KrylovPlan {
   Index basis = 0;          ///< Vectors kept before a restart; at least three blocks.
   double tolerance = 1e-8;  ///< On ‖Au − λu‖ / λ.
   int most_products = 200;
+  /// This many of the last wanted pairs are needed for their values alone, and only roughly.
+  Index rough = 0;
 
   static KrylovPlan for_stored_matrix(Index order, Index wanted);
   /// False where the basis is so large a part of the space that a dense solver is better.

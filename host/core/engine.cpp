@@ -33,12 +33,26 @@ Job::~Job() {
 }
 
 void Job::require(double bytes, const std::string& what, const std::string& advice) const {
+  bytes += set_aside_;
   if (bytes <= budget_) return;
   const bool limited = budget_ == static_cast<double>(engine_.options.memory);
   throw Error(ErrorKind::too_large,
               fmt::format("{} needs {} of memory, but {} {} on {}{}{}", what, format_bytes(bytes),
                           limited ? "--memory allows" : "there is room for", format_bytes(budget_),
                           run.device, advice.empty() ? "" : "; ", advice));
+}
+
+void Job::set_aside(double bytes, const std::string& what) {
+  require(bytes, what);
+  set_aside_ += bytes;
+}
+
+void Job::set_aside_on_host(double bytes, const std::string& what) {
+  if (device().space() == MemorySpace::host) return set_aside(bytes, what);
+  if (const Index free = host().free_memory(); bytes > static_cast<double>(free)) {
+    throw Error(ErrorKind::too_large, fmt::format("{} needs {} of host memory, but {} is free",
+                                                  what, format_bytes(bytes), format_bytes(free)));
+  }
 }
 
 Index Job::panel_size(Index total, double line_bytes, double reserved) const {
@@ -48,7 +62,7 @@ Index Job::panel_size(Index total, double line_bytes, double reserved) const {
   constexpr double kEfficient = 2048;
   require(reserved + (kNarrowest + kPadding) * line_bytes, "this job, with its smallest panel,");
   const double ideal = static_cast<double>(device().ideal_panel_bytes()) / line_bytes;
-  const double fitting = (budget_ - reserved) / line_bytes - kPadding;
+  const double fitting = (budget_ - set_aside_ - reserved) / line_bytes - kPadding;
   const auto size = static_cast<Index>(std::min(std::max(ideal, kEfficient), fitting));
   const Index step = size >= 1024 ? 1024 : kNarrowest;
   return std::min(total, std::max(size / step * step, kNarrowest));
@@ -77,7 +91,8 @@ void Job::begin(std::string stage) {
   if (!stage_.empty()) report(0);
 }
 
-void Job::report(double fraction) const {
+void Job::report(double fraction) {
+  fraction_ = fraction;
   const auto& progress = engine_.options.progress;
   if (progress && !progress({stage_, fraction})) {
     throw Error(ErrorKind::interrupted, "interrupted");

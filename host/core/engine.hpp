@@ -30,8 +30,27 @@ class Job {
   int threads() const { return engine_.options.threads; }
   double budget() const { return budget_; }
 
-  /// Throws `too_large` unless `bytes` fit the budget. `what` is the subject of "needs".
+  /// Throws `too_large` unless `bytes` fit the budget beside what is set aside. `what` is the
+  /// subject of "needs".
   void require(double bytes, const std::string& what, const std::string& advice = "") const;
+
+  /// As `require`, and counts the bytes as taken until the innermost `Scope` ends.
+  void set_aside(double bytes, const std::string& what);
+  /// The same for host memory, which is another budget where the device is a GPU.
+  void set_aside_on_host(double bytes, const std::string& what);
+  double set_aside_bytes() const { return set_aside_; }
+
+  class Scope {
+   public:
+    explicit Scope(Job& job) : job_(job), before_(job.set_aside_) {}
+    Scope(const Scope&) = delete;
+    Scope& operator=(const Scope&) = delete;
+    ~Scope() { job_.set_aside_ = before_; }
+
+   private:
+    Job& job_;
+    double before_;
+  };
 
   /// How many columns (or rows) of `line_bytes` each to put in a panel: a multiple of 4, or all
   /// `total`. `reserved` bytes of the budget are taken already. Throws `too_large`.
@@ -43,8 +62,9 @@ class Job {
   /// Ends the current stage, once the device has finished it, and starts the next.
   void begin(std::string stage);
   /// Reports on the current stage. Throws `interrupted` when the caller wants to stop.
-  void report(double fraction) const;
-  Poll poll() const {
+  void report(double fraction);
+  void check_interrupt() { report(fraction_); }
+  Poll poll() {
     return [this](double fraction) { report(fraction); };
   }
   RunInfo finish();
@@ -57,6 +77,8 @@ class Job {
  private:
   Engine& engine_;
   double budget_ = 0;
+  double set_aside_ = 0;
+  double fraction_ = 0;
   std::string stage_;
   std::chrono::steady_clock::time_point stage_start_;
 };

@@ -55,6 +55,7 @@ class Krylov {
 
   /// Makes the residuals the fresh vectors, and returns the worst wanted one over its tolerance.
   double update_residuals() {
+    constexpr double kRoughTolerance = 3e-3;
     constexpr double kRoundingFloor = 1e-13;
     Matrix scaled(plan_.block, size_);
     for (Index k = 0; k < plan_.block; ++k) {
@@ -65,8 +66,9 @@ class Krylov {
     const Matrix moments = row_moments(device_, fresh_);
     double worst = 0;
     for (Index k = 0; k < plan_.wanted; ++k) {
-      const double allowed =
-          plan_.tolerance * std::abs(ritz_.values[k]) + kRoundingFloor * std::abs(ritz_.values[0]);
+      const double allowed = (k < plan_.wanted - plan_.rough ? plan_.tolerance : kRoughTolerance) *
+                                 std::abs(ritz_.values[k]) +
+                             kRoundingFloor * std::abs(ritz_.values[0]);
       if (moments(1, k) != 0) worst = std::max(std::sqrt(moments(1, k)) / allowed, worst);
     }
     return worst;

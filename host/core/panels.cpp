@@ -49,6 +49,7 @@ class ReadPanels : public Panels {
       : job_(job), owned_(std::move(source)), source_(*owned_) {}
 
   Region whole() const override { return {0, 0, source_.rows(), source_.cols()}; }
+  ElementType type() const override { return source_.type(); }
   Index bytes_per_entry() const override {
     return 2 * size_of(source_.type()) + widening_bytes(source_.type());
   }
@@ -111,6 +112,7 @@ class ResidentPanels : public Panels {
  public:
   ResidentPanels(Backend& device, ConstMatrixView matrix) : device_(device), matrix_(matrix) {}
   Region whole() const override { return {0, 0, matrix_.rows, matrix_.cols}; }
+  ElementType type() const override { return matrix_.type; }
   Index bytes_per_entry() const override { return widening_bytes(matrix_.type); }
   void for_each(const Tiling& tiling, const Visit& visit) override {
     const Visit use = widening(device_, tiling, matrix_.type, visit);

@@ -50,6 +50,8 @@ class Panels {
   virtual ~Panels() = default;
 
   virtual Region whole() const = 0;
+  /// As stored; `for_each` widens bfloat16.
+  virtual ElementType type() const = 0;
   /// The device memory that `for_each` takes for each entry of a panel.
   virtual Index bytes_per_entry() const = 0;
   virtual void for_each(const Tiling& tiling, const Visit& visit) = 0;

@@ -32,6 +32,25 @@ std::string quote(std::string_view text) {
   return result + (text.size() > kLongest ? "...\"" : "\"");
 }
 
+bool NaturalOrder::operator()(std::string_view left, std::string_view right) const {
+  // Each run of digits becomes its length and then its digits, without leading zeros.
+  const auto key = [](std::string_view text) {
+    std::string result;
+    for (std::size_t at = 0; at < text.size();) {
+      const std::size_t end = std::min(text.find_first_not_of("0123456789", at), text.size());
+      if (end == at) {
+        result += text[at++];
+        continue;
+      }
+      at = std::min(text.find_first_not_of('0', at), end);
+      result += fmt::format("{:04}{}", end - at, text.substr(at, end - at));
+      at = end;
+    }
+    return std::pair(result, text);
+  };
+  return key(left) < key(right);
+}
+
 std::string system_message(int error_number) {
   return std::generic_category().message(error_number);
 }

@@ -24,6 +24,11 @@ std::string counted(Index count, std::string_view noun);
 /// Text from a file, made safe for one line of a terminal: quoted, escaped and cut short.
 std::string quote(std::string_view text);
 
+/// Orders texts with runs of digits compared as numbers: "layer9" comes before "layer10".
+struct NaturalOrder {
+  bool operator()(std::string_view left, std::string_view right) const;
+};
+
 /// The system's words for an `errno` value.
 std::string system_message(int error_number);
 

@@ -39,6 +39,10 @@ class CpuBackend : public Backend {
   void product(ConstMatrixView a, ConstMatrixView b, Product form, MatrixView out) override;
   void gemm(double scale, ConstMatrixView a, Transpose op_a, ConstMatrixView b, Transpose op_b,
             double keep, MatrixView c) override;
+  void unit_rows(ConstMatrixView matrix, MatrixView unit, double* norms) override;
+  void kernel_map(const KernelFormula& formula, const KernelTile& tile, MatrixView out) override;
+  void activate(const Activation& sigma, ConstMatrixView in, const double* norms,
+                MatrixView out) override;
   std::vector<double> eigh(ConstMatrixView symmetric, MatrixView vectors,
                            const Poll& poll) override;
   Index eigh_bytes(Index order, Index vectors) override;

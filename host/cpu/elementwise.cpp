@@ -27,7 +27,7 @@ void combine_as(double scale, ConstMatrixView from, double keep, MatrixView to) 
 /// Calls body(row, first_col, end_col) for the rows of one small square after another.
 template <class Body>
 void for_each_square_row(Index rows, Index cols, const Body& body) {
-  for_each_tile(rows, cols, kTransposeTile, cols, [&](Index first_row, Index, Index height, Index) {
+  for_each_band(rows, cols, kTransposeTile, [&](Index first_row, Index height) {
     for (Index first_col = 0; first_col < cols; first_col += kTransposeTile) {
       const Index end_col = std::min(cols, first_col + kTransposeTile);
       for (Index row = first_row; row < first_row + height; ++row) body(row, first_col, end_col);
@@ -63,9 +63,18 @@ void CpuBackend::combine(double scale, ConstMatrixView from, double keep, Matrix
 
 void CpuBackend::transpose(ConstMatrixView from, MatrixView to) {
   with_wide_type(to.type, [&]<class T>(T) {
-    for_each_square_row(to.rows, to.cols, [&](Index row, Index first_col, Index end_col) {
-      for (Index col = first_col; col < end_col; ++col) to.row<T>(row)[col] = from.row<T>(col)[row];
-    });
+    // Through a small square: with a stride that is a power of two, a column shares one cache set.
+    constexpr Index kEdge = 256 / sizeof(T);
+    for_each_tile(to.rows, to.cols, kEdge, kEdge,
+                  [&](Index row, Index col, Index height, Index width) {
+                    T square[kEdge][kEdge];
+                    for (Index j = 0; j < width; ++j)
+                      std::copy_n(from.row<T>(col + j) + row, height, square[j]);
+                    for (Index i = 0; i < height; ++i) {
+                      T* out = to.row<T>(row + i) + col;
+                      for (Index j = 0; j < width; ++j) out[j] = square[j][i];
+                    }
+                  });
   });
 }
 

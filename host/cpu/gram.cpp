@@ -238,7 +238,24 @@ bool CpuBackend::has_bfloat16_products() const { return HWY_DYNAMIC_DISPATCH(has
 
 void CpuBackend::product(ConstMatrixView a, ConstMatrixView b, Product form, MatrixView out) {
   const double keep = form.accumulate ? 1 : 0;
-  if (a.type == ElementType::float64 && form.lower) {
+  if (form.batch > 1) {
+    const Index height = a.rows / form.batch;
+    const Index width = b.rows / form.batch;
+    // Only our own tile is sure to be safe on several threads at once.
+    const bool own = a.type != ElementType::float64;
+    if (own && !form.accumulate) zero(out);
+#pragma omp parallel for schedule(dynamic) if (own)
+    for (Index item = 0; item < form.batch; ++item) {
+      const ConstMatrixView left = rows_of(a, item * height, height);
+      const ConstMatrixView right = rows_of(b, item * width, width);
+      const MatrixView part = rows_of(out, item * height, height);
+      if (own) {
+        HWY_DYNAMIC_DISPATCH(add_block)(left, right, form.lower ? 0 : width, part);
+      } else {
+        product(left, right, {form.lower, form.accumulate}, part);
+      }
+    }
+  } else if (a.type == ElementType::float64 && form.lower) {
     // Row-major lower is column-major upper.
     dsyrk_("U", "T", blas_int(a.rows), blas_int(a.cols), 1, a.row<double>(0), blas_int(a.stride),
            keep, out.row<double>(0), blas_int(out.stride));

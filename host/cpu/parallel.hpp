@@ -34,6 +34,13 @@ void for_each_strip(Index rows, Index cols, Index strip, const Body& body) {
                 [&](Index, Index col, Index, Index width) { body(col, width); });
 }
 
+/// Calls body(row, height) for bands of whole rows.
+template <class Body>
+void for_each_band(Index rows, Index cols, Index band, const Body& body) {
+  for_each_tile(rows, cols, band, cols,
+                [&](Index row, Index, Index height, Index) { body(row, height); });
+}
+
 /// As `for_each_tile`, with tiles of a few long runs, for work that treats all entries alike.
 template <class Body>
 void for_each_run(Index rows, Index cols, const Body& body) {

@@ -49,11 +49,10 @@ namespace gramscope::detail {
 HWY_EXPORT(add_moments);
 
 void CpuBackend::add_row_moments(ConstMatrixView matrix, MatrixView moments) {
-  for_each_tile(matrix.rows, matrix.cols, 8, matrix.cols,
-                [&](Index row, Index, Index height, Index) {
-                  HWY_DYNAMIC_DISPATCH(add_moments)
-                  (rows_of(matrix, row, height), cols_of(moments, row, height));
-                });
+  for_each_band(matrix.rows, matrix.cols, 8, [&](Index row, Index height) {
+    HWY_DYNAMIC_DISPATCH(add_moments)
+    (rows_of(matrix, row, height), cols_of(moments, row, height));
+  });
 }
 
 double CpuBackend::sum(ConstMatrixView matrix) {

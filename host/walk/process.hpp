@@ -17,6 +17,7 @@ class WalkPanels : public Panels {
  public:
   WalkPanels(Job& job, const Walk& walk, ElementType type) : job_(job), walk_(walk), type_(type) {}
   Region whole() const override { return {0, 0, walk_.steps, walk_.dims}; }
+  ElementType type() const override { return type_; }
   Index bytes_per_entry() const override { return size_of(type_) + ceil_div(16, walk_.steps); }
   void for_each(const Tiling& tiling, const Visit& visit) override;
 

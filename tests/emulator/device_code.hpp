@@ -6,7 +6,6 @@
 #define __launch_bounds__(...)
 #define QUALIFIERS static inline
 
-#include <bit>
 #include <tuple>
 
 #include "emulator.hpp"
@@ -44,6 +43,9 @@ cudaError_t launch_kernel(const cudaLaunchConfig_t* config, void (*kernel)(Param
 #define __syncthreads() ::emulator::block_barrier(__LINE__)
 
 inline double __shfl_down_sync(unsigned mask, double value, unsigned distance) {
-  return std::bit_cast<double>(
-      emulator::shuffle_down(mask, std::bit_cast<std::uint64_t>(value), distance));
+  return emulator::shuffle(mask, value, emulator::lane() + distance);
+}
+
+inline double __shfl_xor_sync(unsigned mask, double value, unsigned bits) {
+  return emulator::shuffle(mask, value, emulator::lane() ^ bits);
 }

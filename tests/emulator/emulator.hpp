@@ -52,7 +52,8 @@ struct Kernel {
 
 cudaError_t launch(const cudaLaunchConfig_t& config, Kernel kernel);
 void block_barrier(int line);
-std::uint64_t shuffle_down(unsigned mask, std::uint64_t value, unsigned distance);
+unsigned lane();
+double shuffle(unsigned mask, double value, unsigned source_lane);
 
 }  // namespace emulator
 #pragma GCC visibility pop

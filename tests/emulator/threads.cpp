@@ -29,8 +29,8 @@ struct Thread {
   int barrier_line = 0;
   unsigned mask = 0;
   unsigned source_lane = 0;
-  std::uint64_t offered = 0;
-  std::uint64_t received = 0;
+  double offered = 0;
+  double received = 0;
 };
 
 std::array<Thread, kMostThreads> threads;
@@ -166,12 +166,13 @@ void block_barrier(int line) {
   Fiber::pause();
 }
 
-std::uint64_t shuffle_down(unsigned mask, std::uint64_t value, unsigned distance) {
+unsigned lane() { return current % kWarp; }
+
+double shuffle(unsigned mask, double value, unsigned source_lane) {
   Thread& self = threads[current];
-  const unsigned lane = current % kWarp;
   self = {.state = State::at_shuffle,
           .mask = mask,
-          .source_lane = lane + distance < kWarp ? lane + distance : lane,
+          .source_lane = source_lane < kWarp ? source_lane : lane(),
           .offered = value};
   Fiber::pause();
   return self.received;

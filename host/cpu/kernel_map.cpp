@@ -1,0 +1,229 @@
+// Unit rows, whose products are cosines, and the map from cosines to kernel entries.
+#include <cmath>
+
+#include "cpu/backend.hpp"
+#include "cpu/parallel.hpp"
+#include "math/activation_value.hpp"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "cpu/kernel_map.cpp"
+#include <hwy/foreach_target.h>
+// After foreach_target.h, which includes this file again for each instruction set.
+#include <hwy/contrib/math/math-inl.h>
+#include <hwy/highway.h>
+
+HWY_BEFORE_NAMESPACE();
+namespace gramscope::detail::HWY_NAMESPACE {
+namespace hn = hwy::HWY_NAMESPACE;
+
+#undef GRAMSCOPE_FORMULA
+#define GRAMSCOPE_FORMULA HWY_INLINE
+
+/// A vector that the formulas can treat as a number.
+template <class T>
+struct Lanes {
+  using Tag = hn::ScalableTag<T>;
+  hn::Vec<Tag> raw;
+
+  HWY_INLINE Lanes(hn::Vec<Tag> vector) : raw(vector) {}
+  HWY_INLINE explicit Lanes(double value) : raw(hn::Set(Tag(), static_cast<T>(value))) {}
+  HWY_INLINE Lanes operator+(Lanes other) const { return raw + other.raw; }
+  HWY_INLINE Lanes operator-(Lanes other) const { return raw - other.raw; }
+  HWY_INLINE Lanes operator*(Lanes other) const { return raw * other.raw; }
+  HWY_INLINE Lanes operator/(Lanes other) const { return raw / other.raw; }
+};
+
+// clang-format off
+template <class V> HWY_INLINE V root(V x) { return hn::Sqrt(x.raw); }
+template <class V> HWY_INLINE V magnitude(V x) { return hn::Abs(x.raw); }
+template <class V> HWY_INLINE V smaller(V x, V y) { return hn::Min(x.raw, y.raw); }
+template <class V> HWY_INLINE V larger(V x, V y) { return hn::Max(x.raw, y.raw); }
+template <class V> HWY_INLINE V with_sign_of(V x, V sign) { return hn::CopySign(x.raw, sign.raw); }
+template <class V> HWY_INLINE V arcsine(V x) { return hn::Asin(typename V::Tag(), x.raw); }
+// clang-format on
+template <class V>
+HWY_INLINE V if_positive(V test, V yes, V no) {
+  return hn::IfThenElse(test.raw > V(0).raw, yes.raw, no.raw);
+}
+/// For x ≤ 0. It ends before the subnormal numbers, which are slow.
+template <class T>
+HWY_INLINE Lanes<T> exponential(Lanes<T> x) {
+  const Lanes<T> lowest(sizeof(T) == 4 ? -80 : -700);
+  return if_positive<Lanes<T>>(x - lowest, hn::Exp(typename Lanes<T>::Tag(), larger(x, lowest).raw),
+                               Lanes<T>(0));
+}
+template <class V>
+HWY_INLINE V exp_minus_one(V x) {
+  return hn::Expm1(typename V::Tag(), larger(x, V(-80)).raw);
+}
+
+#include "math/kernel_entry-inl.hpp"
+
+template <class T>
+double half_squared_distance(const T* x, double x_scale, const T* y, double y_scale, Index count) {
+  double sum = 0;
+#pragma omp simd reduction(+ : sum)
+  for (Index at = 0; at < count; ++at) {
+    const double difference = x[at] * x_scale - y[at] * y_scale;
+    sum += difference * difference;
+  }
+  return sum / 2;
+}
+
+template <Family F>
+HWY_NOINLINE double entry_from_data(const KernelFormula& formula, const KernelTile& tile, Index row,
+                                    Index other, double cosine) {
+  const double left = tile.left_norms[row];
+  const double right = tile.right_norms[other];
+  const double sign = cosine < 0 ? -1 : 1;
+  double gap = 0;
+  if (left > 0 && right > 0 && !(tile.symmetric && row == other)) {
+    gap = with_wide_type(tile.left.type, [&]<class T>(T) {
+      return half_squared_distance(tile.left.row<T>(row), 1 / left, tile.right.row<T>(other),
+                                   sign / right, tile.left.cols);
+    });
+  }
+  const auto pair = pair_from_distance<Lanes<double>>(left, right, sign, gap);
+  return hn::GetLane(kernel_entry<F>(formula, pair).raw);
+}
+
+template <class Out, class T>
+HWY_INLINE void store_as(const T* values, Index count, Out* out) {
+  for (Index at = 0; at < count; ++at) out[at] = static_cast<Out>(values[at]);
+}
+
+/// Maps up to `kStrip` entries of a row, from column `col` on.
+template <Family F, class T>
+void map_run(const KernelFormula& formula, const KernelTile& tile, Index row, Index col,
+             Index count, MatrixView out) {
+  using V = Lanes<T>;
+  const typename V::Tag tag;
+  constexpr Index kLanes = hn::MaxLanes(tag);
+  const Index first_other = row / (out.rows / tile.batch) * out.cols + col;
+  const double* cosines = tile.cosines.row<double>(row) + col;
+  HWY_ALIGN T values[kStrip];
+  HWY_ALIGN T doubts[kStrip];
+  for (Index at = 0; at < count; ++at) {
+    values[at] = static_cast<T>(cosines[at]);
+    doubts[at] = static_cast<T>(tile.right_norms[first_other + at]);
+  }
+  for (Index at = count; at % kLanes != 0; ++at) values[at] = doubts[at] = 0;
+
+  const KernelFormula local = formula;
+  const V left(tile.left_norms[row]);
+  const double error = tile.cosine_error;
+  const double tolerance = tile.tolerance;
+  V worst(-1);
+  for (Index at = 0; at < count; at += kLanes) {
+    const auto pair =
+        pair_from_cosine<V>(left, hn::Load(tag, doubts + at), hn::Load(tag, values + at));
+    const V doubt = doubt_about<F>(pair, error, tolerance);
+    worst = larger(worst, doubt);
+    hn::Store(kernel_entry<F>(local, pair).raw, tag, values + at);
+    hn::Store(doubt.raw, tag, doubts + at);
+  }
+  const auto redo = [&](Index at) {
+    values[at] =
+        static_cast<T>(entry_from_data<F>(formula, tile, row, first_other + at, cosines[at]));
+  };
+  if (!hn::AllFalse(tag, worst.raw > hn::Zero(tag))) {
+    for (Index at = 0; at < count; ++at) {
+      if (doubts[at] > 0) redo(at);
+    }
+  }
+  if (tile.symmetric && first_other + count - 1 == row) redo(count - 1);
+  if (out.type == ElementType::float64) {
+    store_as(values, count, out.row<double>(row) + col);
+  } else {
+    store_as(values, count, out.row<float>(row) + col);
+  }
+}
+
+template <class T>
+void mirror_rows(Index first_row, Index height, MatrixView out) {
+  for (Index col = 0; col < out.cols; ++col) {
+    for (Index row = first_row; row < first_row + height; ++row) {
+      const Index own = row % out.cols;
+      if (col < own) out.row<T>(row - own + col)[own] = out.row<T>(row)[col];
+    }
+  }
+}
+
+void map_rows(const KernelFormula& formula, const KernelTile& tile, Index first_row, Index height,
+              MatrixView out) {
+  auto* map = &map_run<Family::kinked, float>;
+  with_family(formula.family, [&](auto family) {
+    map = tile.wide ? &map_run<family(), double> : &map_run<family(), float>;
+  });
+  for (Index row = first_row; row < first_row + height; ++row) {
+    const Index end = tile.symmetric ? row % out.cols + 1 : out.cols;
+    for (Index col = 0; col < end; col += kStrip) {
+      map(formula, tile, row, col, std::min(kStrip, end - col), out);
+    }
+  }
+  if (!tile.symmetric) return;
+  with_wide_type(out.type, [&]<class T>(T) { mirror_rows<T>(first_row, height, out); });
+}
+
+template <class In, class Out>
+double unit_row(const In* row, Index count, Out* unit) {
+  double largest = kShortestRow;
+#pragma omp simd reduction(max : largest)
+  for (Index at = 0; at < count; ++at) largest = std::max<double>(largest, std::abs(row[at]));
+  const double shrink = 1 / largest;
+  double squares = 0;
+#pragma omp simd reduction(+ : squares)
+  for (Index at = 0; at < count; ++at) squares += (row[at] * shrink) * (row[at] * shrink);
+  const double norm = squares < 0.5 ? 0 : largest * std::sqrt(squares);
+  const double scale = norm > 0 ? 1 / norm : 0;
+  for (Index at = 0; at < count; ++at) unit[at] = Out(row[at] * scale);
+  return norm;
+}
+
+void make_unit_rows(ConstMatrixView matrix, MatrixView unit, double* norms) {
+  with_wide_type(matrix.type, [&]<class In>(In) {
+    with_type(unit.type, [&]<class Out>(Out) {
+      for (Index row = 0; row < matrix.rows; ++row) {
+        norms[row] = unit_row(matrix.row<In>(row), matrix.cols, unit.row<Out>(row));
+      }
+    });
+  });
+}
+
+}  // namespace gramscope::detail::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace gramscope::detail {
+
+HWY_EXPORT(map_rows);
+HWY_EXPORT(make_unit_rows);
+
+void CpuBackend::unit_rows(ConstMatrixView matrix, MatrixView unit, double* norms) {
+  for_each_band(matrix.rows, matrix.cols, 16, [&](Index row, Index height) {
+    HWY_DYNAMIC_DISPATCH(make_unit_rows)
+    (rows_of(matrix, row, height), rows_of(unit, row, height), norms + row);
+  });
+}
+
+void CpuBackend::kernel_map(const KernelFormula& formula, const KernelTile& tile, MatrixView out) {
+  for_each_band(out.rows, out.cols, 16, [&](Index row, Index height) {
+    HWY_DYNAMIC_DISPATCH(map_rows)(formula, tile, row, height, out);
+  });
+}
+
+void CpuBackend::activate(const Activation& sigma, ConstMatrixView in, const double* norms,
+                          MatrixView out) {
+  with_type(out.type, [&]<class T>(T) {
+    for_each_band(out.rows, out.cols, 16, [&](Index first, Index height) {
+      for (Index row = first; row < first + height; ++row) {
+        for (Index col = 0; col < out.cols; ++col) {
+          out.row<T>(row)[col] = T(activation_value(sigma, norms[row] * in.row<double>(row)[col]));
+        }
+      }
+    });
+  });
+}
+
+}  // namespace gramscope::detail
+#endif

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <string>
+
+#include "core/engine.hpp"
+#include "gramscope/activation.hpp"
+
+namespace gramscope::detail {
+
+struct Choice {
+  Activation activation;
+  std::string reason;
+};
+
+/// Picks the activation for clustering these rows. It is never given their labels.
+Choice choose_activation(Job& job, ConstMatrixView rows, Index clusters, std::uint64_t seed);
+
+}  // namespace gramscope::detail

@@ -1,0 +1,152 @@
+#include "gramscope/cluster.hpp"
+
+#include <map>
+#include <set>
+
+#include "core/text.hpp"
+#include "features/choice.hpp"
+#include "features/kmeans.hpp"
+#include "features/matching.hpp"
+#include "features/spectrum.hpp"
+#include "features/statistics.hpp"
+
+namespace gramscope {
+namespace {
+
+using namespace detail;
+
+std::vector<Index> select_rows(Index rows, const ClusterOptions& options) {
+  if (!options.labels.empty() && std::ssize(options.labels) != rows) {
+    reject("there are {} for {}", counted(std::ssize(options.labels), "label"),
+           counted(rows, "row"));
+  }
+  if (options.labels.empty() && !options.classes.empty()) {
+    reject("choosing classes needs labels; give --labels or --label-column");
+  }
+  for (const std::string& wanted : options.classes) {
+    if (std::ranges::count(options.labels, wanted) == 0) {
+      reject("no row has the label {}; the first row has {}", quote(wanted),
+             quote(options.labels[0]));
+    }
+  }
+  std::vector<Index> selection;
+  for (Index row = 0; row < rows; ++row) {
+    if (options.classes.empty() || std::ranges::count(options.classes, options.labels[row]) > 0) {
+      selection.push_back(row);
+    }
+  }
+  return selection;
+}
+
+void require_distinct_rows(Backend& device, ConstMatrixView rows, Index clusters) {
+  std::set<std::vector<double>> distinct;
+  const Array wide(device, 1, rows.cols);
+  for (Index row = 0; row < rows.rows && std::ssize(distinct) < clusters; ++row) {
+    device.combine(1, rows_of(rows, row, 1), 0, wide);
+    distinct.insert(download_values(device, wide));
+  }
+  if (std::ssize(distinct) < clusters) {
+    reject("{} clusters need as many distinct rows, but the data has {}", clusters,
+           distinct.size());
+  }
+}
+
+Evaluation evaluate(Job& job, ConstMatrixView rows, const ClusterResult& result) {
+  constexpr Index kMostClasses = 100;
+  const ClusterOptions& options = result.options;
+  std::map<std::string, Index, NaturalOrder> numbers;
+  for (const Index row : result.rows) numbers[options.labels[row]] = 0;
+  Evaluation evaluation;
+  for (auto& [name, number] : numbers) {
+    number = std::ssize(evaluation.classes);
+    evaluation.classes.push_back(name);
+  }
+  evaluation.confusion = Matrix(std::ssize(numbers), options.clusters);
+  for (Index at = 0; at < rows.rows; ++at) {
+    evaluation.row_classes.push_back(numbers[options.labels[result.rows[at]]]);
+    ++evaluation.confusion(evaluation.row_classes.back(), result.labels[at]);
+  }
+  evaluation.accuracy = best_matching(evaluation.confusion) / static_cast<double>(rows.rows);
+  if (std::ssize(numbers) > kMostClasses) {
+    job.run.warnings.push_back(
+        fmt::format("the labels name {} classes, too many for class statistics", numbers.size()));
+    return evaluation;
+  }
+  try {
+    evaluation.statistics = statistics_of(job, rows, evaluation.row_classes);
+  } catch (const Error& error) {
+    // The clustering is finished, and is worth more than these two figures.
+    if (error.kind() != ErrorKind::too_large) throw;
+    job.run.warnings.emplace_back(error.what());
+  }
+  return evaluation;
+}
+
+void embed(Job& job, ConstMatrixView rows, ElementType products, ClusterResult& result) {
+  const ClusterOptions& options = result.options;
+  const Job::Scope scope(job);
+  const Index most =
+      options.components > 0 ? std::min(options.components, rows.rows - 1) : options.clusters - 1;
+  KernelSpectrum spectrum =
+      kernel_spectrum(job, UnitRows(job, rows, products), result.activation,
+                      {.features = options.features, .seed = options.seed}, most);
+  Index count = most;
+  if (options.components == 0) count = count_isolated(spectrum.values, most);
+  if (count == 0) {
+    job.run.warnings.emplace_back(
+        "no eigenvalue stands apart from the bulk, so the clusters may be noise");
+    count = 1;
+  }
+  result.eigenvectors = download(job.host(), cols_of(spectrum.vectors.view(), 0, count));
+  result.eigenvalues = std::move(spectrum.values);
+  result.tiled = spectrum.tiled;
+}
+
+ClusterResult analyse(Job& job, Panels& panels, std::string input, const ClusterOptions& options) {
+  if (options.clusters < 2) reject("clusters must be at least 2, not {}", options.clusters);
+  if (options.components < 0) reject("components cannot be negative");
+  ClusterResult result;
+  result.input = std::move(input);
+  result.dims = panels.whole().cols;
+  result.options = options;
+  result.rows = select_rows(panels.whole().rows, options);
+  const ElementType products = choose_kernel_products(job, options.precision, options.features);
+
+  job.begin("read");
+  const Array rows = load_rows(job, panels, products, result.rows);
+  require_distinct_rows(job.device(), rows, options.clusters);
+  if (options.normalize) normalize(job, normalization_of(job, rows), rows);
+  Choice choice = options.activation ? Choice{*options.activation, ""}
+                                     : choose_activation(job, rows, options.clusters, options.seed);
+  result.activation = choice.activation;
+  result.reason = std::move(choice.reason);
+  embed(job, rows, products, result);
+
+  job.begin("k-means");
+  result.labels = kmeans(result.eigenvectors, options.clusters, options.seed, job.poll());
+  if (const Index found = std::ranges::max(result.labels) + 1; found < options.clusters) {
+    job.run.warnings.push_back(
+        fmt::format("this kernel tells only {} of rows apart", counted(found, "group")));
+  }
+  if (!options.labels.empty()) {
+    job.begin("statistics");
+    result.evaluation = evaluate(job, rows, result);
+  }
+  result.run = job.finish();
+  return result;
+}
+
+}  // namespace
+
+ClusterResult cluster(Context& context, ConstMatrixView data, const ClusterOptions& options) {
+  Job job(context);
+  return analyse(job, *panels_of(job, data), "the matrix", options);
+}
+
+ClusterResult cluster(Context& context, const Source& source, const ClusterOptions& options) {
+  Job job(context);
+  job.run.notes = source.notes();
+  return analyse(job, *panels_of(job, source), source.name(), options);
+}
+
+}  // namespace gramscope

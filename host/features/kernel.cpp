@@ -1,0 +1,218 @@
+// The public kernel functions: checks, loading, and delivering tiles to their outputs.
+#include "gramscope/kernel.hpp"
+
+#include "core/text.hpp"
+#include "features/tiles.hpp"
+
+namespace gramscope {
+namespace {
+
+using namespace detail;
+
+/// A set of rows to evaluate on. Those given as a view on the device may be used where they lie.
+struct Input {
+  Input(Job& job, ConstMatrixView matrix) : panels(panels_of(job, matrix)), view(matrix) {}
+  Input(Job& job, const Source& source) : panels(panels_of(job, source)) {
+    for (std::string& note : source.notes()) job.run.notes.push_back(std::move(note));
+  }
+
+  void load(Job& job, ElementType least, bool writable) {
+    if (!writable && view.rows > 0 && view.cols > 0 && view.space == job.device().space() &&
+        size_of(view.type) >= size_of(least)) {
+      return;
+    }
+    copy = load_rows(job, *panels, least);
+    view = copy;
+  }
+
+  void prepare(Job& job, ElementType products) {
+    rows.emplace(job, view, products);
+    if (!rows->finite) reject_non_finite(job, *panels, Tiling::by_rows(panels->whole(), 256));
+  }
+
+  std::unique_ptr<Panels> panels;
+  ConstMatrixView view;
+  Array copy;
+  std::optional<UnitRows> rows;
+};
+
+void prepare_inputs(Job& job, Input& data, Input* against, const KernelOptions& options) {
+  const ElementType products = choose_kernel_products(job, options.precision, options.features);
+  // Both sides need one type, and normalising must not round more than the products do.
+  const bool wide = (options.normalize && products == ElementType::float64) ||
+                    data.panels->type() == ElementType::float64 ||
+                    (against != nullptr && against->panels->type() == ElementType::float64);
+  job.begin("read");
+  std::optional<Normalization> normalization;
+  for (Input* input : {&data, against}) {
+    if (input == nullptr) continue;
+    input->load(job, wide ? ElementType::float64 : ElementType::float32, options.normalize);
+    if (options.normalize) {
+      if (!normalization) normalization = normalization_of(job, input->view);
+      normalize(job, *normalization, input->copy);
+    }
+    input->prepare(job, products);
+  }
+}
+
+/// The shape of an output.
+Region check_shapes(const Input& data, const Input* against, const KernelOptions& options) {
+  const Region left = data.panels->whole();
+  const Region right = against != nullptr ? against->panels->whole() : left;
+  if (left.cols != right.cols) {
+    reject("the two sets differ in their columns: {} against {}", left.cols, right.cols);
+  }
+  for (const Index rows : {left.rows, right.rows}) {
+    if (options.batch < 1 || rows % options.batch != 0) {
+      reject("{} cannot be split into a batch of {} equal sets", counted(rows, "row"),
+             options.batch);
+    }
+  }
+  if (options.normalize && options.batch > 1) {
+    reject("a batch cannot be normalised as one; normalise each set first");
+  }
+  return {0, 0, left.rows, right.rows / options.batch};
+}
+
+void check_output(Job& job, MatrixView out, Index rows, Index cols) {
+  job.check_view(out, "an output");
+  if (out.rows != rows || out.cols != cols || out.type == ElementType::bfloat16) {
+    reject("an output must be a float32 or float64 matrix of {} × {}", rows, cols);
+  }
+}
+
+MatrixView block_at(MatrixView matrix, Region place) {
+  return matrix.block(place.row, place.col, place.rows, place.cols);
+}
+
+/// `buffer` as a contiguous matrix of the region's shape.
+MatrixView staged(const Array& buffer, Region place, ElementType type) {
+  return {buffer.data, place.rows, place.cols, place.cols, type, buffer.space};
+}
+
+void evaluate(Job& job, Input& data, Input* against, std::span<const KernelOutput> outputs,
+              const KernelOptions& options) {
+  Backend& device = job.device();
+  const Region shape = check_shapes(data, against, options);
+  for (const KernelOutput& output : outputs)
+    check_output(job, output.matrix, shape.rows, shape.cols);
+  prepare_inputs(job, data, against, options);
+  const UnitRows& left = *data.rows;
+  const UnitRows& right = against != nullptr ? *against->rows : left;
+  std::vector<PreparedActivation> activations;
+  for (const KernelOutput& output : outputs) {
+    const bool narrow_features = options.features > 0 && left.unit.type != ElementType::float64;
+    check_range(activations.emplace_back(device, output.activation),
+                std::max(left.longest, right.longest),
+                narrow_features ? ElementType::float32 : output.matrix.type);
+  }
+
+  job.begin("kernel");
+  KernelTiles tiles(job, left, right, options);
+  const bool any_remote = std::ranges::any_of(
+      outputs, [&](const KernelOutput& output) { return output.matrix.space != device.space(); });
+  const Array tile_buffer(device, any_remote ? tiles.most_rows() : 0, tiles.most_cols());
+  const Array mirror_buffer(device, tile_buffer.rows, tile_buffer.cols);
+  tiles.for_each([&](Region place) {
+    for (std::size_t index = 0; index < outputs.size(); ++index) {
+      const MatrixView out = outputs[index].matrix;
+      const bool remote = out.space != device.space();
+      const MatrixView tile = remote ? staged(tile_buffer, place, out.type) : block_at(out, place);
+      tiles.map(activations[index], tile);
+      if (remote) device.copy(tile, block_at(out, place));
+      if (const std::optional<Region> twin = tiles.mirror_place()) {
+        const MatrixView turned =
+            remote ? staged(mirror_buffer, *twin, out.type) : block_at(out, *twin);
+        device.transpose(tile, turned);
+        if (remote) device.copy(turned, block_at(out, *twin));
+      }
+    }
+  });
+}
+
+}  // namespace
+
+RunInfo kernel(Context& context, ConstMatrixView data, std::span<const KernelOutput> outputs,
+               const KernelOptions& options) {
+  Job job(context);
+  Input input(job, data);
+  evaluate(job, input, nullptr, outputs, options);
+  return job.finish();
+}
+
+RunInfo kernel(Context& context, ConstMatrixView data, ConstMatrixView against,
+               std::span<const KernelOutput> outputs, const KernelOptions& options) {
+  Job job(context);
+  Input left(job, data);
+  Input right(job, against);
+  evaluate(job, left, &right, outputs, options);
+  return job.finish();
+}
+
+KernelResult kernel(Context& context, const Source& data, const Source* against,
+                    const std::vector<Activation>& activations, const KernelOptions& options) {
+  Job job(context);
+  Input left(job, data);
+  std::optional<Input> right;
+  if (against != nullptr) right.emplace(job, *against);
+  Input* other = right ? &*right : nullptr;
+  const Region shape = check_shapes(left, other, options);
+  const bool wide = options.precision == Precision::float64;
+  job.set_aside_on_host(
+      bytes_of(shape.rows, shape.cols) * static_cast<double>(activations.size()) / (wide ? 1 : 2),
+      fmt::format("a kernel of {} × {}", format_count(shape.rows), format_count(shape.cols)));
+
+  // The result may outlive the context, so it shares the backend that has to free its memory.
+  struct Memory {
+    std::shared_ptr<Backend> owner;
+    Array values;
+  };
+  const auto memory = std::make_shared<Memory>(Memory{
+      context.engine().host, Array(job.host(), shape.rows * std::ssize(activations), shape.cols,
+                                   wide ? ElementType::float64 : ElementType::float32)});
+  std::vector<KernelOutput> outputs;
+  outputs.reserve(activations.size());
+  for (const Activation& activation : activations) {
+    outputs.push_back(
+        {activation, rows_of(memory->values, std::ssize(outputs) * shape.rows, shape.rows)});
+  }
+  evaluate(job, left, other, outputs, options);
+  return {data.name(),  against != nullptr ? against->name() : "",
+          data.cols(),  left.rows->mean_square,
+          outputs,      options,
+          job.finish(), memory};
+}
+
+RunInfo random_features(Context& context, ConstMatrixView data, const KernelOutput& output,
+                        const KernelOptions& options) {
+  constexpr Index kEdge = 1024;
+  Job job(context);
+  Backend& device = job.device();
+  const MatrixView out = output.matrix;
+  Input input(job, data);
+  check_output(job, out, data.rows, out.cols);
+  prepare_inputs(
+      job, input, nullptr,
+      {.precision = options.precision, .features = out.cols, .normalize = options.normalize});
+  check_range(PreparedActivation(device, output.activation), input.rows->longest, out.type);
+
+  job.begin("features");
+  const Index height = std::min(kEdge, out.rows);
+  const Index width = std::min(kEdge, out.cols);
+  job.require(bytes_of(2 * height + data.cols, width), "making features");
+  FeatureMaker maker(device, *input.rows, options.seed, height, width);
+  const Array buffer(device, height, width, out.type);
+  for (Index col = 0; col < out.cols; col += width) {
+    maker.draw(col, std::min(width, out.cols - col));
+    for (Index row = 0; row < out.rows; row += height) {
+      const Region place{row, col, std::min(height, out.rows - row),
+                         std::min(width, out.cols - col)};
+      maker.make(*input.rows, row, output.activation, staged(buffer, place, out.type));
+      device.copy(staged(buffer, place, out.type), block_at(out, place));
+      job.report(static_cast<double>(col) / static_cast<double>(out.cols));
+    }
+  }
+  return job.finish();
+}
+
+}  // namespace gramscope

@@ -1,0 +1,106 @@
+#include "features/rows.hpp"
+
+#include <cmath>
+
+#include "core/text.hpp"
+
+namespace gramscope::detail {
+namespace {
+
+/// Calls copy(position, row, count) for each run of consecutive rows in a selection.
+template <class Copy>
+void for_each_run_of(std::span<const Index> selection, const Copy& copy) {
+  for (Index begin = 0, end = 1; begin < std::ssize(selection); begin = end++) {
+    while (end < std::ssize(selection) && selection[end] == selection[end - 1] + 1) ++end;
+    copy(begin, selection[begin], end - begin);
+  }
+}
+
+/// Few enough rows that a float64 copy of them is small.
+Index rows_at_a_time(Job& job, Region whole, Index bytes_per_entry) {
+  constexpr Index kMostEntries = Index{1} << 22;
+  const double spare = (job.budget() - job.set_aside_bytes()) / 2;
+  const auto fitting = static_cast<Index>(spare / bytes_of(1, whole.cols) * 8 /
+                                          static_cast<double>(bytes_per_entry + 1));
+  return std::clamp<Index>(std::min(fitting, kMostEntries / whole.cols), 1, whole.rows);
+}
+
+}  // namespace
+
+Array load_rows(Job& job, Panels& panels, ElementType least, std::span<const Index> selection) {
+  Backend& device = job.device();
+  const Region whole = panels.whole();
+  if (whole.rows < 1 || whole.cols < 1)
+    reject("the data has no {}", whole.rows < 1 ? "rows" : "columns");
+  const Index count = selection.empty() ? whole.rows : std::ssize(selection);
+  const bool wide = least == ElementType::float64 || panels.type() == ElementType::float64;
+  job.set_aside(bytes_of(count, whole.cols) / (wide ? 1 : 2), "holding the data");
+  Array rows(device, count, whole.cols, wide ? ElementType::float64 : ElementType::float32);
+  const Tiling blocks =
+      Tiling::by_rows(whole, rows_at_a_time(job, whole, panels.bytes_per_entry()));
+  panels.for_each(blocks, [&](Region region, ConstMatrixView block) {
+    job.report(static_cast<double>(region.row) / static_cast<double>(whole.rows));
+    if (selection.empty())
+      return device.combine(1, block, 0, rows_of(rows, region.row, region.rows));
+    const auto first = std::ranges::lower_bound(selection, region.row);
+    const auto last = std::ranges::lower_bound(selection, region.row + region.rows);
+    for_each_run_of({first, last}, [&](Index position, Index row, Index run) {
+      device.combine(1, rows_of(block, row - region.row, run), 0,
+                     rows_of(rows, first - selection.begin() + position, run));
+    });
+  });
+  const Array moments = Array::zeros(device, 2, count);
+  device.add_row_moments(rows, moments);
+  if (!std::isfinite(device.sum(moments))) reject_non_finite(job, panels, blocks);
+  return rows;
+}
+
+Normalization normalization_of(Job& job, ConstMatrixView rows) {
+  Normalization normalization{Array(job.device(), kColumnMoments, rows.cols)};
+  job.device().column_moments(rows, normalization.means);
+  const double variance = job.device().sum(rows_of(normalization.means, kVariance, 1));
+  if (variance > 0)
+    normalization.scale = std::sqrt(static_cast<double>(rows.rows)) / std::sqrt(variance);
+  return normalization;
+}
+
+void normalize(Job& job, const Normalization& normalization, MatrixView rows) {
+  const Index height = rows_at_a_time(job, {0, 0, rows.rows, rows.cols}, size_of(rows.type));
+  const Array buffer(job.device(), height, rows.cols, rows.type);
+  for (Index row = 0; row < rows.rows; row += height) {
+    const MatrixView block = rows_of(rows, row, std::min(height, rows.rows - row));
+    const MatrixView result = rows_of(buffer, 0, block.rows);
+    job.device().whiten(block, normalization.means.values(), {.scale = normalization.scale},
+                        result);
+    job.device().copy(result, block);
+  }
+}
+
+Array gather_rows(Backend& device, ConstMatrixView rows, std::span<const Index> selection) {
+  Array gathered(device, std::ssize(selection), rows.cols, rows.type);
+  for_each_run_of(selection, [&](Index position, Index row, Index run) {
+    device.copy(rows_of(rows, row, run), rows_of(gathered, position, run));
+  });
+  return gathered;
+}
+
+UnitRows::UnitRows(Job& job, ConstMatrixView rows, ElementType products) : data(rows) {
+  constexpr double kLongestRow = 1e75;
+  const Index row_bytes = padded_stride(rows.cols, products) * size_of(products) + 8;
+  job.set_aside(static_cast<double>(rows.rows) * static_cast<double>(row_bytes),
+                "holding the data and a copy scaled to unit rows");
+  unit = Array::panel(job.device(), rows.rows, rows.cols, products);
+  norms = Array(job.device(), 1, rows.rows);
+  job.device().unit_rows(rows, unit, norms.values());
+  for (const double norm : download_values(job.device(), norms)) {
+    if (norm > kLongestRow) {
+      reject("a row has length {:.3g}, but the limit is {:g}; rescale the data", norm, kLongestRow);
+    }
+    finite = finite && !std::isnan(norm);
+    if (norm > 0) shortest = std::min(shortest, norm);
+    longest = std::max(longest, norm);
+    mean_square += norm * norm / static_cast<double>(rows.rows);
+  }
+}
+
+}  // namespace gramscope::detail

@@ -1,0 +1,141 @@
+#include "features/spectrum.hpp"
+
+#include <cmath>
+
+#include "core/eigenpairs.hpp"
+#include "core/symmetric.hpp"
+#include "core/text.hpp"
+
+namespace gramscope::detail {
+namespace {
+
+/// Eigenvalues that show the spacing at the edge of the bulk.
+constexpr Index kEdgeValues = 10;
+/// Up to this order, all eigenvalues cost little more than a few.
+constexpr Index kDenseOrder = 2000;
+
+/// Removes the mean of each row.
+void centre_rows(Backend& device, ConstMatrixView ones, MatrixView rows) {
+  const Array sums(device, rows.rows, 1);
+  device.gemm(1, rows, Transpose::no, ones, Transpose::yes, 0, sums);
+  device.gemm(-1 / static_cast<double>(rows.cols), sums, Transpose::no, ones, Transpose::no, 1,
+              rows);
+}
+
+Eigenpairs iterate(Job& job, const Operator& apply, double scale, const KrylovPlan& plan) {
+  std::optional<Eigenpairs> pairs = krylov_eigenpairs(job, apply, scale, plan);
+  if (!pairs) {
+    throw Error(ErrorKind::failed,
+                "the iterative eigensolver did not converge: no eigenvalue stands "
+                "apart, so try fewer components or another activation");
+  }
+  return std::move(*pairs);
+}
+
+Eigenpairs from_stored_kernel(Job& job, const UnitRows& rows, const PreparedActivation& activation,
+                              const KernelOptions& options, const KrylovPlan& plan, bool dense) {
+  Backend& device = job.device();
+  job.begin("kernel");
+  const Array kernel(device, plan.order, plan.order);
+  {
+    KernelTiles tiles(job, rows, rows, options);
+    tiles.for_each([&](Region place) {
+      tiles.map(activation, kernel.block(place.row, place.col, place.rows, place.cols));
+    });
+  }
+  device.symmetrize(kernel, nullptr, nullptr);
+  centre(device, kernel);
+  job.begin("eigenpairs");
+  if (dense) return leading_eigenpairs(job, kernel, plan.wanted - plan.rough, true);
+  const Operator apply = [&](ConstMatrixView in, MatrixView out) {
+    device.gemm(1, in, Transpose::no, kernel, Transpose::no, 0, out);
+  };
+  return iterate(job, apply, trace_of(device, kernel), plan);
+}
+
+Eigenpairs from_tiles(Job& job, const UnitRows& rows, const PreparedActivation& activation,
+                      const KernelOptions& options, const KrylovPlan& plan) {
+  Backend& device = job.device();
+  job.begin("passes over the kernel");
+  KernelTiles tiles(job, rows, rows, options);
+  const Array buffer(device, tiles.most_rows(), tiles.most_cols());
+  const Array ones = upload(device, std::vector<double>(plan.order, 1.0));
+  const Array centred(device, plan.block, plan.order);
+  const Operator apply = [&](ConstMatrixView vectors, MatrixView out) {
+    const MatrixView in = rows_of(centred, 0, vectors.rows);
+    device.copy(vectors, in);
+    centre_rows(device, ones, in);
+    device.zero(out);
+    tiles.for_each([&](Region place) {
+      const MatrixView tile = buffer.block(0, 0, place.rows, place.cols);
+      tiles.map(activation, tile);
+      device.gemm(1, cols_of(in, place.row, place.rows), Transpose::no, tile, Transpose::no, 1,
+                  cols_of(out, place.col, place.cols));
+      if (!tiles.mirror_place()) return;
+      device.gemm(1, cols_of(in, place.col, place.cols), Transpose::no, tile, Transpose::yes, 1,
+                  cols_of(out, place.row, place.rows));
+    });
+    centre_rows(device, ones, out);
+  };
+  return iterate(job, apply, std::pow(activation.amplitude(rows.longest), 2), plan);
+}
+
+/// The slope of the eigenvalues from `first` on against index^(2/3), their law at a bulk's edge.
+double edge_slope(const std::vector<double>& values, Index first) {
+  const Index count = std::min(kEdgeValues, std::ssize(values) - first);
+  const auto place = [&](Index at) { return std::pow(static_cast<double>(first + at), 2.0 / 3); };
+  double centre = 0;
+  for (Index at = 0; at < count; ++at) centre += place(at) / static_cast<double>(count);
+  double covariance = 0;
+  double variance = 0;
+  for (Index at = 0; at < count; ++at) {
+    covariance += (place(at) - centre) * values[first + at];
+    variance += (place(at) - centre) * (place(at) - centre);
+  }
+  return variance > 0 ? -covariance / variance : 0;
+}
+
+}  // namespace
+
+KernelSpectrum kernel_spectrum(Job& job, const UnitRows& rows, const Activation& activation,
+                               const KernelOptions& options, Index vectors) {
+  const Index n = rows.data.rows;
+  const PreparedActivation prepared(job.device(), activation);
+  check_range(prepared, rows.longest, options.features > 0 ? rows.unit.type : ElementType::float64);
+  KrylovPlan plan = KrylovPlan::for_stored_matrix(n, vectors + kEdgeValues);
+  plan.rough = kEdgeValues;
+  plan.tolerance = 1e-6;
+
+  const double spare = 0.9 * (job.budget() - job.set_aside_bytes());
+  const double stored = bytes_of(n, n);
+  const auto dense_bytes = [&] { return stored + eigenpairs_bytes(job, n, vectors, true); };
+  const bool dense = !plan.worthwhile() || (n <= kDenseOrder && dense_bytes() <= spare);
+  const bool tiled = !dense && stored + plan.bytes() > spare;
+  const Job::Scope scope(job);
+  job.require(dense ? dense_bytes() : plan.bytes(), "the data with the eigensolver");
+  job.set_aside(tiled ? plan.bytes() : stored, "the data with the eigensolver");
+  Eigenpairs pairs = tiled ? from_tiles(job, rows, prepared, options, plan)
+                           : from_stored_kernel(job, rows, prepared, options, plan, dense);
+
+  KernelSpectrum spectrum{std::move(pairs.values),
+                          transposed(download(job.device(), rows_of(pairs.vectors, 0, vectors))),
+                          tiled};
+  spectrum.values.resize(std::min(std::ssize(spectrum.values), n - 1));
+  for (double& value : spectrum.values) value = std::max(0.0, value);
+  fix_signs(spectrum.vectors);
+  return spectrum;
+}
+
+// Onatski's edge estimator: the last gap that is over twice the slope of the edge beyond it.
+Index count_isolated(const std::vector<double>& values, Index most) {
+  constexpr double kRoundingFloor = 1e-6;
+  most = std::min(most, std::ssize(values) - 1);
+  Index count = most;
+  for (int round = 0; round < 4; ++round) {
+    const double wide_gap = 2 * edge_slope(values, count) + kRoundingFloor * values[0];
+    for (count = most; count > 0 && values[count - 1] - values[count] <= wide_gap;) --count;
+  }
+  return count;
+}
+
+}  // namespace gramscope::detail

@@ -1,0 +1,57 @@
+// What a backend needs to know of an activation in order to evaluate its kernel.
+#pragma once
+
+#include <cstdint>
+#include <utility>
+
+#include "gramscope/matrix.hpp"
+
+namespace gramscope::detail {
+
+/// Fifteen activations share seven formulas. p, q and r are the formula's parameters.
+enum class Family : std::uint8_t {
+  kinked,     ///< p |t| + q t
+  jump,       ///< p + q sign(t)
+  quadratic,  ///< p t² + q t + r
+  wave,       ///< p cos t + q sin t
+  bump,       ///< exp(−t²/2)
+  sigmoid,    ///< Σ weight · erf(slope · t/√2)
+  gated,      ///< t · Σ weight · (the normal distribution function at slope · t)
+};
+
+struct KernelFormula {
+  Family family = Family::kinked;
+  double p = 0, q = 0, r = 0;
+  int terms = 0;
+  const double* table = nullptr;  ///< Weight and squared slope of each term, in backend memory.
+};
+
+/// Calls `body` with the family as a compile-time constant.
+template <class Body>
+void with_family(Family family, const Body& body) {
+  [&]<std::size_t... All>(std::index_sequence<All...>) {
+    ((family == Family{All} ? body(std::integral_constant<Family, Family{All}>()) : void()), ...);
+  }(std::make_index_sequence<static_cast<std::size_t>(Family::gated) + 1>());
+}
+
+/// Rows shorter than this count as zero, so that a norm always has a finite reciprocal.
+inline constexpr double kShortestRow = 1e-300;
+
+/// One tile of a kernel matrix, or a stack of `batch` of them with their rows stacked likewise.
+struct KernelTile {
+  ConstMatrixView left, right;  ///< The data of the tile's rows and columns: one wide type.
+  const double* left_norms = nullptr;
+  const double* right_norms = nullptr;
+  ConstMatrixView cosines;
+  Index batch = 1;
+  /// Left is right. Only the lower triangle of `cosines` is read, and the result is mirrored.
+  bool symmetric = false;
+  /// Evaluate in float64 and not in float32.
+  bool wide = true;
+  /// How far a cosine may be off. An entry that this could move by more than `tolerance`, relative
+  /// to √(Φᵢᵢ Φⱼⱼ), is done again from the data in float64.
+  double cosine_error = 0;
+  double tolerance = 0;
+};
+
+}  // namespace gramscope::detail

@@ -1,0 +1,67 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "gramscope/activation.hpp"
+#include "gramscope/context.hpp"
+#include "gramscope/source.hpp"
+
+namespace gramscope {
+
+struct KernelOptions {
+  Precision precision = Precision::mixed;
+  /// 0 gives the exact Φ = E σ(wᵀx) σ(wᵀy). N gives the mean over N seeded draws of w.
+  Index features = 0;
+  std::uint64_t seed = 0;
+  /// First subtract the mean row and scale to a mean squared norm of 1, both taken from `data`.
+  bool normalize = false;
+  /// The rows are this many data sets of equal size, one after another, each with its own kernel.
+  /// The kernels follow each other in the same way.
+  Index batch = 1;
+};
+
+struct KernelOutput {
+  Activation activation;
+  MatrixView matrix;  ///< float32 or float64, on the host or the context's device.
+};
+
+/// Overwrites each output with the kernel among the rows of `data`, all from one Gram matrix. An
+/// output has data.rows rows and data.rows / batch columns. Waits for the result. Throws
+/// `invalid_input` for data that is not finite, or whose kernel would overflow the output's type.
+GRAMSCOPE_API RunInfo kernel(Context& context, ConstMatrixView data,
+                             std::span<const KernelOutput> outputs,
+                             const KernelOptions& options = {});
+
+/// The same between two sets: an output has against.rows / batch columns.
+GRAMSCOPE_API RunInfo kernel(Context& context, ConstMatrixView data, ConstMatrixView against,
+                             std::span<const KernelOutput> outputs,
+                             const KernelOptions& options = {});
+
+struct KernelResult {
+  std::string input;
+  std::string against;  ///< Empty for a symmetric kernel.
+  Index dims = 0;
+  double tau = 0;  ///< The mean squared norm of the rows, after any normalising.
+  /// On the host: float64 in that precision, else float32.
+  std::vector<KernelOutput> kernels;
+  KernelOptions options;
+  RunInfo run;
+  std::shared_ptr<const void> memory;  ///< Owns what `kernels` views.
+};
+
+/// The same from sources, into memory of its own. `against` may be null.
+GRAMSCOPE_API KernelResult kernel(Context& context, const Source& data, const Source* against,
+                                  const std::vector<Activation>& activations,
+                                  const KernelOptions& options = {});
+
+/// Overwrites the data.rows × N output with σ(X Wᵀ), whose Gram matrix over N is the kernel with
+/// `features` = N and the same seed. `options.features` and `options.batch` are not used.
+GRAMSCOPE_API RunInfo random_features(Context& context, ConstMatrixView data,
+                                      const KernelOutput& output,
+                                      const KernelOptions& options = {});
+
+}  // namespace gramscope

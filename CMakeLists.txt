@@ -7,6 +7,7 @@ option(GRAMSCOPE_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(GRAMSCOPE_BENCHMARKS "Build the benchmarks" ${PROJECT_IS_TOP_LEVEL})
 option(GRAMSCOPE_WERROR "Treat compiler warnings as errors" OFF)
 option(GRAMSCOPE_SANITIZE "Build with ASan and UBSan, and without nvcc" OFF)
+option(GRAMSCOPE_FUZZ "Build the libFuzzer target; needs Clang" OFF)
 
 include(cmake/Settings.cmake)
 include(cmake/Dependencies.cmake)

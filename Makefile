@@ -1,4 +1,4 @@
-.PHONY: all demo test lint format bench bundle clean
+.PHONY: all demo test lint format bench study fuzz bundle clean
 
 all:
 	@scripts/install.sh
@@ -23,6 +23,15 @@ bench:
 	@scripts/install.sh bench
 	@scripts/build.sh release
 	@scripts/bench.sh
+
+study:
+	@scripts/install.sh
+	@scripts/build.sh release gramscope_study
+	build/bin/gramscope_study
+
+fuzz:
+	@scripts/install.sh fuzz
+	@scripts/fuzz.sh
 
 bundle:
 	@scripts/install.sh bundle

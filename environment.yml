@@ -19,4 +19,5 @@ dependencies:
   - patchelf
   - pkg-config
   - python=3.12
+  - time
   - zlib

@@ -1,6 +1,7 @@
 #include "benchmarks.hpp"
 #include "core/eigenpairs.hpp"
 #include "core/symmetric.hpp"
+#include "features/tiles.hpp"
 
 namespace gramscope::bench {
 namespace {
@@ -81,6 +82,38 @@ void eigenpairs(benchmark::State& state, Context& context) {
              [&] { leading_eigenpairs(job, matrix, 10, state.range(1) != 0); });
 }
 
+/// The ReLU map of one tile, and the product before it, each in entries a second.
+void kernel_tile(benchmark::State& state, Context& context) {
+  constexpr Index kEdge = 768;
+  Job job(context);
+  Backend& device = job.device();
+  const Array data(device, 2 * kEdge, 784, ElementType::float32);
+  device.noise({}, data);
+  const UnitRows rows(job, data, ElementType::float32);
+  const Array cosines(device, kEdge, kEdge);
+  const Array out(device, 2 * kEdge, kEdge, ElementType::float32);
+  const auto multiply = [&] {
+    device.product(rows_of(rows.unit, 0, kEdge), rows_of(rows.unit, kEdge, kEdge), {}, cosines);
+  };
+  const KernelTile tile{rows_of(data, 0, kEdge),
+                        rows_of(data, kEdge, kEdge),
+                        rows.norms.values(),
+                        rows.norms.values() + kEdge,
+                        cosines,
+                        1,
+                        false,
+                        false,
+                        3e-6,
+                        8e-6};
+  const auto map_and_mirror = [&] {
+    device.kernel_map(formula_of({Activation::Kind::relu}), tile, rows_of(out, 0, kEdge));
+    device.transpose(rows_of(out, 0, kEdge), rows_of(out, kEdge, kEdge));
+  };
+  multiply();
+  time_stage(state, device, "entries", entries(cosines),
+             [&] { state.range(0) == 0 ? multiply() : map_and_mirror(); });
+}
+
 }  // namespace
 
 void add_stages(const std::string& device) {
@@ -88,6 +121,7 @@ void add_stages(const std::string& device) {
   add(device, "walk", walk);
   add(device, "whiten", whiten);
   add(device, "gram", gram)->ArgNames({"rows", "mode"})->ArgsProduct({{40, 500, 3000}, {0, 1, 2}});
+  add(device, "kernel_tile", kernel_tile)->ArgName("map")->DenseRange(0, 1);
   add(device, "eigenpairs", eigenpairs)->ArgNames({"order", "all"})->ArgsProduct({{3000}, {0, 1}});
 }
 

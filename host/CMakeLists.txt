@@ -7,7 +7,7 @@ add_library(gramscope_objects OBJECT ${library_sources})
 target_include_directories(gramscope_objects PUBLIC ${PROJECT_SOURCE_DIR}/include .)
 target_link_libraries(gramscope_objects PUBLIC
   hwy::hwy fmt::fmt nlohmann_json::nlohmann_json LAPACK::LAPACK OpenMP::OpenMP_CXX
-  Threads::Threads ${CMAKE_DL_LIBS})
+  ZLIB::ZLIB PkgConfig::libzip Threads::Threads ${CMAKE_DL_LIBS})
 # Kept: the portable target, SSE4, AVX2, AVX-512 and NEON. SVE's vectors cannot form arrays.
 target_compile_definitions(gramscope_objects PUBLIC
   "HWY_DISABLED_TARGETS=(~(HWY_SCALAR|HWY_EMU128|HWY_SSE4|HWY_AVX2|HWY_AVX3|HWY_NEON))")

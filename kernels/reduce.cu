@@ -12,28 +12,73 @@
 namespace gramscope::detail {
 namespace {
 
-/// A warp sums one segment of one row into rows 2 · segment and 2 · segment + 1 of `parts`.
+struct TwoSums {
+  double first = 0;
+  double second = 0;
+};
+
 template <class T>
+struct EntryAndSquare {
+  Plane<const T> matrix;
+  __device__ TwoSums operator()(Index row, Index col) const {
+    const auto value = static_cast<double>(matrix(row, col));
+    return {value, value * value};
+  }
+};
+
+template <class T>
+struct StepAndRounding {
+  Plane<const T> panel;
+  const double* rounding;
+  __device__ TwoSums operator()(Index row, Index col) const {
+    const double value = panel(row, col);
+    const double step = value - panel(row > 0 ? row - 1 : 0, col);
+    return {step * step, rounding[col] * squared_binade(value)};
+  }
+};
+
+/// A warp sums one segment of one row into rows 2 · segment and 2 · segment + 1 of `parts`.
+template <class Terms>
 __global__ void __launch_bounds__(kBlockThreads)
-    row_moments_kernel(Index rows, Index cols, Index segment_length, Plane<const T> matrix,
-                       Plane<double> parts) {
+    row_sums_kernel(Index first_row, Index rows, Index cols, Index segment_length, Terms terms,
+                    Plane<double> parts) {
   const Index row = Index{blockIdx.x} * blockDim.y + threadIdx.y;
   if (row >= rows) return;
   const Index segment = blockIdx.y;
   const Index end = std::min(cols, (segment + 1) * segment_length);
-  double sum = 0;
-  double squares = 0;
+  TwoSums sums;
 #pragma unroll 8
   for (Index col = segment * segment_length + threadIdx.x; col < end; col += kWarp) {
-    const auto value = static_cast<double>(matrix(row, col));
-    sum += value;
-    squares += value * value;
+    const TwoSums term = terms(first_row + row, col);
+    sums = {sums.first + term.first, sums.second + term.second};
   }
-  sum = warp_sum(sum);
-  squares = warp_sum(squares);
+  sums = {warp_sum(sums.first), warp_sum(sums.second)};
   if (threadIdx.x == 0) {
-    parts(2 * segment, row) = sum;
-    parts(2 * segment + 1, row) = squares;
+    parts(2 * segment, row) = sums.first;
+    parts(2 * segment + 1, row) = sums.second;
+  }
+}
+
+template <class Terms>
+void add_row_sums(cudaStream_t stream, const Array& workspace, Index cols, const Terms& terms,
+                  MatrixView sums) {
+  constexpr Index kShortestSegment = 1024;
+  constexpr int kRowsEachBlock = kBlockThreads / kWarp;
+  const Index most_rows = workspace.cols / 2;
+  for (Index first = 0; first < sums.cols && cols > 0; first += most_rows) {
+    const Index rows = std::min(most_rows, sums.cols - first);
+    const Index wanted = ceil_div(kResidentThreads, rows * kWarp);
+    const Index length = round_up(ceil_div(cols, wanted), kShortestSegment);
+    const Index segments = ceil_div(cols, length);
+    launch(stream, row_sums_kernel<Terms>,
+           {ceil_div(rows, kRowsEachBlock), segments, kWarp, kRowsEachBlock}, first, rows, cols,
+           length, terms, Plane<double>{workspace.values(), rows});
+    for_each_entry(stream, 2, rows,
+                   AddPartialSums<double>{{workspace.values(), rows},
+                                          segments,
+                                          2 * rows,
+                                          true,
+                                          plane_of<double>(cols_of(sums, first, rows))});
   }
 }
 
@@ -61,27 +106,19 @@ struct Lender {
 
 void CudaBackend::add_row_moments(ConstMatrixView matrix, MatrixView moments) {
   const ProfileRange range("row moments");
-  constexpr Index kShortestSegment = 1024;
-  constexpr int kRowsEachBlock = kBlockThreads / kWarp;
-  const Index most_rows = workspace_.cols / 2;
-  for (Index first = 0; first < matrix.rows && matrix.cols > 0; first += most_rows) {
-    const Index rows = std::min(most_rows, matrix.rows - first);
-    const Index wanted = ceil_div(kResidentThreads, rows * kWarp);
-    const Index length = round_up(ceil_div(matrix.cols, wanted), kShortestSegment);
-    const Index segments = ceil_div(matrix.cols, length);
-    with_type(matrix.type, [&]<class T>(T) {
-      launch(stream(), row_moments_kernel<T>,
-             {ceil_div(rows, kRowsEachBlock), segments, kWarp, kRowsEachBlock}, rows, matrix.cols,
-             length, plane_of<T>(rows_of(matrix, first, rows)),
-             Plane<double>{workspace_.values(), rows});
-    });
-    for_each_entry(stream(), 2, rows,
-                   AddPartialSums<double>{{workspace_.values(), rows},
-                                          segments,
-                                          2 * rows,
-                                          true,
-                                          plane_of<double>(cols_of(moments, first, rows))});
-  }
+  with_type(matrix.type, [&]<class T>(T) {
+    add_row_sums(stream(), workspace_, matrix.cols, EntryAndSquare<T>{plane_of<T>(matrix)},
+                 moments);
+  });
+}
+
+void CudaBackend::add_step_moments(ConstMatrixView panel, const double* rounding,
+                                   MatrixView moments) {
+  const ProfileRange range("step moments");
+  with_wide_type(panel.type, [&]<class T>(T) {
+    add_row_sums(stream(), workspace_, panel.cols, StepAndRounding<T>{plane_of<T>(panel), rounding},
+                 moments);
+  });
 }
 
 double CudaBackend::sum(ConstMatrixView matrix) {

@@ -12,16 +12,21 @@ __global__ void __launch_bounds__(ColumnChunks::kMostThreads)
     moments_kernel(Index rows, Index cols, Index chunk_length, Plane<const T> panel,
                    Plane<double> moments) {
   __shared__ double parts[kColumnMoments][ColumnChunks::kMostThreads];
+  __shared__ std::uint64_t part_bits[ColumnChunks::kMostThreads];
   const Index col = thread_col();
   const Index begin = threadIdx.y * chunk_length;
   const Index end = std::min(rows, begin + chunk_length);
-  double origin = 0, sum = 0, squares = 0, motion = 0;
+  double origin = 0, sum = 0, squares = 0, motion = 0, binades = 0;
+  std::uint64_t used_bits = 0;
   if (col < cols && begin < rows) {
     origin = panel(0, col);
     double previous = begin == 0 ? 0 : panel(begin - 1, col) - origin;
 #pragma unroll 4
     for (Index row = begin; row < end; ++row) {
-      const double value = panel(row, col) - origin;
+      const double stored = panel(row, col);
+      used_bits |= bits_as<std::uint64_t>(stored);
+      binades += squared_binade(stored);
+      const double value = stored - origin;
       sum += value;
       squares += value * value;
       motion += (value - previous) * (value - previous);
@@ -32,6 +37,8 @@ __global__ void __launch_bounds__(ColumnChunks::kMostThreads)
   parts[kMean][slot] = sum;
   parts[kVariance][slot] = squares;
   parts[kMotion][slot] = motion;
+  parts[kRounding][slot] = binades;
+  part_bits[slot] = used_bits;
   __syncthreads();
   if (col >= cols || threadIdx.y > 0) return;
 
@@ -39,11 +46,14 @@ __global__ void __launch_bounds__(ColumnChunks::kMostThreads)
     sum += parts[kMean][chunk * blockDim.x + slot];
     squares += parts[kVariance][chunk * blockDim.x + slot];
     motion += parts[kMotion][chunk * blockDim.x + slot];
+    binades += parts[kRounding][chunk * blockDim.x + slot];
+    used_bits |= part_bits[chunk * blockDim.x + slot];
   }
   const double mean = sum / static_cast<double>(rows);
   moments(kMean, col) = origin + mean;
   moments(kVariance, col) = squares - sum * mean;
   moments(kMotion, col) = motion;
+  moments(kRounding, col) = rounding_weight(used_bits, binades, motion);
 }
 
 constexpr Index kRowsEach = 8;

@@ -11,7 +11,7 @@ for group in "$@"; do
   case $group in
     test) packages+=(python3-venv patchelf) requirements+=(test) ;;
     lint) packages+=(python3-venv clang-format-19 clang-tidy-19 libomp-19-dev) requirements+=(lint) ;;
-    bench) packages+=(python3-venv) requirements+=(bench) ;;
+    bench) packages+=(python3-venv time) requirements+=(bench) ;;
     bundle) packages+=(patchelf) ;;
     fuzz) packages+=(clang-19 libclang-rt-19-dev libomp-19-dev) ;;
     *) echo "install.sh: unknown group $group" >&2; exit 2 ;;

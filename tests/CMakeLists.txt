@@ -1,3 +1,7 @@
+if(GRAMSCOPE_FUZZ)
+  add_subdirectory(fuzz)
+endif()
+
 find_package(GTest QUIET)
 gramscope_require(GTest_FOUND GoogleTest libgtest-dev gtest)
 
@@ -14,6 +18,8 @@ endif()
 add_executable(gramscope_tests ${unit_sources})
 target_include_directories(gramscope_tests SYSTEM PRIVATE ${cuda_headers})
 target_link_libraries(gramscope_tests PRIVATE gramscope_objects GTest::gtest_main)
+target_compile_definitions(gramscope_tests PRIVATE
+                           GRAMSCOPE_FUZZ_SEEDS="${CMAKE_CURRENT_SOURCE_DIR}/fuzz/seeds")
 # The code under test is optimised; the tests themselves would only be slow to compile.
 target_compile_options(gramscope_tests PRIVATE -O1)
 
@@ -23,7 +29,8 @@ function(add_unit_tests name filter)
                        "GRAMSCOPE_TEST_DATA=${PROJECT_SOURCE_DIR}/../shared/data;${ARGN}")
 endfunction()
 
-add_unit_tests(cpu "-*/cuda")
+# Thousands of runs of the same code find nothing more under the sanitizers.
+add_unit_tests(cpu "-*/cuda$<$<BOOL:${GRAMSCOPE_SANITIZE}>::Accuracy.*:Calibration.*>")
 if(CUDAToolkit_FOUND)
   # Each build shuffles the threads in its own way.
   add_unit_tests(emulated "*/cuda" GRAMSCOPE_CUDA_MODULE=$<TARGET_FILE:gramscope_emulated>

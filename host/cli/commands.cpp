@@ -2,10 +2,12 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <cstdio>
 #include <optional>
 
 #include "cli/interrupt.hpp"
+#include "cli/mixture_class.hpp"
 #include "cli/progress.hpp"
 
 namespace gramscope::cli {
@@ -14,10 +16,11 @@ namespace {
 /// What every computing command sets up before its work, and does with its result.
 class Run {
  public:
-  explicit Run(const CommonArguments& common, std::vector<std::filesystem::path> inputs = {})
+  Run(const CommonArguments& common, std::vector<std::filesystem::path> inputs,
+      std::vector<std::string> outputs)
       : common_(common), context_(context_options()) {
     if (common.out.empty()) return;
-    folder_.emplace(common.out, FolderOptions{.force = common.force, .inputs = std::move(inputs)});
+    folder_.emplace(common.out, FolderOptions{common.force, std::move(inputs), std::move(outputs)});
     set_interrupt_clean_up([this] { folder_->discard(); });
   }
   Run(const Run&) = delete;
@@ -25,7 +28,7 @@ class Run {
   ~Run() { set_interrupt_clean_up({}); }
 
   Context& context() { return context_; }
-  std::filesystem::path stage(const std::string& name) { return folder_.value().stage(name); }
+  ResultFolder& folder() { return folder_.value(); }
 
   template <class Result>
   void deliver(const Result& result) {
@@ -69,8 +72,8 @@ ElementType stored_type(Precision precision) {
 }  // namespace
 
 void run_simulate(const CommonArguments& common, const SimulateArguments& arguments) {
-  Run run(common);
-  const auto trajectory = arguments.save_trajectory ? run.stage("trajectory.npy") : "";
+  Run run(common, {}, {"eigenvalues.npy", "scores.npy"});
+  const auto trajectory = arguments.save_trajectory ? run.folder().stage("trajectory.npy") : "";
   const SimulationResult result = simulate(run.context(), arguments.walk, arguments.options);
   if (arguments.save_trajectory) {
     save_trajectory(run.context(), arguments.walk, trajectory,
@@ -80,8 +83,46 @@ void run_simulate(const CommonArguments& common, const SimulateArguments& argume
 }
 
 void run_pca(const CommonArguments& common, const PcaArguments& arguments) {
-  Run run(common, {arguments.input});
-  run.deliver(pca(run.context(), *open_matrix(arguments.input), arguments.options));
+  const std::vector<std::filesystem::path> inputs(arguments.inputs.begin(), arguments.inputs.end());
+  Run run(common, inputs, {"eigenvalues.npy", "scores.npy"});
+  const auto source = open_run(inputs, arguments.reading);
+  const PcaResult result = pca(run.context(), *source, arguments.options);
+  if (arguments.save_directions) save_directions(run.folder(), run.context(), *source, result);
+  run.deliver(result);
+}
+
+void run_kernel(const CommonArguments& common, const KernelArguments& arguments) {
+  std::vector<Activation> activations(arguments.activations.size());
+  std::ranges::transform(arguments.activations, activations.begin(), Activation::parse);
+  Run run(common, {arguments.input, arguments.against}, {"kernel.npy"});
+  const auto data = open_matrix(arguments.input, arguments.reading);
+  const auto against =
+      arguments.against.empty() ? nullptr : open_matrix(arguments.against, arguments.reading);
+  run.deliver(kernel(run.context(), *data, against.get(), activations, arguments.options));
+}
+
+void run_cluster(const CommonArguments& common, const ClusterArguments& arguments) {
+  ClusterOptions options = arguments.options;
+  if (arguments.activation != "auto") options.activation = Activation::parse(arguments.activation);
+  Run run(common, {arguments.input, arguments.labels},
+          {"labels.npy", "rows.npy", "eigenvalues.npy", "eigenvectors.npy"});
+  const auto data = open_matrix(arguments.input, arguments.reading);
+  const Labels labels = arguments.labels.empty() ? Labels{data->labels(), {}}
+                                                 : read_labels(arguments.labels, data->rows());
+  options.labels = labels.values;
+  ClusterResult result = cluster(run.context(), *data, options);
+  result.run.notes.insert(result.run.notes.end(), labels.notes.begin(), labels.notes.end());
+  run.deliver(result);
+}
+
+void run_mixture(const CommonArguments& common, const MixtureArguments& arguments) {
+  Mixture mixture = arguments.mixture;
+  std::vector<std::filesystem::path> inputs;
+  for (const std::string& text : arguments.classes) {
+    mixture.classes.push_back(parse_mixture_class(text, mixture.dims, inputs));
+  }
+  Run run(common, inputs, {"data.npy", "labels.npy"});
+  run.deliver(draw_mixture(run.context(), mixture));
 }
 
 void run_doctor() {

@@ -23,12 +23,38 @@ struct SimulateArguments {
 };
 
 struct PcaArguments {
-  std::string input;
+  std::vector<std::string> inputs;
+  RunOptions reading;
   PcaOptions options;
+  bool save_directions = false;
+};
+
+struct KernelArguments {
+  std::string input;
+  std::string against;
+  ReadOptions reading;
+  std::vector<std::string> activations;
+  KernelOptions options;
+};
+
+struct ClusterArguments {
+  std::string input;
+  std::string labels;
+  ReadOptions reading;
+  std::string activation = "auto";
+  ClusterOptions options;
+};
+
+struct MixtureArguments {
+  Mixture mixture;
+  std::vector<std::string> classes;
 };
 
 void run_simulate(const CommonArguments& common, const SimulateArguments& arguments);
 void run_pca(const CommonArguments& common, const PcaArguments& arguments);
+void run_kernel(const CommonArguments& common, const KernelArguments& arguments);
+void run_cluster(const CommonArguments& common, const ClusterArguments& arguments);
+void run_mixture(const CommonArguments& common, const MixtureArguments& arguments);
 /// Throws `failed` after printing, if a check failed.
 void run_doctor();
 

@@ -37,11 +37,38 @@ void add_choice(CLI::App& command, const std::string& name, T& value,
   add_parsed(command, name, "", value, look_up, help)->check(CLI::IsMember(words));
 }
 
-void add_common(CLI::App& command, CommonArguments& common, Precision& precision) {
+void add_precision(CLI::App& command, Precision& precision) {
   add_choice(
       command, "--precision", precision,
       {{"double", Precision::float64}, {"mixed", Precision::mixed}, {"fast", Precision::fast}},
       "Products in float64, float32 (mixed, the default) or bfloat16");
+}
+
+void add_seed(CLI::App& command, std::uint64_t& seed) {
+  add_parsed(command, "--seed", "N", seed, parse_seed, "Default 0");
+}
+
+/// Each use takes one word, so that an input after it is not swallowed.
+CLI::Option* add_repeated(CLI::App& command, const std::string& name,
+                          std::vector<std::string>& values, const std::string& help) {
+  return command.add_option(name, values, help)->allow_extra_args(false);
+}
+
+void add_reading(CLI::App& command, ReadOptions& reading) {
+  CLI::App& text = *command.add_option_group("Text files");
+  text.add_option("--label-column", reading.label_column,
+                  "A name, a number from 1, or -1 for the last");
+  add_repeated(text, "--skip-columns", reading.skip_columns, "Columns to leave out, given likewise")
+      ->delimiter(',');
+  add_parsed(text, "--delimiter", "CHAR", reading.delimiter, parse_character,
+             "Also tab or space; default: detected");
+  add_parsed(text, "--decimal", "CHAR", reading.decimal, parse_character,
+             "The decimal mark; default: detected");
+  add_choice(text, "--header", reading.header, {{"yes", true}, {"no", false}},
+             "Whether the first row names the columns; default: detected");
+}
+
+void add_common(CLI::App& command, CommonArguments& common) {
   command
       .add_option("--out", common.out, "Folder for the results; without it they are only printed")
       ->type_name("DIR")
@@ -60,7 +87,8 @@ void add_pca_options(CLI::App& command, CommonArguments& common, PcaOptions& opt
   add_choice(command, "--spectrum", options.spectrum,
              {{"full", Spectrum::full}, {"top", Spectrum::top}},
              "All eigenvalues (the default), or only those of the components");
-  add_common(command, common, options.precision);
+  add_precision(command, options.precision);
+  add_common(command, common);
 }
 
 void add_simulate(CLI::App& app, CommonArguments& common, SimulateArguments& arguments) {
@@ -73,7 +101,7 @@ void add_simulate(CLI::App& app, CommonArguments& common, SimulateArguments& arg
   command.add_option("--momentum", walk.momentum, "Share of the velocity that a step keeps");
   command.add_option("--drift", walk.drift, "Length of a constant step; the noise has length 1");
   command.add_option("--decay", walk.decay, "Rate at which the noise shrinks, each step");
-  add_parsed(command, "--seed", "N", walk.seed, parse_seed, "Default 0");
+  add_seed(command, walk.seed);
   add_pca_options(command, common, arguments.options);
   command.add_flag("--save-trajectory", arguments.save_trajectory, "Also write trajectory.npy")
       ->needs("--out");
@@ -81,10 +109,99 @@ void add_simulate(CLI::App& app, CommonArguments& common, SimulateArguments& arg
 }
 
 void add_pca(CLI::App& app, CommonArguments& common, PcaArguments& arguments) {
-  CLI::App& command = *app.add_subcommand("pca", "Exact PCA of a matrix file");
-  command.add_option("input", arguments.input, "A .npy file, with one row a step")->required();
-  add_pca_options(command, common, arguments.options);
+  CLI::App& command = *app.add_subcommand(
+      "pca", "Exact PCA of a training run, and a verdict against the random walk");
+  RunOptions& reading = arguments.reading;
+  PcaOptions& options = arguments.options;
+  command
+      .add_option("input", arguments.inputs,
+                  "A folder of checkpoints, a list of them, or a matrix file with one row a step")
+      ->required();
+  add_repeated(command, "--include", reading.include,
+               "Only tensors whose name has this piece, or matches this glob")
+      ->delimiter(',');
+  add_repeated(command, "--exclude", reading.exclude, "Not such tensors")->delimiter(',');
+  command.add_option("--range", reading.range,
+                     "FIRST:LAST in steps, both inclusive, or such as 25%:75%");
+  add_count(command, "--every", reading.every, "Take every N-th row of that range");
+  command.add_flag("--skip-damaged", reading.skip_damaged, "Leave out half-written checkpoints");
+  command.add_flag("--running-stats", reading.running_stats, "Keep batch-norm running statistics");
+  command.add_flag("--per-layer", options.per_layer,
+                   "Each layer's share of the motion, and its verdict");
+  command.add_flag_callback(
+      "--no-verdict", [&] { options.verdict = false; }, "The rows are not steps in time");
+  add_count(command, "--project", options.project, "First project onto N Gaussian directions");
+  add_seed(command, options.seed);
+  add_pca_options(command, common, options);
+  command
+      .add_flag("--save-directions", arguments.save_directions,
+                "Write the mean and the components as safetensors")
+      ->needs("--out")
+      ->excludes("--project");
+  add_reading(command, reading.text);
   command.callback([&] { run_pca(common, arguments); });
+}
+
+constexpr const char* kMatrixHelp = "A .npy, .npz[:KEY], IDX or text file, with one row a sample";
+constexpr const char* kActivations =
+    "linear, relu, abs, leaky-relu:A,B, step, sign, quadratic:A,B,C, cos, sin, erf, gauss, rbf, "
+    "tanh, gelu or silu";
+constexpr const char* kFeaturesHelp = "Use this many random features in place of the exact kernel";
+
+void add_kernel(CLI::App& app, CommonArguments& common, KernelArguments& arguments) {
+  CLI::App& command = *app.add_subcommand("kernel", "Evaluate random-feature kernels");
+  KernelOptions& options = arguments.options;
+  command.add_option("input", arguments.input, kMatrixHelp)->required();
+  add_repeated(command, "--activation", arguments.activations,
+               std::string(kActivations) + "; repeat it for several")
+      ->required();
+  command.add_option("--against", arguments.against, "A second set, for the kernel's columns");
+  add_count(command, "--features", options.features, kFeaturesHelp);
+  command.add_flag("--normalize", options.normalize,
+                   "Centre, and scale to a mean squared norm of 1");
+  add_count(command, "--batch", options.batch, "The rows are this many data sets of equal size");
+  add_seed(command, options.seed);
+  add_precision(command, options.precision);
+  add_common(command, common);
+  add_reading(command, arguments.reading);
+  command.callback([&] { run_kernel(common, arguments); });
+}
+
+void add_cluster(CLI::App& app, CommonArguments& common, ClusterArguments& arguments) {
+  CLI::App& command =
+      *app.add_subcommand("cluster", "Spectral clustering with a random-feature kernel");
+  ClusterOptions& options = arguments.options;
+  command.add_option("input", arguments.input, kMatrixHelp)->required();
+  add_count(command, "--clusters", options.clusters, "Number of clusters")->required();
+  command.add_option("--activation", arguments.activation,
+                     std::string("auto (the default), ") + kActivations);
+  add_count(command, "--components", options.components,
+            "Eigenvectors to use; default: those apart from the bulk");
+  add_count(command, "--features", options.features, kFeaturesHelp);
+  add_reading(command, arguments.reading);
+  command.add_option("--labels", arguments.labels, "A file of true labels, to score the result")
+      ->excludes(command.get_option("--label-column"));
+  add_repeated(command, "--classes", options.classes,
+               "Keep only rows with these labels, such as 6,8")
+      ->delimiter(',');
+  command.add_flag_callback(
+      "--no-normalize", [&] { options.normalize = false; }, "Take the data as given");
+  add_seed(command, options.seed);
+  add_precision(command, options.precision);
+  add_common(command, common);
+  command.callback([&] { run_cluster(common, arguments); });
+}
+
+void add_mixture(CLI::App& app, CommonArguments& common, MixtureArguments& arguments) {
+  CLI::App& command = *app.add_subcommand("mixture", "Draw a Gaussian mixture");
+  add_count(command, "--dims", arguments.mixture.dims, "Number of dimensions")->required();
+  add_repeated(command, "--class", arguments.classes,
+               "Once for each class: rows=N, then any of mean=VALUE@AXIS or FILE, scale=S, "
+               "variances=FILE, toeplitz=RHO and covariance=FILE, joined by commas")
+      ->required();
+  add_seed(command, arguments.mixture.seed);
+  add_common(command, common);
+  command.callback([&] { run_mixture(common, arguments); });
 }
 
 int complain(const char* message, int status) {
@@ -104,8 +221,14 @@ int parse_and_run(int count, char** words) {
   CommonArguments common;
   SimulateArguments simulate;
   PcaArguments pca;
+  KernelArguments kernel;
+  ClusterArguments cluster;
+  MixtureArguments mixture;
   add_simulate(app, common, simulate);
   add_pca(app, common, pca);
+  add_kernel(app, common, kernel);
+  add_cluster(app, common, cluster);
+  add_mixture(app, common, mixture);
   app.add_subcommand("doctor", "List devices and libraries, and check them")->callback(run_doctor);
   try {
     app.parse(count, words);

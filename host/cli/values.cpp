@@ -35,6 +35,27 @@ Index parse_count(const std::string& option, const std::string& text) {
   return static_cast<Index>(value);
 }
 
+double parse_real(const std::string& option, const std::string& text) {
+  double value = 0;
+  const auto parsed = std::from_chars(text.data(), text.data() + text.size(), value);
+  if (parsed.ec != std::errc() || parsed.ptr != text.data() + text.size())
+    refuse(option, text, "a number");
+  return value;
+}
+
+char parse_character(const std::string& option, const std::string& text) {
+  for (const auto& [name, letter] : {std::pair{"tab", '\t'},
+                                     {"\\t", '\t'},
+                                     {"space", ' '},
+                                     {"comma", ','},
+                                     {"semicolon", ';'},
+                                     {"point", '.'}}) {
+    if (text == name) return letter;
+  }
+  if (text.size() != 1) refuse(option, text, "one character, tab or space");
+  return text[0];
+}
+
 std::uint64_t parse_seed(const std::string& option, const std::string& text) {
   std::uint64_t seed = 0;
   const auto parsed = std::from_chars(text.data(), text.data() + text.size(), seed);

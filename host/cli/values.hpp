@@ -11,6 +11,11 @@ namespace gramscope::cli {
 /// A whole number, also as 3e6, 30,000 or 30_000. These throw `invalid_input` that names `option`.
 Index parse_count(const std::string& option, const std::string& text);
 
+double parse_real(const std::string& option, const std::string& text);
+
+/// One character, or "tab", "space", "comma", "semicolon" or "point".
+char parse_character(const std::string& option, const std::string& text);
+
 std::uint64_t parse_seed(const std::string& option, const std::string& text);
 
 /// Bytes, such as 512M, 2GiB or 1.5GB. Every unit is a power of 1024.

@@ -96,6 +96,10 @@ class Backend {
                       MatrixView out) = 0;
   /// Adds the sum of each row, of any type, to row 0 of `moments`, and its squares to row 1.
   virtual void add_row_moments(ConstMatrixView matrix, MatrixView moments) = 0;
+  /// For a float32 or float64 panel and its `kRounding`, adds ‖xₜ − xₜ₋₁‖² to row 0 of `moments`,
+  /// and the variance of row t's stored rounding to row 1.
+  virtual void add_step_moments(ConstMatrixView panel, const double* rounding,
+                                MatrixView moments) = 0;
   /// The sum of all entries. Waits.
   virtual double sum(ConstMatrixView matrix) = 0;
 

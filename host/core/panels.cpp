@@ -10,24 +10,6 @@
 namespace gramscope::detail {
 namespace {
 
-/// A host matrix on its way to a GPU.
-class HostSource : public Source {
- public:
-  explicit HostSource(ConstMatrixView matrix) : matrix_(matrix) {}
-  Index rows() const override { return matrix_.rows; }
-  Index cols() const override { return matrix_.cols; }
-  ElementType type() const override { return matrix_.type; }
-  void read(Index first_row, Index first_col, MatrixView out) const override {
-    for (Index row = 0; row < out.rows; ++row) {
-      std::memcpy(rows_of(out, row, 1).data, matrix_.block(first_row + row, first_col, 1, 1).data,
-                  out.cols * size_of(out.type));
-    }
-  }
-
- private:
-  ConstMatrixView matrix_;
-};
-
 /// Passes panels on as they are, except that bfloat16 becomes float32.
 Visit widening(Backend& device, const Tiling& tiling, ElementType type, const Visit& visit) {
   if (type != ElementType::bfloat16) return visit;
@@ -129,9 +111,18 @@ class ResidentPanels : public Panels {
 
 }  // namespace
 
-std::string Panels::locate(Index row, Index col) const { return HostSource({}).locate(row, col); }
+void MatrixSource::read(Index first_row, Index first_col, MatrixView out) const {
+  for (Index row = 0; row < out.rows; ++row) {
+    std::memcpy(rows_of(out, row, 1).data, matrix_.block(first_row + row, first_col, 1, 1).data,
+                out.cols * size_of(out.type));
+  }
+}
+
+std::string Panels::locate(Index row, Index col) const { return MatrixSource({}).locate(row, col); }
 
 std::unique_ptr<Panels> panels_of(Job& job, const Source& source) {
+  std::ranges::copy(source.notes(), std::back_inserter(job.run.notes));
+  std::ranges::copy(source.warnings(), std::back_inserter(job.run.warnings));
   return std::make_unique<ReadPanels>(job, source);
 }
 
@@ -140,7 +131,7 @@ std::unique_ptr<Panels> panels_of(Job& job, ConstMatrixView matrix) {
   if (matrix.space == job.device().space()) {
     return std::make_unique<ResidentPanels>(job.device(), matrix);
   }
-  return std::make_unique<ReadPanels>(job, std::make_unique<HostSource>(matrix));
+  return std::make_unique<ReadPanels>(job, std::make_unique<MatrixSource>(matrix));
 }
 
 void reject_non_finite(Job& job, Panels& panels, const Tiling& tiling) {
@@ -169,6 +160,20 @@ void reject_non_finite(Job& job, Panels& panels, const Tiling& tiling) {
   if (!first) reject("the values are so large that their squares overflow float64; rescale them");
   reject("{} in {}", std::isnan(first->value) ? "NaN" : "infinity",
          panels.locate(first->row, first->col));
+}
+
+void for_each_finite(Job& job, Panels& panels, const Tiling& tiling,
+                     const std::function<bool(Region, ConstMatrixView)>& visit) {
+  struct NotFinite {};
+  const Region whole = panels.whole();
+  try {
+    panels.for_each(tiling, [&](Region region, ConstMatrixView panel) {
+      if (!visit(region, panel)) throw NotFinite{};
+      job.report(static_cast<double>(region.col + region.cols) / static_cast<double>(whole.cols));
+    });
+  } catch (const NotFinite&) {
+    reject_non_finite(job, panels, Tiling::by_columns(whole, tiling.width()));
+  }
 }
 
 }  // namespace gramscope::detail

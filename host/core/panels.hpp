@@ -58,13 +58,33 @@ class Panels {
   virtual std::string locate(Index row, Index col) const;
 };
 
-/// Reads the next panel on other threads while the current one is in use.
+/// Reads the next panel on other threads while the current one is in use. The source's notes and
+/// warnings become the job's.
 std::unique_ptr<Panels> panels_of(Job& job, const Source& source);
 /// Makes no copy of a float32 or float64 matrix that lies on the job's device.
 std::unique_ptr<Panels> panels_of(Job& job, ConstMatrixView matrix);
 
+/// A matrix as a source.
+class MatrixSource : public Source {
+ public:
+  explicit MatrixSource(ConstMatrixView matrix) : matrix_(matrix) {}
+  Index rows() const override { return matrix_.rows; }
+  Index cols() const override { return matrix_.cols; }
+  ElementType type() const override { return matrix_.type; }
+  /// Only for a matrix on the host.
+  void read(Index first_row, Index first_col, MatrixView out) const override;
+
+ private:
+  ConstMatrixView matrix_;
+};
+
 /// Throws `invalid_input` that names the first row, within `tiling`, with a NaN or an infinity. For
 /// use once a sum has come out as one, since it reads everything again.
 [[noreturn]] void reject_non_finite(Job& job, Panels& panels, const Tiling& tiling);
+
+/// Visits panels of whole columns and reports progress, until `visit` returns false on meeting a
+/// sum that is not finite, and then rejects the value behind it.
+void for_each_finite(Job& job, Panels& panels, const Tiling& tiling,
+                     const std::function<bool(Region, ConstMatrixView)>& visit);
 
 }  // namespace gramscope::detail

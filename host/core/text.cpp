@@ -22,14 +22,31 @@ std::string counted(Index count, std::string_view noun) {
   return fmt::format("{} {}{}", format_count(count), noun, count == 1 ? "" : "s");
 }
 
-std::string quote(std::string_view text) {
+std::string printable(std::string_view text) {
   constexpr std::size_t kLongest = 120;
-  std::string result = "\"";
+  std::string result;
   for (const char letter : text.substr(0, kLongest)) {
     const auto code = static_cast<unsigned char>(letter);
     result += code < 0x20 || code == 0x7F ? fmt::format("\\x{:02x}", code) : std::string(1, letter);
   }
-  return result + (text.size() > kLongest ? "...\"" : "\"");
+  return result + (text.size() > kLongest ? "..." : "");
+}
+
+std::string listing(const std::vector<std::string>& items, std::size_t most) {
+  std::string text;
+  for (std::size_t at = 0; at < std::min(items.size(), most); ++at) {
+    if (at > 0) text += at + 1 == items.size() ? " and " : ", ";
+    text += items[at];
+  }
+  return items.size() > most ? fmt::format("{} and {} more", text, items.size() - most) : text;
+}
+
+std::string lowercase(std::string_view text) {
+  std::string lower(text);
+  for (char& letter : lower) {
+    if (letter >= 'A' && letter <= 'Z') letter += 'a' - 'A';
+  }
+  return lower;
 }
 
 bool NaturalOrder::operator()(std::string_view left, std::string_view right) const {

@@ -5,6 +5,7 @@
 
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "gramscope/error.hpp"
 #include "gramscope/matrix.hpp"
@@ -21,8 +22,14 @@ std::string format_count(Index count);
 /// Such as "1 row" or "2 rows".
 std::string counted(Index count, std::string_view noun);
 
-/// Text from a file, made safe for one line of a terminal: quoted, escaped and cut short.
-std::string quote(std::string_view text);
+/// Text from a file, made safe for one line of a terminal: escaped and cut short.
+std::string printable(std::string_view text);
+inline std::string quote(std::string_view text) { return '"' + printable(text) + '"'; }
+
+/// Such as "a, b and c", or "a, b, c and 7 more".
+std::string listing(const std::vector<std::string>& items, std::size_t most = 12);
+
+std::string lowercase(std::string_view text);
 
 /// Orders texts with runs of digits compared as numbers: "layer9" comes before "layer10".
 struct NaturalOrder {

@@ -35,6 +35,7 @@ class CpuBackend : public Backend {
   void whiten(ConstMatrixView panel, const double* means, Whitening whitening,
               MatrixView out) override;
   void add_row_moments(ConstMatrixView matrix, MatrixView moments) override;
+  void add_step_moments(ConstMatrixView panel, const double* rounding, MatrixView moments) override;
   double sum(ConstMatrixView matrix) override;
   void product(ConstMatrixView a, ConstMatrixView b, Product form, MatrixView out) override;
   void gemm(double scale, ConstMatrixView a, Transpose op_a, ConstMatrixView b, Transpose op_b,

@@ -1,6 +1,8 @@
 // The dense symmetric eigenproblem. For all values and a few vectors, one reduction to a band
 // serves both: the values come from its tridiagonal form, the vectors by inverse iteration on it.
 // That reduction runs on matrix products, where LAPACK's usual one is half matrix–vector products.
+#include <omp.h>
+
 #include <algorithm>
 #include <cmath>
 #include <limits>
@@ -17,6 +19,21 @@ constexpr int kWidth = Band::kWidth;
 constexpr double kEpsilon = std::numeric_limits<double>::epsilon();
 /// Beyond this, dsyevd's workspace of 2n² overflows its 32-bit size.
 constexpr Index kLargestLapackOrder = 32000;
+
+/// Small problems are thousands of tiny BLAS calls. Threads gain nothing there, and lose a time
+/// slice at each call where another process wants the cores.
+class SerialIf {
+ public:
+  explicit SerialIf(bool serial) : before_(omp_get_max_threads()) {
+    if (serial) omp_set_num_threads(1);
+  }
+  SerialIf(const SerialIf&) = delete;
+  SerialIf& operator=(const SerialIf&) = delete;
+  ~SerialIf() { omp_set_num_threads(before_); }
+
+ private:
+  int before_;
+};
 
 bool band_is_faster(Index order, Index vectors) {
   return order > kLargestLapackOrder || (order >= 8 * Band::kWidth && vectors * 16 <= order);
@@ -59,7 +76,10 @@ std::vector<double> reduce_to_band(MatrixView matrix, const Poll& poll) {
     double* rest = matrix.row<double>(col + kWidth) + col + kWidth;
     Matrix t(kWidth, kWidth);
     int info = 0;
-    dgeqrt_(m, kWidth, k, panel, stride, t.data(), kWidth, small.data(), info);
+    {
+      const SerialIf narrow(m <= 8192);
+      dgeqrt_(m, kWidth, k, panel, stride, t.data(), kWidth, small.data(), info);
+    }
     check_lapack("dgeqrt", info);
     for (Index j = 0; j < k; ++j) {
       taus[col + j] = t(j, j);
@@ -193,6 +213,7 @@ double magnitude_of(ConstMatrixView matrix) {
 std::vector<double> CpuBackend::eigh(ConstMatrixView symmetric, MatrixView vectors,
                                      const Poll& poll) {
   const Index order = symmetric.rows;
+  const SerialIf small(order <= 640);
   if (!band_is_faster(order, vectors.rows)) return eigh_by_lapack(*this, symmetric, vectors);
 
   const auto part = [&](double begin, double end) -> Poll {
@@ -205,6 +226,7 @@ std::vector<double> CpuBackend::eigh(ConstMatrixView symmetric, MatrixView vecto
   const Band band = band_of(reduced);
   std::vector<double> values = eigenvalues_of(band, part(0.75, 0.95));
   if (vectors.rows > 0) {
+    const SerialIf few(vectors.rows <= 64);
     find_band_vectors(*this, band, values, vectors, part(0.95, 1));
     undo_reduction(reduced, taus, vectors);
   }

@@ -1,4 +1,6 @@
 // Sums along rows.
+#include <numeric>
+
 #include "cpu/backend.hpp"
 #include "cpu/parallel.hpp"
 
@@ -40,6 +42,41 @@ void add_moments(ConstMatrixView rows, MatrixView moments) {
   with_type(rows.type, [&]<class T>(T) { add_moments_as<T>(rows, moments); });
 }
 
+template <class T>
+void add_step_run(const T* now, const T* before, const double* rounding, Index count,
+                  double& motion, double& noise) {
+  constexpr Index kWays = 16;
+  double motions[kWays] = {};
+  double noises[kWays] = {};
+  const auto add = [&](Index at, Index way) {
+    const double step = static_cast<double>(now[at]) - before[at];
+    motions[way] += step * step;
+    noises[way] += rounding[at] * squared_binade(now[at]);
+  };
+  Index col = 0;
+  for (; col + kWays <= count; col += kWays) {
+    for (Index way = 0; way < kWays; ++way) add(col + way, way);
+  }
+  for (; col < count; ++col) add(col, 0);
+  motion += std::reduce(motions, motions + kWays);
+  noise += std::reduce(noises, noises + kWays);
+}
+
+void add_steps(ConstMatrixView panel, const double* rounding, Index first, Index count,
+               MatrixView moments) {
+  // Short enough for the weights and the previous row to stay in L1.
+  constexpr Index kRun = 1024;
+  with_wide_type(panel.type, [&]<class T>(T) {
+    for (Index col = 0; col < panel.cols; col += kRun) {
+      for (Index row = first; row < first + count; ++row) {
+        add_step_run(panel.row<T>(row) + col, panel.row<T>(std::max<Index>(row - 1, 0)) + col,
+                     rounding + col, std::min(kRun, panel.cols - col), moments.row<double>(0)[row],
+                     moments.row<double>(1)[row]);
+      }
+    }
+  });
+}
+
 }  // namespace gramscope::detail::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
@@ -47,11 +84,19 @@ HWY_AFTER_NAMESPACE();
 namespace gramscope::detail {
 
 HWY_EXPORT(add_moments);
+HWY_EXPORT(add_steps);
 
 void CpuBackend::add_row_moments(ConstMatrixView matrix, MatrixView moments) {
   for_each_band(matrix.rows, matrix.cols, 8, [&](Index row, Index height) {
     HWY_DYNAMIC_DISPATCH(add_moments)
     (rows_of(matrix, row, height), cols_of(moments, row, height));
+  });
+}
+
+void CpuBackend::add_step_moments(ConstMatrixView panel, const double* rounding,
+                                  MatrixView moments) {
+  for_each_band(panel.rows, panel.cols, 5, [&](Index row, Index height) {
+    HWY_DYNAMIC_DISPATCH(add_steps)(panel, rounding, row, height, moments);
   });
 }
 

@@ -19,13 +19,17 @@ void moments_as(ConstMatrixView strip, MatrixView moments) {
   HWY_ALIGN double squares[kStrip] = {};
   HWY_ALIGN double motion[kStrip] = {};
   HWY_ALIGN double previous[kStrip] = {};
+  HWY_ALIGN double binades[kStrip] = {};
+  HWY_ALIGN std::uint64_t used_bits[kStrip] = {};
   HWY_ALIGN double origin[kStrip];
   std::copy_n(strip.row<T>(0), strip.cols, origin);
   for (Index row = 0; row < strip.rows; ++row) {
     const T* entries = strip.row<T>(row);
-#pragma omp simd
     for (Index col = 0; col < strip.cols; ++col) {
-      const double value = entries[col] - origin[col];
+      const double stored = entries[col];
+      used_bits[col] |= bits_as<std::uint64_t>(stored);
+      binades[col] += squared_binade(stored);
+      const double value = stored - origin[col];
       const double step = value - previous[col];
       previous[col] = value;
       sums[col] += value;
@@ -38,6 +42,8 @@ void moments_as(ConstMatrixView strip, MatrixView moments) {
     moments.row<double>(kMean)[col] = origin[col] + mean;
     moments.row<double>(kVariance)[col] = squares[col] - sums[col] * mean;
     moments.row<double>(kMotion)[col] = motion[col];
+    moments.row<double>(kRounding)[col] =
+        rounding_weight(used_bits[col], binades[col], motion[col]);
   }
 }
 

@@ -45,12 +45,13 @@ struct Evidence {
   double significance = 0;  ///< Of that, in standard deviations above noise.
   double eigenvalue = 0;    ///< Its eigenvalue.
   Index isolated = 0;
+  double weakest = 0;  ///< The last isolated eigenvalue.
 };
 
 Evidence evidence_from(Job& job, const UnitRows& rows, Kind kind, Index clusters) {
   const Index count = std::clamp<Index>(clusters - 1, 1, rows.data.rows - 1);
   const KernelSpectrum spectrum = kernel_spectrum(job, rows, {kind}, {}, count);
-  Evidence evidence{.isolated = count_isolated(spectrum.values, count)};
+  Evidence evidence{.isolated = count_isolated(spectrum.values, count, rows.data.rows)};
   for (Index k = 0; k < std::max<Index>(evidence.isolated, 1); ++k) {
     const double split =
         spectrum.values[k] > 1e-9 * rows.mean_square ? split_share(spectrum.vectors, k) : 0;
@@ -59,6 +60,7 @@ Evidence evidence_from(Job& job, const UnitRows& rows, Kind kind, Index clusters
       evidence.eigenvalue = spectrum.values[k];
     }
   }
+  evidence.weakest = spectrum.values[std::max<Index>(evidence.isolated, 1) - 1];
   evidence.significance = (evidence.split - kNoiseSplit) / kNoiseSplitSpread *
                           std::sqrt(static_cast<double>(rows.data.rows));
   return evidence;
@@ -75,9 +77,10 @@ std::vector<Index> sample_of(Index rows, std::uint64_t seed) {
   return sample;
 }
 
-/// p |t| + q t, weighted so that the two informative eigenvalues come out equal.
+/// p |t| + q t, weighted so that the covariances' eigenvalue joins those of the means without
+/// displacing any.
 Activation balanced(const Evidence& means, const Evidence& covariances) {
-  const double ratio = std::sqrt(means.eigenvalue / covariances.eigenvalue);
+  const double ratio = std::sqrt(means.weakest / covariances.eigenvalue);
   return {Kind::leaky_relu, {1, std::round(100 * (ratio - 1) / (ratio + 1)) / 100 + 0.0}};
 }
 

@@ -67,6 +67,12 @@ Evaluation evaluate(Job& job, ConstMatrixView rows, const ClusterResult& result)
     ++evaluation.confusion(evaluation.row_classes.back(), result.labels[at]);
   }
   evaluation.accuracy = best_matching(evaluation.confusion) / static_cast<double>(rows.rows);
+  if (std::ssize(numbers) != options.clusters) {
+    std::vector<std::string> names(numbers.size());
+    std::ranges::transform(evaluation.classes, names.begin(), quote);
+    job.run.warnings.push_back(fmt::format("there are {} clusters, but the labels are {}",
+                                           options.clusters, listing(names)));
+  }
   if (std::ssize(numbers) > kMostClasses) {
     job.run.warnings.push_back(
         fmt::format("the labels name {} classes, too many for class statistics", numbers.size()));
@@ -91,7 +97,7 @@ void embed(Job& job, ConstMatrixView rows, ElementType products, ClusterResult& 
       kernel_spectrum(job, UnitRows(job, rows, products), result.activation,
                       {.features = options.features, .seed = options.seed}, most);
   Index count = most;
-  if (options.components == 0) count = count_isolated(spectrum.values, most);
+  if (options.components == 0) count = count_isolated(spectrum.values, most, rows.rows);
   if (count == 0) {
     job.run.warnings.emplace_back(
         "no eigenvalue stands apart from the bulk, so the clusters may be noise");
@@ -145,7 +151,6 @@ ClusterResult cluster(Context& context, ConstMatrixView data, const ClusterOptio
 
 ClusterResult cluster(Context& context, const Source& source, const ClusterOptions& options) {
   Job job(context);
-  job.run.notes = source.notes();
   return analyse(job, *panels_of(job, source), source.name(), options);
 }
 

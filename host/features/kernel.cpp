@@ -12,9 +12,7 @@ using namespace detail;
 /// A set of rows to evaluate on. Those given as a view on the device may be used where they lie.
 struct Input {
   Input(Job& job, ConstMatrixView matrix) : panels(panels_of(job, matrix)), view(matrix) {}
-  Input(Job& job, const Source& source) : panels(panels_of(job, source)) {
-    for (std::string& note : source.notes()) job.run.notes.push_back(std::move(note));
-  }
+  Input(Job& job, const Source& source) : panels(panels_of(job, source)) {}
 
   void load(Job& job, ElementType least, bool writable) {
     if (!writable && view.rows > 0 && view.cols > 0 && view.space == job.device().space() &&

@@ -126,15 +126,19 @@ KernelSpectrum kernel_spectrum(Job& job, const UnitRows& rows, const Activation&
   return spectrum;
 }
 
-// Onatski's edge estimator: the last gap that is over twice the slope of the edge beyond it.
-Index count_isolated(const std::vector<double>& values, Index most) {
-  constexpr double kRoundingFloor = 1e-6;
+Index count_isolated(const std::vector<double>& values, Index most, Index rows) {
   most = std::min(most, std::ssize(values) - 1);
+  const double rounding = 1e-6 * values[0];
+  // Onatski's edge estimator: a gap of over twice the slope of the edge beyond it.
+  const double wide_gap = 2 * edge_slope(values, most) + rounding;
+  // Real data decays as a power and has no such edge nearby. With many rows an edge is flat, so
+  // values that still fall quickly lie above it.
+  const auto falls_quickly = [&](Index k) {
+    return rows >= 1000 && k + 3 < std::ssize(values) && values[k] > 1.3 * values[k + 3] + rounding;
+  };
   Index count = most;
-  for (int round = 0; round < 4; ++round) {
-    const double wide_gap = 2 * edge_slope(values, count) + kRoundingFloor * values[0];
-    for (count = most; count > 0 && values[count - 1] - values[count] <= wide_gap;) --count;
-  }
+  while (count > 0 && values[count - 1] - values[count] <= wide_gap && !falls_quickly(count - 1))
+    --count;
   return count;
 }
 

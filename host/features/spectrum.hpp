@@ -15,6 +15,6 @@ KernelSpectrum kernel_spectrum(Job& job, const UnitRows& rows, const Activation&
                                const KernelOptions& options, Index vectors);
 
 /// How many of the first `most` eigenvalues stand apart from the bulk that follows them.
-Index count_isolated(const std::vector<double>& values, Index most);
+Index count_isolated(const std::vector<double>& values, Index most, Index rows);
 
 }  // namespace gramscope::detail

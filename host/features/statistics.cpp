@@ -103,20 +103,18 @@ ClassStatistics statistics_of(Job& job, ConstMatrixView rows, std::span<const In
   std::vector<Scatter> scatters;
   std::vector<double> traces;
   std::vector<Index> sizes;
-  // C is p times the sample covariance.
-  const auto degrees = [&](Index a) {
-    return static_cast<double>(std::max<Index>(sizes[a] - 1, 1));
-  };
+  // C is p times the scatter over the class's size.
+  const auto size = [&](Index a) { return static_cast<double>(sizes[a]); };
   for (Index a = 0; a < count; ++a) {
     scatters.push_back(scatter_of(job, gather_rows(job.device(), rows, members[a]), by_columns));
     sizes.push_back(std::ssize(members[a]));
-    traces.push_back(p * scatters[a].trace / degrees(a));
+    traces.push_back(p * scatters[a].trace / size(a));
     for (Index j = 0; j < rows.cols; ++j)
       statistics.means(a, j) = std::sqrt(p) * scatters[a].mean[j];
     for (Index b = 0; b <= a; ++b) {
       statistics.s(a, b) = statistics.s(b, a) =
           p * trace_of_product(job.device(), scatters[a], scatters[b], by_columns) /
-          (degrees(a) * degrees(b));
+          (size(a) * size(b));
       job.check_interrupt();
     }
   }

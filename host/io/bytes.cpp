@@ -9,7 +9,6 @@
 #include <cstring>
 
 #include "core/text.hpp"
-#include "io/descriptor.hpp"
 
 namespace gramscope::detail {
 namespace {
@@ -42,6 +41,10 @@ class File : public Bytes {
       ++kept_open;
     }
   }
+  File(std::string name, Descriptor descriptor, Index size)
+      : Bytes(std::move(name), size), descriptor_(std::move(descriptor)) {
+    ++kept_open;
+  }
   ~File() override {
     if (descriptor_) --kept_open;
   }
@@ -68,7 +71,7 @@ class File : public Bytes {
   }
 
   static inline std::atomic<rlim_t> kept_open = 0;
-  struct stat status_;
+  struct stat status_{};
   Descriptor descriptor_;
 };
 
@@ -108,8 +111,29 @@ SharedBytes open_file(const std::filesystem::path& path) {
   return std::make_shared<File>(path.string(), Opened(path.string()));
 }
 
+SharedBytes bytes_of_descriptor(std::string name, Descriptor descriptor, Index size) {
+  return std::make_shared<File>(std::move(name), std::move(descriptor), size);
+}
+
 SharedBytes bytes_in_memory(std::string name, std::string contents) {
   return std::make_shared<Memory>(std::move(name), std::move(contents));
+}
+
+std::pair<std::filesystem::path, std::string> split_key(const std::filesystem::path& path) {
+  const std::string text = path.string();
+  std::error_code error;
+  if (std::filesystem::exists(path, error)) return {path, ""};
+  for (auto colon = text.find(':'); colon != std::string::npos; colon = text.find(':', colon + 1)) {
+    if (std::filesystem::is_regular_file(text.substr(0, colon), error)) {
+      return {text.substr(0, colon), text.substr(colon + 1)};
+    }
+  }
+  return {path, ""};
+}
+
+void reject_lfs_pointer(const Bytes& bytes) {
+  if (!bytes.head(40).starts_with("version https://git-lfs.")) return;
+  reject("{} is a Git LFS pointer, not the file itself; run `git lfs pull`", bytes.name());
 }
 
 std::uint64_t little_endian(const char* bytes, int count) {

@@ -6,6 +6,7 @@
 #include <string>
 
 #include "gramscope/matrix.hpp"
+#include "io/descriptor.hpp"
 
 namespace gramscope::detail {
 
@@ -23,6 +24,8 @@ class Bytes {
   std::string text(Index offset, Index count) const;
   /// Up to `count` bytes from the start.
   std::string head(Index count) const { return text(0, count < size_ ? count : size_); }
+  /// Frees whatever is held only to make the next read quick.
+  virtual void rest() const {}
   /// Throws as `read` would.
   void require(Index offset, Index count) const;
 
@@ -39,7 +42,14 @@ using SharedBytes = std::shared_ptr<const Bytes>;
 /// each read. Throws `unusable_path`.
 SharedBytes open_file(const std::filesystem::path& path);
 
+SharedBytes bytes_of_descriptor(std::string name, Descriptor descriptor, Index size);
 SharedBytes bytes_in_memory(std::string name, std::string contents);
+
+/// The file and the key of FILE:KEY. A path that exists as it stands has no key.
+std::pair<std::filesystem::path, std::string> split_key(const std::filesystem::path& path);
+
+/// Throws `invalid_input` for the small text that Git LFS leaves in place of a file.
+void reject_lfs_pointer(const Bytes& bytes);
 
 /// An unsigned integer of `count` bytes in either order.
 std::uint64_t little_endian(const char* bytes, int count);

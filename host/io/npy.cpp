@@ -154,14 +154,15 @@ Tensor read_npy(const SharedBytes& bytes) {
 
 NpyWriter::NpyWriter(const std::filesystem::path& path, const std::string& descr,
                      const Shape& shape)
-    : file_(path), cols_(shape.size() == 2 ? shape[1] : 1), data_offset_(128) {
+    : file_(path), cols_(shape.size() > 1 ? shape.back() : 1), data_offset_(192) {
+  std::string extents;
+  for (const Index extent : shape) extents += fmt::format("{}, ", extent);
   const std::string dict =
-      fmt::format("{{'descr': '{}', 'fortran_order': False, 'shape': ({},{}), }}", descr, shape[0],
-                  shape.size() == 2 ? fmt::format(" {}", cols_) : "");
+      fmt::format("{{'descr': '{}', 'fortran_order': False, 'shape': ({}), }}", descr, extents);
   const Index length = data_offset_ - 10;
   const std::string header =
       fmt::format("{}{:c}{:c}{:c}{:c}{:<{}}\n", kNpyMagic, 1, 0, length, 0, dict, length - 1);
-  file_.expect(static_cast<double>(shape[0]) * static_cast<double>(cols_) * (descr[2] - '0'));
+  file_.expect(static_cast<double>(element_count(shape, path.filename())) * (descr[2] - '0'));
   file_.write(0, header.data(), data_offset_);
 }
 
@@ -183,6 +184,12 @@ void write_npy(const std::filesystem::path& path, ConstMatrixView matrix) {
 void write_npy(const std::filesystem::path& path, const std::vector<double>& vector) {
   NpyWriter writer(path, "<f8", {std::ssize(vector)});
   writer.write(0, 0, view_of(vector.data(), std::ssize(vector), 1));
+  writer.finish();
+}
+
+void write_npy(const std::filesystem::path& path, const std::vector<Index>& vector) {
+  NpyWriter writer(path, "<i8", {std::ssize(vector)});
+  writer.write(0, 0, {vector.data(), std::ssize(vector), 1, 1, ElementType::float64});
   writer.finish();
 }
 

@@ -21,6 +21,8 @@ struct NpyHeader {
   std::optional<Scalar> scalar() const;
 };
 
+inline bool is_npy(const Bytes& bytes) { return bytes.head(std::ssize(kNpyMagic)) == kNpyMagic; }
+
 NpyHeader read_npy_header(const Bytes& bytes);
 
 /// Throws `invalid_input` unless it is a whole array of real numbers.
@@ -29,7 +31,8 @@ Tensor read_npy(const SharedBytes& bytes);
 /// Writes a C-order array whose blocks may come in any order.
 class NpyWriter {
  public:
-  /// `descr` is such as "<f4", and `shape` has one or two axes.
+  /// `descr` is such as "<f4", and `shape` has up to four axes. Rows run over all but the last of
+  /// several.
   NpyWriter(const std::filesystem::path& path, const std::string& descr, const Shape& shape);
   /// `block` is on the host, and its elements have the size of the file's.
   void write(Index first_row, Index first_col, ConstMatrixView block);
@@ -47,5 +50,6 @@ inline std::string npy_descr(ElementType type) {
 
 void write_npy(const std::filesystem::path& path, ConstMatrixView matrix);
 void write_npy(const std::filesystem::path& path, const std::vector<double>& vector);
+void write_npy(const std::filesystem::path& path, const std::vector<Index>& vector);
 
 }  // namespace gramscope::detail

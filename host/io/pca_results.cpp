@@ -32,6 +32,58 @@ void add_components(Json& json, const Components& result) {
   json["checks"]["residual"] = result.residual;
 }
 
+Json band_json(const NullBand& band) {
+  Json json;
+  json["low"] = band.low;
+  json["median"] = band.median;
+  json["high"] = band.high;
+  return json;
+}
+
+Json test_json(const RandomWalkTest& test) {
+  Json json;
+  json["p_value"] = test.p_value;
+  json["flips"] = test.flips;
+  json["band_cosines"] = test.band_cosines;
+  json["rounding_share"] = test.rounding_share;
+  if (test.eigenvalues.low.empty()) return json;
+  json["null_eigenvalues"] = band_json(test.eigenvalues);
+  json["null_cosine_content"] = band_json(test.cosine_content);
+  return json;
+}
+
+void add_critical_radius(Json& json, std::optional<double> radius) {
+  json["critical_radius"] = or_null(radius);
+  json["critical_steps"] = radius ? Json(*radius * *radius) : Json();
+}
+
+Json fit_json(const Fit& fit) {
+  Json json;
+  json["model"] = fit.model;
+  json["adequate"] = fit.adequate;
+  for (const auto& [key, value] : {std::pair{"alpha", fit.alpha},
+                                   {"alpha_error", fit.alpha_error},
+                                   {"momentum", fit.momentum},
+                                   {"momentum_error", fit.momentum_error},
+                                   {"drift", fit.drift},
+                                   {"drift_error", fit.drift_error},
+                                   {"decay", fit.decay},
+                                   {"decay_error", fit.decay_error},
+                                   {"noise", fit.noise},
+                                   {"effective_dims", fit.effective_dims}}) {
+    json[key] = value;
+  }
+  json["start_distance"] = or_null(fit.start_distance);
+  add_critical_radius(json, fit.critical_radius);
+  return json;
+}
+
+void add_verdict(Json& json, const Verdict& verdict) {
+  json["random_walk"] = verdict.random_walk ? test_json(*verdict.random_walk) : Json();
+  json["fit"] = verdict.fit ? fit_json(*verdict.fit) : Json();
+  json["verdict"] = verdict.sentences;
+}
+
 void stage_components(ResultFolder& folder, const Components& result) {
   write_npy(folder.stage("eigenvalues.npy"), result.eigenvalues);
   write_npy(folder.stage("scores.npy"), result.scores.view());
@@ -42,8 +94,22 @@ void stage_components(ResultFolder& folder, const Components& result) {
 std::string to_json(const PcaResult& result) {
   Json options = options_json(result.options);
   options["input"] = result.input;
+  options["project"] = result.options.project;
+  options["seed"] = result.options.seed;
   Json json = result_head("pca", options, result.run);
   add_components(json, result);
+  add_verdict(json, result.verdict);
+  json["steps"] = result.steps.empty() ? Json() : Json(result.steps);
+  json["checkpoints"] = result.row_names.empty() ? Json() : Json(result.row_names);
+  for (const Layer& layer : result.layers) {
+    Json entry;
+    entry["name"] = layer.name;
+    entry["dims"] = layer.dims;
+    entry["variance_share"] = layer.variance_share;
+    entry["motion_share"] = layer.motion_share;
+    add_verdict(entry, layer.verdict);
+    json["layers"].push_back(std::move(entry));
+  }
   return dump(json);
 }
 
@@ -69,14 +135,19 @@ std::string to_json(const SimulationResult& result) {
       prediction.asymptotic_eigenvalues.empty()
           ? Json()
           : Json(leading(prediction.asymptotic_eigenvalues, result.scores.cols()));
-  theory["critical_radius"] = or_null(prediction.critical_radius);
-  theory["critical_steps"] =
-      prediction.critical_radius ? Json(std::pow(*prediction.critical_radius, 2)) : Json();
+  add_critical_radius(theory, prediction.critical_radius);
   return dump(json);
 }
 
 void save(ResultFolder& folder, const PcaResult& result) {
   stage_components(folder, result);
+  write_npy(folder.stage("plane_distance.npy"), result.plane_distance);
+  if (!result.step_lengths.empty()) {
+    write_npy(folder.stage("step_lengths.npy"), result.step_lengths);
+    write_npy(folder.stage("start_distances.npy"), result.start_distances);
+  }
+  if (const auto& test = result.verdict.random_walk)
+    write_npy(folder.stage("lag_cosines.npy"), test->lag_cosines);
   folder.publish(to_json(result));
 }
 

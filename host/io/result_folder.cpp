@@ -11,6 +11,7 @@
 
 #include "core/text.hpp"
 #include "gramscope/results.hpp"
+#include "io/bytes.hpp"
 #include "io/output_file.hpp"
 
 namespace gramscope {
@@ -59,7 +60,7 @@ struct ResultFolder::State {
     std::error_code error;
     if (!fs::exists(path / name, error)) return;
     for (const fs::path& input : options.inputs) {
-      if (fs::equivalent(input, path / name, error)) {
+      if (fs::equivalent(split_key(input).first, path / name, error)) {
         refuse(fmt::format("that would replace the input {}; choose another folder", name));
       }
     }
@@ -83,8 +84,8 @@ struct ResultFolder::State {
     }
     lock = std::move(folder);
     outdated = files_listed_in(path / kResult);
-    // Known now, these need not wait for the end of the run to be found in the way.
-    for (const char* name : {kResult, "eigenvalues.npy", "scores.npy"}) check_replaceable(name);
+    check_replaceable(kResult);
+    for (const std::string& name : options.outputs) check_replaceable(name);
     for (const std::string& name : outdated) check_replaceable(name);
     fs::remove_all(staging, error);
     fs::create_directory(staging, error);

@@ -89,16 +89,14 @@ void gather_in_chunks(const Tensor& tensor, Index first, MatrixView out) {
 
 class TensorSource : public Source {
  public:
-  TensorSource(Tensor tensor, std::vector<std::string> notes)
+  explicit TensorSource(Tensor tensor)
       : tensor_(std::move(tensor)),
-        cols_(element_count({tensor_.shape.begin() + 1, tensor_.shape.end()}, name())),
-        notes_(std::move(notes)) {}
+        cols_(element_count({tensor_.shape.begin() + 1, tensor_.shape.end()}, name())) {}
 
   Index rows() const override { return tensor_.shape[0]; }
   Index cols() const override { return cols_; }
   ElementType type() const override { return tensor_.scalar.exact_type(); }
   std::string name() const final { return tensor_.bytes->name(); }
-  std::vector<std::string> notes() const override { return notes_; }
 
   void read(Index first_row, Index first_col, MatrixView out) const override {
     if (!tensor_.strides.empty()) {
@@ -132,7 +130,6 @@ class TensorSource : public Source {
 
   Tensor tensor_;
   Index cols_;
-  std::vector<std::string> notes_;
 };
 
 }  // namespace
@@ -191,9 +188,9 @@ std::string format_shape(const Shape& shape) {
   return shape.empty() ? "a scalar" : text;
 }
 
-std::unique_ptr<Source> matrix_of(Tensor tensor, std::vector<std::string> notes) {
+std::unique_ptr<Source> matrix_of(Tensor tensor) {
   if (tensor.shape.empty()) reject("{} holds one number, not a matrix", tensor.bytes->name());
-  return std::make_unique<TensorSource>(std::move(tensor), std::move(notes));
+  return std::make_unique<TensorSource>(std::move(tensor));
 }
 
 }  // namespace gramscope::detail

@@ -38,6 +38,6 @@ Shape fortran_strides(const Shape& shape);
 std::string format_shape(const Shape& shape);
 
 /// The first axis as rows, and the others flattened. The tensor is in C or Fortran order.
-std::unique_ptr<Source> matrix_of(Tensor tensor, std::vector<std::string> notes = {});
+std::unique_ptr<Source> matrix_of(Tensor tensor);
 
 }  // namespace gramscope::detail

@@ -11,8 +11,29 @@ enum ColumnMoment : std::uint8_t {
   kMean,
   kVariance,  ///< Σ (xₜ − mean)²
   kMotion,    ///< Σ (xₜ − xₜ₋₁)²
+  kRounding,  ///< The variance of rounding x for storage, over `squared_binade(x)`.
   kColumnMoments,
 };
+
+/// The square of the largest power of two that is at most |value|.
+GRAMSCOPE_PORTABLE double squared_binade(double value) {
+  const auto binade = bits_as<double>(bits_as<std::uint64_t>(value) & 0x7FF0000000000000U);
+  return binade * binade;
+}
+
+/// `kRounding` for a column, from the OR of its values' float64 bits, which shows the narrowest
+/// format that holds them all, and their summed `squared_binade`. Rounding that never changes, as
+/// in a frozen weight, is no noise: it can account for half of the column's motion at most.
+GRAMSCOPE_PORTABLE double rounding_weight(std::uint64_t used_bits, double binades, double motion) {
+  const auto has_at_most = [&](unsigned digits) { return used_bits << (12U + digits) == 0; };
+  const double spacing = has_at_most(7)    ? 0x1p-7
+                         : has_at_most(10) ? 0x1p-10
+                         : has_at_most(23) ? 0x1p-23
+                                           : 0;
+  const double weight = spacing * spacing / 12;
+  if (!(binades > 0 && binades < 1e300)) return 0;
+  return weight * binades > motion / 2 ? motion / 2 / binades : weight;
+}
 
 /// With c = x − mean, the filtered rows are yₜ = scale (cₜ − phi cₜ₋₁), and y₀ = scale c₀. The
 /// defaults only centre.

@@ -56,9 +56,12 @@ GRAMSCOPE_FORMULA V smooth_kernel(const KernelFormula& formula, const Pair<V>& p
       const V rho = pair.cosine * damping;
       V term = arcsine(rho);
       if (formula.family == Family::gated) {
-        const V spread = root(larger(V(1) - rho * rho, larger(rest_a, rest_b)));
+        // Rounding in ρ cancels between this and the arcsine, so only the divisor is kept from
+        // zero.
+        const V squared = (V(1) - rho) * (V(1) + rho);
+        const V divisor = root(larger(squared, larger(rest_a, rest_b)));
         term = pair.cosine * term +
-               damping * (spread + pair.cosine * pair.cosine * rest_a * rest_b / spread);
+               damping * (root(squared) + pair.cosine * pair.cosine * rest_a * rest_b / divisor);
       }
       sum = sum + V(formula.table[2 * k] * formula.table[2 * l]) * term;
     }

@@ -24,6 +24,15 @@ Index count_reliable(const std::vector<double>& values, const CentredGram& gram)
   return count;
 }
 
+std::vector<double> plane_distances(std::vector<double> squared_norms, const Matrix& scores) {
+  for (Index row = 0; row < scores.rows(); ++row) {
+    for (Index k = 0; k < std::min<Index>(2, scores.cols()); ++k)
+      squared_norms[row] -= scores(row, k) * scores(row, k);
+    squared_norms[row] = std::sqrt(std::max(0.0, squared_norms[row]));
+  }
+  return squared_norms;
+}
+
 /// Fills in everything that does not need the scores, and returns the eigenvectors.
 Array decompose(Job& job, const CentredGram& gram, const PcaOptions& options, Components& result) {
   job.begin("eigenpairs");
@@ -79,6 +88,8 @@ Components components_of(Job& job, const CentredGram& gram, Index dims, const Pc
   result.dims = dims;
   const Array vectors = decompose(job, gram, options, result);
   result.scores = scores_from(download(job.device(), vectors), result.eigenvalues);
+  result.plane_distance =
+      plane_distances(download_values(job.device(), diagonal_of(gram.matrix)), result.scores);
   result.cosine_content = cosine_contents(result.scores);
   return result;
 }
@@ -108,14 +119,19 @@ Components tall_components(Job& job, Panels& panels, const PcaOptions& options) 
   result.scores = Matrix(whole.rows, count);
   const Array centred(device, blocks.height(), whole.cols);
   const Array scores(device, blocks.height(), count);
+  const Array moments = Array::zeros(device, 2, whole.rows);
   panels.for_each(blocks, [&](Region region, ConstMatrixView block) {
     device.whiten(block, covariance.means.values(), {}, rows_of(centred, 0, block.rows));
+    device.add_row_moments(rows_of(centred, 0, block.rows),
+                           cols_of(moments, region.row, block.rows));
     device.product(rows_of(centred, 0, block.rows), directions, {}, rows_of(scores, 0, block.rows));
     device.copy(rows_of(scores, 0, block.rows),
                 rows_of(result.scores.view(), region.row, block.rows));
     job.report(static_cast<double>(region.row) / static_cast<double>(whole.rows));
   });
   fix_signs(result.scores);
+  result.plane_distance =
+      plane_distances(download_values(device, rows_of(moments, 1, 1)), result.scores);
   result.cosine_content = cosine_contents(result.scores);
   return result;
 }

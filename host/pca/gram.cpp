@@ -37,6 +37,13 @@ std::vector<double> filter_gains(Recurrence recurrence, Index rows) {
   return gains;
 }
 
+std::optional<double> critical_radius(Recurrence recurrence) {
+  const double gamma = recurrence.momentum;
+  const double stiffness = recurrence.alpha * (2 * (1 + gamma) - recurrence.alpha) * (1 - gamma);
+  if (!(stiffness > 0)) return std::nullopt;
+  return std::sqrt((1 + gamma) / stiffness);
+}
+
 void add_product_floor(std::vector<double>& floor, Index rows, Recurrence recurrence, double energy,
                        double variance, ElementType type) {
   // A running sum of a thousand products is off by about a dozen roundings, and independent errors

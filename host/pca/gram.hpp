@@ -1,6 +1,7 @@
 // Centred Gram matrices, summed over panels.
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include "core/panels.hpp"
@@ -18,6 +19,9 @@ struct CentredGram {
 /// large-n spectrum of filtered white noise.
 std::vector<double> filter_gains(Recurrence recurrence, Index rows);
 
+/// r_c: the distance from the minimum at which unit noise settles, if it does.
+std::optional<double> critical_radius(Recurrence recurrence);
+
 /// Adds the floor of products in `type` of rows with mean square `energy`, which then pass through
 /// the recurrence and give a Gram matrix of trace `variance`.
 void add_product_floor(std::vector<double>& floor, Index rows, Recurrence recurrence, double energy,
@@ -34,8 +38,8 @@ class WhitenedSum {
 
   /// Returns false, and adds nothing, if the panel's variance is not finite.
   [[nodiscard]] bool add(ConstMatrixView panel);
-  /// The `column_moments` of the last panel.
-  ConstMatrixView moments() const { return moments_; }
+  /// `kRounding` for the columns of the last panel.
+  const double* rounding() const { return moments_.row<double>(kRounding); }
   /// Checks the trace, and leaves the sum empty for further panels.
   CentredGram finish();
 

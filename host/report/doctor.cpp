@@ -34,7 +34,8 @@ void check_noise(Context& context) {
 }
 
 /// Orthogonal steps of equal length are the ideal walk, whose spectrum has a closed form.
-void check_spectrum(Context& context, const PcaOptions& options, double tolerance) {
+void check_spectrum(Context& context, PcaOptions options, double tolerance) {
+  options.verdict = false;
   constexpr Index kSteps = 300;
   constexpr Index kDims = 3000;
   Matrix walk(kSteps, kDims);

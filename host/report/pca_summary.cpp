@@ -1,5 +1,6 @@
 // What `simulate` and `pca` print.
 #include <algorithm>
+#include <cmath>
 
 #include "core/text.hpp"
 #include "gramscope/results.hpp"
@@ -30,18 +31,75 @@ std::string describe_reliability(const Components& result) {
                      counted(std::ssize(result.eigenvalues), "eigenvalue"));
 }
 
+std::string describe_order(const PcaResult& result) {
+  constexpr std::size_t kEachEnd = 4;
+  const std::vector<std::string>& names = result.row_names;
+  std::string order;
+  for (std::size_t row = 0; row < names.size(); ++row) {
+    const bool hidden =
+        names.size() > 3 * kEachEnd && row >= kEachEnd && row < names.size() - kEachEnd;
+    if (hidden && row > kEachEnd) continue;
+    order += (row == 0 ? "Order: " : ", ") + (hidden ? "..." : printable(names[row]));
+  }
+  if (!result.steps.empty()) {
+    order += fmt::format("{}teps {} to {}", order.empty() ? "S" : "; s", result.steps.front(),
+                         result.steps.back());
+  }
+  return order.empty() ? "" : order + "\n";
+}
+
+std::string describe_table(const PcaResult& result) {
+  const auto& test = result.verdict.random_walk;
+  std::string text = fmt::format("   k    eigenvalue   explained   cosine content{}\n",
+                                 test ? "   a random walk's eigenvalue   and cosine content" : "");
+  for (Index k = 0; k < rows_shown(result); ++k) {
+    text += fmt::format("{:4}  {:12.6g}  {:9.2f}%  {:15.3f}", k + 1, result.eigenvalues[k],
+                        100 * result.explained_variance_ratio[k], result.cosine_content[k]);
+    if (test && k < std::ssize(test->eigenvalues.low)) {
+      text += fmt::format("   {:>11.4g} to {:<11.4g}   {:9.3f} to {:.3f}", test->eigenvalues.low[k],
+                          test->eigenvalues.high[k], test->cosine_content.low[k],
+                          test->cosine_content.high[k]);
+    }
+    text += "\n";
+  }
+  return text;
+}
+
+std::string describe_layers(const std::vector<Layer>& layers) {
+  if (layers.empty()) return "";
+  std::string text = fmt::format("\n  {:<36} {:>13} {:>9} {:>9} {:>8}  model\n", "layer",
+                                 "parameters", "variance", "motion", "p");
+  for (const Layer& layer : layers) {
+    const Verdict& verdict = layer.verdict;
+    text += fmt::format(
+        "  {:<36} {:>13} {:8.2f}% {:8.2f}% {:>8}  {}\n", printable(layer.name),
+        format_count(layer.dims), 100 * layer.variance_share, 100 * layer.motion_share,
+        verdict.random_walk ? fmt::format("{:.2g}", verdict.random_walk->p_value) : "-",
+        verdict.fit ? verdict.fit->model + (verdict.fit->adequate ? "" : " (fits badly)")
+                    : verdict.withheld);
+  }
+  return text;
+}
+
 }  // namespace
 
 std::string summary(const PcaResult& result) {
-  std::string text = fmt::format("PCA of {}: {} in {}\n\n", result.input,
-                                 counted(result.rows, "row"), counted(result.dims, "dimension"));
-  text += "   k    eigenvalue   explained   cosine content\n";
-  for (Index k = 0; k < rows_shown(result); ++k) {
-    text += fmt::format("{:4}  {:12.6g}  {:9.2f}%  {:15.3f}\n", k + 1, result.eigenvalues[k],
-                        100 * result.explained_variance_ratio[k], result.cosine_content[k]);
+  std::string text = fmt::format("PCA of {}: {} in {}\n", result.input, counted(result.rows, "row"),
+                                 counted(result.dims, "dimension"));
+  text += describe_order(result) + "\n";
+  for (const std::string& sentence : result.verdict.sentences) text += wrapped(sentence);
+  if (result.verdict.fit) text += "Model: " + result.verdict.fit->model + ".\n";
+  text += (result.verdict.sentences.empty() ? "" : "\n") + describe_table(result);
+  text += fmt::format("\nTotal variance {:.6g}; ", result.total_variance) +
+          describe_reliability(result);
+  if (result.scores.cols() >= 2 && result.total_variance > 0) {
+    text += fmt::format(
+        "Rows lie up to {:.3g} from the plane of the first two components, and typically {:.3g} "
+        "from their mean.\n",
+        std::ranges::max(result.plane_distance),
+        std::sqrt(result.total_variance / static_cast<double>(result.rows)));
   }
-  text += fmt::format("\nTotal variance {:.6g}; ", result.total_variance);
-  return text + describe_reliability(result) + describe_run(result.run);
+  return text + describe_layers(result.layers) + describe_run(result.run);
 }
 
 std::string summary(const SimulationResult& result) {

@@ -4,6 +4,17 @@
 
 namespace gramscope::detail {
 
+std::string wrapped(std::string paragraph) {
+  constexpr std::size_t kWidth = 100;
+  for (std::size_t start = 0; paragraph.size() - start > kWidth;) {
+    const std::size_t space = paragraph.rfind(' ', start + kWidth);
+    if (space == std::string::npos || space < start) break;
+    paragraph[space] = '\n';
+    start = space + 1;
+  }
+  return paragraph + "\n";
+}
+
 std::string describe_run(const RunInfo& run) {
   std::string text = "\n";
   for (const std::string& note : run.notes) text += "Note: " + note + ".\n";

@@ -239,14 +239,10 @@ Prediction predict(const Walk& walk, Index components) {
       shares_of(prediction.eigenvalues, count, prediction.total_variance);
 
   // The large-n formulas assume that the process forgets its start, or at least its velocity.
-  const double gamma = walk.momentum;
-  const double stiffness = walk.alpha * (2 * (1 + gamma) - walk.alpha) * (1 - gamma);
-  if (walk.drift == 0 && walk.decay == 0 && (std::abs(gamma) < 1 || walk.alpha == 0)) {
+  if (walk.drift == 0 && walk.decay == 0 && (std::abs(walk.momentum) < 1 || walk.alpha == 0)) {
     prediction.asymptotic_eigenvalues = filter_gains(model.recurrence, walk.steps);
   }
-  if (stiffness > 0 && walk.decay == 0) {
-    prediction.critical_radius = std::sqrt((1 + gamma) / stiffness);
-  }
+  if (walk.decay == 0) prediction.critical_radius = critical_radius(model.recurrence);
   return prediction;
 }
 

@@ -2,15 +2,58 @@
 
 #include <filesystem>
 #include <memory>
+#include <optional>
+#include <string>
+#include <vector>
 
 #include "gramscope/source.hpp"
 #include "gramscope/walk.hpp"
 
 namespace gramscope {
 
-/// Opens a matrix file; docs/formats.md lists the formats. The first axis gives the rows, and
-/// further axes are flattened. Throws `unusable_path` or `invalid_input`.
-GRAMSCOPE_API std::unique_ptr<Source> open_matrix(const std::filesystem::path& path);
+/// For text files. What is left unset is detected, or else asked for in the error message. Columns
+/// are given by name, by number from 1, or from −1 at the end.
+struct ReadOptions {
+  std::string label_column = {};
+  std::vector<std::string> skip_columns = {};
+  char delimiter = 0;  ///< A space stands for any run of blanks.
+  char decimal = 0;
+  std::optional<bool> header = {};
+};
+
+/// Opens .npy, .npz (as FILE or FILE:KEY), IDX or text, any of them gzipped. The first axis gives
+/// the rows, and further axes are flattened. Throws `unusable_path` or `invalid_input`.
+GRAMSCOPE_API std::unique_ptr<Source> open_matrix(const std::filesystem::path& path,
+                                                  const ReadOptions& options = {});
+
+struct RunOptions {
+  /// Tensors by name: a piece of it, or a glob for all of it. No `include` means all.
+  std::vector<std::string> include = {};
+  std::vector<std::string> exclude = {};
+  /// "FIRST:LAST", both inclusive and either optional, in steps where they are known, else in rows
+  /// from 0; or in percent of the rows, as "25%:75%".
+  std::string range = {};
+  Index every = 1;  ///< Of the rows in that range.
+  bool skip_damaged = false;
+  bool running_stats = false;  ///< Keep batch normalisation's running means and variances.
+  ReadOptions text = {};
+};
+
+/// Opens a training run, one row a checkpoint: a folder, a list of checkpoints, or one matrix file.
+/// docs/formats.md says what is read. Throws `unusable_path` or `invalid_input`.
+GRAMSCOPE_API std::unique_ptr<Source> open_run(const std::vector<std::filesystem::path>& inputs,
+                                               const RunOptions& options = {});
+
+/// All of a source. Throws `too_large`.
+GRAMSCOPE_API Matrix read_matrix(const Source& source);
+
+struct Labels {
+  std::vector<std::string> values;
+  std::vector<std::string> notes;  ///< What was skipped.
+};
+
+/// Numbers or words, in the same formats. Throws `invalid_input` unless there are `rows` of them.
+GRAMSCOPE_API Labels read_labels(const std::filesystem::path& path, Index rows);
 
 /// Writes the trajectory as a steps × dims .npy file of float32 or float64, a panel at a time.
 GRAMSCOPE_API void save_trajectory(Context& context, const Walk& walk,

@@ -1,11 +1,16 @@
 #pragma once
 
+#include "gramscope/activation.hpp"
+#include "gramscope/cluster.hpp"
 #include "gramscope/context.hpp"
 #include "gramscope/doctor.hpp"
 #include "gramscope/error.hpp"
 #include "gramscope/files.hpp"
+#include "gramscope/kernel.hpp"
 #include "gramscope/matrix.hpp"
+#include "gramscope/mixture.hpp"
 #include "gramscope/pca.hpp"
 #include "gramscope/results.hpp"
 #include "gramscope/source.hpp"
+#include "gramscope/verdict.hpp"
 #include "gramscope/walk.hpp"

@@ -1,10 +1,13 @@
 #pragma once
 
+#include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "gramscope/context.hpp"
 #include "gramscope/source.hpp"
+#include "gramscope/verdict.hpp"
 
 namespace gramscope {
 
@@ -17,6 +20,11 @@ struct PcaOptions {
   Index components = 10;  ///< Fewer are returned when the data has fewer.
   Spectrum spectrum = Spectrum::full;
   Precision precision = Precision::mixed;
+  // `simulate` does not use the rest.
+  bool verdict = true;     ///< Take the rows as steps in time, and test them against a random walk.
+  bool per_layer = false;  ///< Also judge each group of the source's parts, in the same pass.
+  Index project = 0;       ///< First project onto this many Gaussian directions.
+  std::uint64_t seed = 0;  ///< Of the sign flips and the projection.
 };
 
 /// The principal components of n rows in d dimensions. K is the number of components returned.
@@ -35,16 +43,32 @@ struct Components {
   std::vector<double> explained_variance_ratio;
   /// K squared overlaps with cos(πk(t − ½)/n); 1 for an ideal random walk.
   std::vector<double> cosine_content;
+  /// For each row, its distance from the plane of the first two components (or the line of one).
+  std::vector<double> plane_distance;
   /// Self-check: the largest relative gap between independent sums of the variance.
   double trace_error = 0;
   /// Self-check: the largest ‖Gu − λu‖ / λ₁.
   double residual = 0;
 };
 
+struct Layer {
+  std::string name;
+  Index dims = 0;
+  double variance_share = 0;  ///< Of `total_variance`.
+  double motion_share = 0;    ///< Of the summed squared steps.
+  Verdict verdict;            ///< Without null bands.
+};
+
 struct PcaResult : Components {
   std::string input;
   PcaOptions options;
   RunInfo run;
+  std::vector<Index> steps = {};            ///< Of the rows, where the source knows them.
+  std::vector<std::string> row_names = {};  ///< Where the rows are files.
+  std::vector<double> step_lengths = {};    ///< n − 1 of them; none with more rows than dimensions.
+  std::vector<double> start_distances = {};  ///< n of them, likewise.
+  Verdict verdict = {};
+  std::vector<Layer> layers = {};
 };
 
 /// Exact PCA of the rows of `data`, which lies on the host or on the context's device and is not

@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "gramscope/cluster.hpp"
 #include "gramscope/pca.hpp"
 #include "gramscope/walk.hpp"
 
@@ -14,6 +15,8 @@ struct FolderOptions {
   bool force = false;  ///< Replace a finished result.
   /// Files that the run reads. A folder where results would replace one of them is refused.
   std::vector<std::filesystem::path> inputs = {};
+  /// Files that the run will write, so that one in their way is found now and not at its end.
+  std::vector<std::string> outputs = {};
 };
 
 /// A folder that is about to take one run's results. Open it before the work, so that an unusable
@@ -46,13 +49,27 @@ class GRAMSCOPE_API ResultFolder {
 /// Writes the result's files and publishes the folder. Throws `write_failed`.
 GRAMSCOPE_API void save(ResultFolder& folder, const PcaResult& result);
 GRAMSCOPE_API void save(ResultFolder& folder, const SimulationResult& result);
+GRAMSCOPE_API void save(ResultFolder& folder, const KernelResult& result);
+GRAMSCOPE_API void save(ResultFolder& folder, const ClusterResult& result);
+GRAMSCOPE_API void save(ResultFolder& folder, const MixtureSample& result);
+
+/// Reads `source` again, and stages mean.safetensors and a component_K.safetensors of unit length
+/// for each component, with the names and shapes of its parts. Call it before `save`.
+GRAMSCOPE_API void save_directions(ResultFolder& folder, Context& context, const Source& source,
+                                   const PcaResult& result);
 
 /// The text of result.json.
 GRAMSCOPE_API std::string to_json(const PcaResult& result);
 GRAMSCOPE_API std::string to_json(const SimulationResult& result);
+GRAMSCOPE_API std::string to_json(const KernelResult& result);
+GRAMSCOPE_API std::string to_json(const ClusterResult& result);
+GRAMSCOPE_API std::string to_json(const MixtureSample& result);
 
 /// A few lines and a table, for people.
 GRAMSCOPE_API std::string summary(const PcaResult& result);
 GRAMSCOPE_API std::string summary(const SimulationResult& result);
+GRAMSCOPE_API std::string summary(const KernelResult& result);
+GRAMSCOPE_API std::string summary(const ClusterResult& result);
+GRAMSCOPE_API std::string summary(const MixtureSample& result);
 
 }  // namespace gramscope

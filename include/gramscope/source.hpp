@@ -8,6 +8,13 @@
 
 namespace gramscope {
 
+/// Consecutive columns that make up one tensor of a model.
+struct Part {
+  std::string name;
+  std::vector<Index> shape;
+  std::string group;  ///< Its layer. The parts of a group follow each other.
+};
+
 /// A matrix that is read a block at a time and never held whole. Derive from it to add a format.
 class GRAMSCOPE_API Source {
  public:
@@ -34,6 +41,17 @@ class GRAMSCOPE_API Source {
 
   /// What opening it skipped or assumed.
   virtual std::vector<std::string> notes() const { return {}; }
+  /// What opening it found suspicious.
+  virtual std::vector<std::string> warnings() const { return {}; }
+
+  /// The rising training step of each row, or nothing where they are not known.
+  virtual std::vector<Index> steps() const { return {}; }
+  virtual std::string row_name(Index row) const { return "row " + std::to_string(row); }
+  /// All columns, in order.
+  virtual std::vector<Part> parts() const { return {{"data", {cols()}, "data"}}; }
+
+  /// One for each row, where the source has them.
+  virtual std::vector<std::string> labels() const { return {}; }
 };
 
 }  // namespace gramscope

@@ -7,7 +7,9 @@ from conftest import assert_pca_of
 
 @pytest.mark.parametrize("order", "CF")
 @pytest.mark.parametrize("endian", "<>")
-@pytest.mark.parametrize("kind", "f2 f4 f8 i1 i2 i4 i8 u1 u2 u4 u8 b1".split())
+@pytest.mark.parametrize(
+    "kind", ["f2", "f4", "f8", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "b1"]
+)
 def test_every_type_and_layout(program, rng, kind, endian, order):
     values = rng.normal(size=(9, 4, 5, 6)).cumsum(0) * 9 + (120 if kind[0] == "u" else 0)
     data = np.asarray(values > 0 if kind == "b1" else values, dtype=endian + kind, order=order)
@@ -85,6 +87,8 @@ def test_damaged_files(program):
     ]:
         path.write_bytes(contents)
         assert words in program.refusal("pca", "x.npy")
+    path.write_bytes(bytes(range(256)))
+    assert "neither text nor" in program.refusal("pca", "x.npy")
     assert "No such file" in program.refusal("pca", "absent.npy")
 
 

@@ -78,11 +78,15 @@ TEST_P(Primitive, TakesColumnMomentsAndWhitens) {
   for (const auto& shape : kShapes) {
     const auto [rows, cols] = shape;
     const Matrix x = rounded(random_matrix(rows, cols, 7), ElementType::float32);
-    Matrix expected(detail::kColumnMoments, cols);
+    Matrix expected(3, cols);
     for (Index j = 0; j < cols; ++j) {
       for (Index t = 0; t < rows; ++t) expected(0, j) += x(t, j) / static_cast<double>(rows);
       for (Index t = 0; t < rows; ++t) expected(1, j) += std::pow(x(t, j) - expected(0, j), 2);
       for (Index t = 1; t < rows; ++t) expected(2, j) += std::pow(x(t, j) - x(t - 1, j), 2);
+    }
+    Matrix steps(2, rows);
+    for (Index t = 1; t < rows; ++t) {
+      for (Index j = 0; j < cols; ++j) steps(0, t) += std::pow(x(t, j) - x(t - 1, j), 2);
     }
     // With these the filter is exact in float64, so there is one right way to round it.
     const Matrix centres = rounded(expected, ElementType::bfloat16);
@@ -92,7 +96,10 @@ TEST_P(Primitive, TakesColumnMomentsAndWhitens) {
     for (const ElementType type : {ElementType::float64, ElementType::float32}) {
       const MatrixView moments = blank(detail::kColumnMoments, cols);
       backend().column_moments(place(x, type), moments);
-      EXPECT_TRUE(near(fetch(moments), expected, 1e-10));
+      EXPECT_TRUE(near(fetch(rows_of(moments, 0, 3)), expected, 1e-10));
+      const MatrixView sums = place(Matrix(2, rows));
+      backend().add_step_moments(place(x, type), moments.row<double>(detail::kRounding), sums);
+      EXPECT_TRUE(near(fetch(sums), steps, 1e-5));
       const MatrixView means = place(centres);
       for (const ElementType product : kTypes) {
         const MatrixView out = blank(rows, cols, product);
@@ -101,6 +108,20 @@ TEST_P(Primitive, TakesColumnMomentsAndWhitens) {
       }
     }
   }
+}
+
+TEST_P(Primitive, MeasuresTheRoundingOfStoredValues) {
+  // Three columns between 4 and 8: frozen, and moving with the 8 digits of bfloat16 and the 11 of
+  // float16.
+  const Matrix x = tabulate(70, 3, [](Index t, Index j) {
+    return j == 0 ? 5 : 4 + double(t % 3) * (j == 1 ? 9 * 0x1p-5 : 9 * 0x1p-8);
+  });
+  const MatrixView moments = blank(detail::kColumnMoments, 3);
+  const MatrixView sums = place(Matrix(2, 70));
+  backend().column_moments(place(x, ElementType::float32), moments);
+  backend().add_step_moments(place(x), moments.row<double>(detail::kRounding), sums);
+  EXPECT_TRUE(
+      near(fetch(rows_of(sums, 1, 1)), row_vector(Vector(70, (0x1p-10 + 0x1p-16) / 12)), 1e-18));
 }
 
 TEST_P(Primitive, Sums) {

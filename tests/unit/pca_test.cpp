@@ -71,7 +71,7 @@ TEST_P(Pca, MatchesARealTrainingRun) {
   const auto trajectory = real_data("mnist_sgd_trajectory.npy");
   const auto eigenvalues = real_data("mnist_sgd_eigenvalues.npy");
   if (!trajectory || !eigenvalues) GTEST_SKIP() << "the MNIST training run is absent";
-  const Matrix expected = read_all(*open_matrix(*eigenvalues));
+  const Matrix expected = read_matrix(*open_matrix(*eigenvalues));
   Context context = with_bfloat16();
   for (const Precision precision : kPrecisions) {
     const PcaResult result = pca(context, *open_matrix(*trajectory), {.precision = precision});

@@ -229,15 +229,6 @@ std::optional<fs::path> real_data(const std::string& name) {
   return fs::path(folder) / name;
 }
 
-Matrix read_all(const Source& source) {
-  return detail::with_wide_type(source.type(), [&]<class T>(T) {
-    std::vector<T> values(source.rows() * source.cols());
-    source.read(0, 0, view_of(values.data(), source.rows(), source.cols()));
-    const Index cols = source.cols();
-    return tabulate(source.rows(), cols, [&](Index i, Index j) { return values[i * cols + j]; });
-  });
-}
-
 TemporaryFolder::TemporaryFolder() {
   std::string pattern = fs::temp_directory_path() / "gramscope-XXXXXX";
   if (mkdtemp(pattern.data()) == nullptr) throw std::runtime_error("cannot make " + pattern);

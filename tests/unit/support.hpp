@@ -88,7 +88,6 @@ bool mentions(const std::vector<std::string>& lines, const std::string& words);
 
 /// A file in the folder that GRAMSCOPE_TEST_DATA names, if it is there.
 std::optional<std::filesystem::path> real_data(const std::string& name);
-Matrix read_all(const Source& source);
 
 class TemporaryFolder {
  public:

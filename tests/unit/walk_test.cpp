@@ -64,8 +64,8 @@ TEST_P(Simulation, IsTheSameForAnyPanelsThreadsOrBackend) {
       EXPECT_TRUE(same_spectrum(simulate(context, walk, options).eigenvalues, expected,
                                 GetParam() == "cpu" ? 1e-10 : 1e-5));
       save_trajectory(context, walk, folder / "walk.npy", ElementType::float64);
-      EXPECT_TRUE(near(read_all(*open_matrix(folder / "walk.npy")), trajectory_of(reference, walk),
-                       GetParam() == "cpu" ? 1e-12 : 1e-4));
+      EXPECT_TRUE(near(read_matrix(*open_matrix(folder / "walk.npy")),
+                       trajectory_of(reference, walk), GetParam() == "cpu" ? 1e-12 : 1e-4));
     }
   }
 }

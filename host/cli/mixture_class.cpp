@@ -1,0 +1,50 @@
+#include "cli/mixture_class.hpp"
+
+#include <sstream>
+
+#include "cli/values.hpp"
+#include "gramscope/gramscope.hpp"
+
+namespace gramscope::cli {
+
+MixtureClass parse_mixture_class(const std::string& text, Index dims,
+                                 std::vector<std::filesystem::path>& files) {
+  const auto read_values = [&](const std::string& path) {
+    const Matrix matrix = read_matrix(*open_matrix(files.emplace_back(path)));
+    return std::vector(matrix.data(), matrix.data() + matrix.rows() * matrix.cols());
+  };
+  MixtureClass group;
+  std::istringstream settings(text);
+  for (std::string setting; std::getline(settings, setting, ',');) {
+    const std::string key = setting.substr(0, setting.find('='));
+    const std::string value = setting.substr(std::min(key.size() + 1, setting.size()));
+    const std::string option = "--class " + key;
+    const std::size_t at = value.find('@');
+    if (key == "rows") {
+      group.rows = parse_count(option, value);
+    } else if (key == "scale") {
+      group.scale = parse_real(option, value);
+    } else if (key == "toeplitz") {
+      group.toeplitz = parse_real(option, value);
+    } else if (key == "variances") {
+      group.variances = read_values(value);
+    } else if (key == "covariance") {
+      group.covariance = read_matrix(*open_matrix(files.emplace_back(value)));
+    } else if (key == "mean" && at == std::string::npos) {
+      group.mean = read_values(value);
+    } else if (key == "mean") {
+      const Index axis = parse_count(option, value.substr(at + 1));
+      if (axis >= dims)
+        throw Error(ErrorKind::invalid_input, option + ": axes count from 0 to --dims - 1");
+      group.mean.resize(std::max(std::ssize(group.mean), axis + 1));
+      group.mean[axis] = parse_real(option, value.substr(0, at));
+    } else {
+      throw Error(ErrorKind::invalid_input,
+                  "--class takes rows, mean, scale, variances, toeplitz and covariance, not \"" +
+                      key + "\"");
+    }
+  }
+  return group;
+}
+
+}  // namespace gramscope::cli

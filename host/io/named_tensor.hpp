@@ -1,0 +1,23 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "io/tensor.hpp"
+
+namespace gramscope::detail {
+
+struct NamedTensor {
+  std::string name;
+  Tensor tensor;
+  /// Set for a tensor that cannot be read, such as "sparse". That matters only if it is wanted.
+  std::string unreadable = {};
+};
+
+/// What one file, or one checkpoint of several files, holds.
+struct Weights {
+  std::vector<NamedTensor> tensors;
+  std::vector<std::string> notes = {};
+};
+
+}  // namespace gramscope::detail

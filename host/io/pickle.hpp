@@ -1,0 +1,49 @@
+// Python's pickle format, protocols 2 to 5, as inert data. Nothing is imported, called or built: a
+// call is only recorded, with the name of what it would have called.
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "gramscope/matrix.hpp"
+
+namespace gramscope::detail {
+
+struct PickleNode {
+  enum Kind : std::uint8_t {
+    kOther,
+    kInteger,
+    kText,
+    kSequence,
+    kDict,
+    kGlobal,
+    kCall,
+    kPersistent
+  };
+
+  Kind kind = kOther;
+  Index integer = 0;
+  std::string text = {};  ///< For a global, "module.name".
+  /// A sequence's elements; a call's function and arguments; a persistent object's id.
+  std::vector<PickleNode*> parts = {};
+  /// Keys and values in turn, of a dict or of a call's result.
+  std::vector<PickleNode*> items = {};
+  PickleNode* state = nullptr;
+};
+
+/// Nodes may be shared, and may form cycles.
+class Pickle {
+ public:
+  /// Throws `invalid_input`, about `name`.
+  Pickle(std::string_view bytes, const std::string& name);
+  const PickleNode& root() const { return *root_; }
+
+ private:
+  std::deque<PickleNode> nodes_;
+  const PickleNode* root_;
+};
+
+}  // namespace gramscope::detail

@@ -1,0 +1,53 @@
+#include "pca/projection.hpp"
+
+#include <cmath>
+
+#include "core/text.hpp"
+
+namespace gramscope::detail {
+
+Projection project(Job& job, Panels& panels, Index dims, ElementType products, std::uint64_t seed) {
+  constexpr Index kDirectionsAtOnce = 480;
+  Backend& device = job.device();
+  const Region whole = panels.whole();
+  if (dims < 1 || dims > kMaxNoiseRows) reject("cannot project onto {} directions", dims);
+  job.set_aside(bytes_of(whole.rows, dims), "the projected rows");
+  const Index height = std::min(dims, kDirectionsAtOnce);
+  const Index column_bytes =
+      whole.rows * panels.bytes_per_entry() + (whole.rows + height) * size_of(products) + 32;
+  const Tiling tiling = Tiling::by_columns(
+      whole,
+      job.panel_size(whole.cols, static_cast<double>(column_bytes), bytes_of(whole.rows, height)));
+
+  job.begin("projection");
+  Array projected = Array::zeros(device, whole.rows, dims);
+  const Array steps = Array::zeros(device, 2, whole.rows);
+  const Array all_moments(device, kColumnMoments, tiling.width());
+  const Array all_centred = Array::panel(device, whole.rows, tiling.width(), products);
+  const Array all_directions = Array::panel(device, height, tiling.width(), products);
+  const Array part(device, whole.rows, height);
+  for_each_finite(job, panels, tiling, [&](Region region, ConstMatrixView panel) {
+    const MatrixView moments = cols_of(all_moments, 0, region.cols);
+    const MatrixView centred = cols_of(all_centred, 0, region.cols);
+    device.column_moments(panel, moments);
+    const double variance = device.sum(rows_of(moments, kVariance, 1));
+    if (!std::isfinite(variance) || variance < 1e-290) return std::isfinite(variance);
+    device.add_step_moments(panel, moments.row<double>(kRounding), steps);
+    // A power of two brings any data into float32's range, exactly.
+    const double scale = std::ldexp(1.0, -std::ilogb(variance) / 2);
+    device.whiten(panel, moments.row<double>(kMean), {.scale = scale}, centred);
+    for (Index first = 0; first < dims; first += height) {
+      const Index count = std::min(height, dims - first);
+      const MatrixView directions = all_directions.block(0, 0, count, region.cols);
+      device.noise({seed, Purpose::projection, first, region.col}, directions);
+      device.product(centred, directions, {}, cols_of(part, 0, count));
+      device.combine(1 / (scale * std::sqrt(static_cast<double>(dims))), cols_of(part, 0, count), 1,
+                     cols_of(projected, first, count));
+      job.check_interrupt();
+    }
+    return true;
+  });
+  return {std::move(projected), download_values(device, rows_of(steps, 1, 1))};
+}
+
+}  // namespace gramscope::detail

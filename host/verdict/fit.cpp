@@ -1,0 +1,271 @@
+// Maximum likelihood for α and γ, likelihood-ratio tests for whether each is needed, and a check of
+// what the chosen process leaves unexplained.
+#include "verdict/fit.hpp"
+
+#include <cmath>
+#include <numbers>
+#include <numeric>
+
+#include "core/eigenpairs.hpp"
+#include "pca/gram.hpp"
+#include "verdict/simplex.hpp"
+#include "verdict/step_filter.hpp"
+
+namespace gramscope::detail {
+namespace {
+
+/// A term must improve the fit by this many deviations.
+constexpr double kSignificant = 3;
+
+/// To cap the cost: runs of neighbouring rows, which show momentum, spread over the whole
+/// trajectory, which shows drift and confinement.
+std::vector<Index> capped(const std::vector<Index>& rows) {
+  constexpr Index kRuns = 32;
+  constexpr Index kRunLength = 8;
+  if (std::ssize(rows) <= kRuns * kRunLength) return rows;
+  std::vector<Index> chosen;
+  for (Index run = 0; run < kRuns; ++run) {
+    const auto first = rows.begin() + run * (std::ssize(rows) - kRunLength) / (kRuns - 1);
+    chosen.insert(chosen.end(), first, first + kRunLength);
+  }
+  return chosen;
+}
+
+class Fitter {
+ public:
+  explicit Fitter(Increments increments)
+      : increments_(std::move(increments)),
+        span_(std::reduce(increments_.gaps.begin(), increments_.gaps.end())),
+        shortest_gap_(std::ranges::min(increments_.gaps)) {
+    for (Index i = 0; i < increments_.count(); ++i)
+      variances_.push_back(increments_.gram(i, i) / increments_.gaps[i]);
+  }
+
+  std::optional<Fit> fit(double rounding_share) {
+    // Step sizes and parameters depend on each other, so they are found in turns.
+    settle_variances({});
+    Point both = coarse_search(true, true);
+    for (int turn = 0; turn < 3; ++turn) {
+      settle_variances(recurrence_at(both));
+      both = refine(both, true, true);
+    }
+    if (is_noiseless(recurrence_at(both))) return std::nullopt;
+    const double dims = examine(recurrence_at(both)).effective_dims;
+    // The rounding is known only roughly, and must not pass for a process.
+    const double needed =
+        std::max(kSignificant * kSignificant / dims,
+                 static_cast<double>(increments_.count()) * std::pow(rounding_share / 4, 2));
+
+    const Point only_momentum = refine(coarse_search(true, false), true, false);
+    const Point only_confined = refine(coarse_search(false, true), false, true);
+    Point chosen{};
+    double best_score = deviance_at(chosen);
+    for (const auto& [point, terms] :
+         {std::pair{only_momentum, 1}, {only_confined, 1}, {both, 2}}) {
+      if (const double score = deviance_at(point) + terms * needed; score < best_score) {
+        best_score = score;
+        chosen = point;
+      }
+    }
+    settle_variances(recurrence_at(chosen));
+    return describe(recurrence_at(chosen), rounding_share);
+  }
+
+ private:
+  /// The search runs over −log(1 − γ), and the asinh of the relaxation over the whole span.
+  Recurrence recurrence_at(Point point) const {
+    const double forgetting = std::exp(-point[0]);
+    return {forgetting * std::sinh(std::abs(point[1])) / span_, 1 - forgetting};
+  }
+
+  /// Faster oscillations than the saved rows can show would only be aliases of slower ones.
+  bool is_allowed(Recurrence recurrence) const {
+    const double gamma = recurrence.momentum;
+    const double most_alpha =
+        shortest_gap_ < 2
+            ? 2 * (1 + gamma)
+            : 1 + gamma -
+                  2 * std::sqrt(std::max(gamma, 0.0)) * std::cos(std::numbers::pi / shortest_gap_);
+    return gamma > -1 && 1 - gamma > 1e-3 / span_ && recurrence.alpha <= most_alpha;
+  }
+
+  double deviance(Recurrence recurrence) const {
+    return run_filter(increments_, recurrence, variances_).deviance;
+  }
+  double deviance_at(Point point) const {
+    return is_allowed(recurrence_at(point)) ? deviance(recurrence_at(point)) : INFINITY;
+  }
+
+  Point coarse_search(bool momentum, bool confined) const {
+    constexpr int kPlaces = 10;
+    Point best{};
+    double least = deviance_at(best);
+    for (int i = 0; i < (momentum ? kPlaces : 1); ++i) {
+      for (int j = 0; j < (confined ? kPlaces : 1); ++j) {
+        const Point point{std::log(span_) * i / kPlaces, std::asinh(2 * span_) * j / kPlaces};
+        if (const double value = deviance_at(point); value < least) {
+          least = value;
+          best = point;
+        }
+      }
+    }
+    return best;
+  }
+
+  Point refine(Point start, bool momentum, bool confined) const {
+    return minimize([&](Point point) { return deviance_at(point); }, start,
+                    {momentum ? 0.2 : 0, confined ? -0.2 : 0});
+  }
+
+  /// Scales each step's noise until the process expects the surprises that it meets.
+  void settle_variances(Recurrence recurrence) {
+    for (int turn = 0; turn < 6; ++turn) {
+      const Filtered filtered = run_filter(increments_, recurrence, variances_);
+      for (Index i = 0; i < increments_.count(); ++i) {
+        const Index source = std::max(i, kLeadingSteps);
+        const double ratio = filtered.surprises[source] / filtered.expected[source];
+        if (ratio > 0) variances_[i] *= ratio;
+      }
+    }
+  }
+
+  bool is_noiseless(Recurrence recurrence) const {
+    const Filtered filtered = run_filter(increments_, recurrence, variances_);
+    for (Index i = kLeadingSteps; i < increments_.count(); ++i) {
+      if (!(filtered.surprises[i] > 1e-6 * increments_.gram(i, i))) return true;
+    }
+    return false;
+  }
+
+  struct Leftovers {
+    double effective_dims;
+    double worst_cosine;  ///< The mean over a band of lags that is largest, of those that are
+                          ///< significant.
+  };
+
+  /// Under the right process the surprises are independent, and their cosines have variance 1/d.
+  Leftovers examine(Recurrence recurrence) const {
+    Matrix products = increments_.gram;
+    run_filter(increments_, recurrence, variances_, &products);
+    products = transposed(products);
+    run_filter(increments_, recurrence, variances_, &products);
+    std::array<double, 4> sums{}, pairs{};
+    double squares = 0;
+    for (Index i = kLeadingSteps; i < products.rows(); ++i) {
+      for (Index j = kLeadingSteps; j < i; ++j) {
+        const double cosine =
+            products(i, j) / std::sqrt(products(i, i)) / std::sqrt(products(j, j));
+        const Index band = i - j <= 2 ? i - j - 1 : i - j <= products.rows() / 10 ? 2 : 3;
+        sums[band] += cosine;
+        ++pairs[band];
+        squares += cosine * cosine;
+      }
+    }
+    Leftovers leftovers{std::reduce(pairs.begin(), pairs.end()) / std::max(squares, 1e-12), 0};
+    for (std::size_t band = 0; band < sums.size(); ++band) {
+      if (std::abs(sums[band]) > 4 * std::sqrt(pairs[band] / leftovers.effective_dims)) {
+        leftovers.worst_cosine =
+            std::max(leftovers.worst_cosine, std::abs(sums[band]) / pairs[band]);
+      }
+    }
+    return leftovers;
+  }
+
+  /// From the curvature of the deviance.
+  void add_errors(Recurrence at, Fit& fit) const {
+    const double gap = span_ / static_cast<double>(increments_.count());
+    const double d_gamma = 0.02 * (1 - std::abs(at.momentum));
+    const double d_alpha =
+        0.02 * std::max(at.alpha / (1 + at.alpha * gap), (1 - at.momentum) / span_);
+    const auto moved = [&](int i, int j) {
+      return deviance({at.alpha + i * d_alpha, at.momentum + j * d_gamma});
+    };
+    const double middle = moved(0, 0);
+    const double aa = moved(1, 0) + moved(-1, 0) - 2 * middle;
+    const double gg = moved(0, 1) + moved(0, -1) - 2 * middle;
+    const double ag = (moved(1, 1) + moved(-1, -1) - moved(1, -1) - moved(-1, 1)) / 4;
+    const double overlap = aa > 0 && gg > 0 && ag * ag < aa * gg ? ag * ag / (aa * gg) : 0;
+    const auto error = [&](double step, double curvature) {
+      return curvature > 0
+                 ? std::min(1.0,
+                            step * std::sqrt(2 / (fit.effective_dims * curvature * (1 - overlap))))
+                 : 1.0;
+    };
+    fit.alpha_error = error(d_alpha, aa);
+    fit.momentum_error = error(d_gamma, gg);
+  }
+
+  /// A straight line through the logarithms of the noise's lengths.
+  void add_decay(Fit& fit) const {
+    std::vector<double> times, logs;
+    double time = 0;
+    for (Index i = 0; i < increments_.count(); time += increments_.gaps[i++]) {
+      if (i < kLeadingSteps) continue;
+      times.push_back(time + (increments_.gaps[i] - 1) / 2);
+      logs.push_back(std::log(variances_[i]) / 2);
+    }
+    const auto count = static_cast<double>(times.size());
+    const double mean_time = std::reduce(times.begin(), times.end()) / count;
+    const double mean_log = std::reduce(logs.begin(), logs.end()) / count;
+    double tt = 0, tl = 0, ll = 0;
+    for (std::size_t i = 0; i < times.size(); ++i) {
+      tt += std::pow(times[i] - mean_time, 2);
+      tl += (times[i] - mean_time) * (logs[i] - mean_log);
+      ll += std::pow(logs[i] - mean_log, 2);
+    }
+    fit.decay = -tl / tt;
+    fit.decay_error = std::sqrt(std::max(0.0, ll - tl * tl / tt) / (count - 2) / tt);
+    fit.noise = std::exp(mean_log + fit.decay * mean_time);
+  }
+
+  Fit describe(Recurrence recurrence, double rounding_share) const {
+    // With millions of dimensions everything is significant, so a misfit must also have some size.
+    constexpr double kNoticeableCosine = 0.005;
+    Fit fit;
+    fit.alpha = recurrence.alpha;
+    fit.momentum = recurrence.momentum;
+    const Leftovers leftovers = examine(recurrence);
+    fit.effective_dims = leftovers.effective_dims;
+    fit.adequate = leftovers.worst_cosine <= kNoticeableCosine + rounding_share / 4;
+    add_errors(recurrence, fit);
+    add_decay(fit);
+
+    const Filtered filtered = run_filter(increments_, recurrence, variances_);
+    const double excess = std::max(0.0, filtered.squared_pull - filtered.pull_variance);
+    const double pull = std::sqrt(excess) / fit.noise;
+    const double scatter = std::sqrt(2 / fit.effective_dims) * filtered.pull_variance;
+    std::string trait;
+    if (fit.alpha > 0) {
+      trait = "confined";
+      fit.start_distance = pull / fit.alpha;
+      fit.critical_radius = critical_radius(recurrence);
+    } else if (excess > std::max(kSignificant * scatter, rounding_share * filtered.pull_variance)) {
+      trait = "drift";
+      fit.drift = pull;
+      fit.drift_error = scatter * std::sqrt(1 + 2 * excess / filtered.pull_variance) /
+                        (2 * std::sqrt(excess)) / fit.noise;
+    } else {
+      fit.drift_error = std::sqrt(scatter) / fit.noise;
+    }
+    if (fit.momentum != 0) {
+      fit.model = trait.empty() ? "momentum" : "momentum+" + trait;
+    } else {
+      fit.model = trait.empty() ? "walk" : trait;
+    }
+    return fit;
+  }
+
+  Increments increments_;
+  double span_;
+  double shortest_gap_;
+  std::vector<double> variances_;
+};
+
+}  // namespace
+
+std::optional<Fit> fit_process(const Trajectory& trajectory, const std::vector<Index>& rows,
+                               double rounding_share) {
+  return Fitter(Increments(trajectory, capped(rows))).fit(rounding_share);
+}
+
+}  // namespace gramscope::detail

@@ -1,0 +1,15 @@
+#pragma once
+
+#include <optional>
+
+#include "gramscope/verdict.hpp"
+#include "verdict/increments.hpp"
+
+namespace gramscope::detail {
+
+/// The simplest adequate process for these rows of the trajectory. Nothing where some process
+/// predicts them exactly, so that there is no noise to measure against.
+std::optional<Fit> fit_process(const Trajectory& trajectory, const std::vector<Index>& rows,
+                               double rounding_share);
+
+}  // namespace gramscope::detail

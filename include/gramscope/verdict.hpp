@@ -1,0 +1,58 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "gramscope/matrix.hpp"
+
+namespace gramscope {
+
+/// For each leading component, what 95% of random walks with these step sizes give.
+struct NullBand {
+  std::vector<double> low;
+  std::vector<double> median;
+  std::vector<double> high;
+};
+
+/// The sign-flip test of whether the steps are independent and symmetric.
+struct RandomWalkTest {
+  double p_value = 1;
+  Index flips = 0;
+  /// The mean cosine between steps at lag 1, at lags 2 to n/10, and at longer lags; 0 without any.
+  std::vector<double> band_cosines;
+  /// The mean cosine at each lag from 1.
+  std::vector<double> lag_cosines;
+  /// How much of a squared step is the rounding of the stored values.
+  double rounding_share = 0;
+  NullBand eigenvalues;
+  NullBand cosine_content;
+};
+
+/// The simplest adequate process, in the terms of `Walk`. Rates are for each training step where
+/// steps are known, else for each row. Lengths are in units of `noise`. What the model lacks is 0,
+/// and its error says how large it could be unnoticed. Errors are standard deviations.
+struct Fit {
+  /// "walk", "drift", "confined", "momentum", "momentum+drift" or "momentum+confined".
+  std::string model;
+  /// False where even this model leaves a pattern in the steps.
+  bool adequate = true;
+  double alpha = 0, alpha_error = 0;
+  double momentum = 0, momentum_error = 0;
+  double drift = 0, drift_error = 0;
+  double decay = 0, decay_error = 0;
+  double noise = 0;  ///< The length of one step's noise at the first row, in the data's units.
+  double effective_dims = 0;
+  /// For a confined model: from the minimum to the first row, and r_c. n_c is the square of r_c.
+  std::optional<double> start_distance;
+  std::optional<double> critical_radius;
+};
+
+struct Verdict {
+  std::optional<RandomWalkTest> random_walk;
+  std::optional<Fit> fit;
+  std::string withheld;  ///< Why either is absent.
+  std::vector<std::string> sentences;
+};
+
+}  // namespace gramscope

@@ -1,0 +1,86 @@
+// Every parser of ours, driven from bytes to values. Any input must give values or an `Error`.
+#pragma once
+
+#include <map>
+#include <sstream>
+#include <string>
+
+#include "gramscope/error.hpp"
+#include "io/checkpoint.hpp"
+#include "io/checkpoint_order.hpp"
+#include "io/idx.hpp"
+#include "io/inflate.hpp"
+#include "io/labels.hpp"
+#include "io/npy.hpp"
+#include "io/safetensors.hpp"
+#include "io/text_table.hpp"
+#include "io/torch.hpp"
+
+namespace gramscope::fuzz {
+
+using namespace detail;
+
+/// Reads the last elements, which lie furthest into the file.
+inline void touch(const Tensor& tensor) {
+  Matrix values(1, std::min<Index>(tensor.count(), 300));
+  if (values.cols() > 0) tensor.read(tensor.count() - values.cols(), values.view());
+}
+
+inline void touch(const Source& source) {
+  const Index rows = std::min<Index>(source.rows(), 20);
+  Matrix values(rows, std::min<Index>(source.cols(), 20));
+  if (rows > 0 && values.cols() > 0)
+    source.read(source.rows() - rows, source.cols() - values.cols(), values.view());
+}
+
+inline void touch(const Weights& weights) {
+  for (const NamedTensor& named : weights.tensors) {
+    if (named.unreadable.empty()) touch(named.tensor);
+  }
+}
+
+inline const std::map<std::string, void (*)(const SharedBytes&)>& parsers() {
+  static const std::map<std::string, void (*)(const SharedBytes&)> all{
+      {"npy", [](const SharedBytes& bytes) { touch(*matrix_of(read_npy(bytes))); }},
+      {"npy_labels", [](const SharedBytes& bytes) { labels_in_npy(bytes); }},
+      {"idx",
+       [](const SharedBytes& bytes) {
+         touch(*matrix_of(read_idx(bytes->head(2) == kGzipMagic ? gunzip(bytes) : bytes)));
+       }},
+      {"text",
+       [](const SharedBytes& bytes) {
+         touch(*read_table(*bytes, {.label_column = bytes->size() % 2 == 0 ? "" : "-1"}));
+       }},
+      {"text_labels", [](const SharedBytes& bytes) { labels_in_text(*bytes, 3); }},
+      {"safetensors", [](const SharedBytes& bytes) { touch(read_safetensors(bytes)); }},
+      {"shard_index", [](const SharedBytes& bytes) { read_shard_index(*bytes); }},
+      {"zip", [](const SharedBytes& bytes) { touch(read_weights(bytes)); }},
+      // Without the archive around it, so that every byte reaches the pickle.
+      {"pickle",
+       [](const SharedBytes& bytes) {
+         const SharedBytes storage = bytes_in_memory("storage", std::string(256, '\0'));
+         std::vector<ZipMember> members{{"a/data.pkl", bytes}};
+         for (int key = 0; key < 40; ++key)
+           members.push_back({"a/data/" + std::to_string(key), storage});
+         touch(read_torch(storage, members));
+       }},
+      {"names", [](const SharedBytes& bytes) {
+         std::vector<std::filesystem::path> paths;
+         std::istringstream lines(bytes->head(2000));
+         for (std::string line; std::getline(lines, line);) paths.emplace_back(line);
+         order_checkpoints(paths, false);
+       }}};
+  return all;
+}
+
+/// Returns whether the parser accepted the input.
+inline bool parse(const std::string& parser, std::string input) {
+  try {
+    parsers().at(parser)(bytes_in_memory("input", std::move(input)));
+    return true;
+  } catch (const Error&) {
+    return false;
+  }
+}
+
+}  // namespace gramscope::fuzz

@@ -1,7 +1,12 @@
 #include "benchmarks.hpp"
 #include "core/eigenpairs.hpp"
 #include "core/symmetric.hpp"
+#include "cpu/lapack.hpp"
 #include "features/tiles.hpp"
+
+extern "C" void ssyrk_(const char*, const char*, const int&, const int&, const float&, const float*,
+                       const int&, const float&, float*, const int&, std::size_t = 1,
+                       std::size_t = 1);
 
 namespace gramscope::bench {
 namespace {
@@ -67,6 +72,18 @@ void gram(benchmark::State& state, Context& context) {
              [&] { job.device().product(panel, panel, {.lower = true, .accumulate = true}, sum); });
 }
 
+/// What the BLAS makes of the same float32 panel, without summing in float64.
+void gram_by_blas(benchmark::State& state, Context& context) {
+  Job job(context);
+  const int rows = blas_int(state.range(0));
+  const Array panel = noise_panel(job, rows, ElementType::float32);
+  std::vector<float> sum(state.range(0) * rows);
+  time_stage(state, job.device(), "flop", rows * entries(panel), [&] {
+    ssyrk_("U", "T", rows, blas_int(panel.cols), 1, panel.row<float>(0), blas_int(panel.stride), 1,
+           sum.data(), rows);
+  });
+}
+
 /// Arguments: the order, and whether all values are wanted.
 void eigenpairs(benchmark::State& state, Context& context) {
   Job job(context);
@@ -121,6 +138,8 @@ void add_stages(const std::string& device) {
   add(device, "walk", walk);
   add(device, "whiten", whiten);
   add(device, "gram", gram)->ArgNames({"rows", "mode"})->ArgsProduct({{40, 500, 3000}, {0, 1, 2}});
+  if (device == "cpu")
+    add(device, "gram_by_blas", gram_by_blas)->ArgName("rows")->ArgsProduct({{40, 500, 3000}});
   add(device, "kernel_tile", kernel_tile)->ArgName("map")->DenseRange(0, 1);
   add(device, "eigenpairs", eigenpairs)->ArgNames({"order", "all"})->ArgsProduct({{3000}, {0, 1}});
 }

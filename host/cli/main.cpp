@@ -4,6 +4,7 @@
 #include <map>
 
 #include "cli/commands.hpp"
+#include "cli/environment.hpp"
 #include "cli/interrupt.hpp"
 #include "cli/values.hpp"
 
@@ -246,6 +247,7 @@ int parse_and_run(int count, char** words) {
 int main(int count, char** words) {
   using namespace gramscope::cli;
   try {
+    restart_with_short_spins(words);
     watch_for_interrupts();
     return parse_and_run(count, words);
   } catch (const gramscope::Error& error) {

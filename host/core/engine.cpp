@@ -59,7 +59,7 @@ Index Job::panel_size(Index total, double line_bytes, double reserved) const {
   constexpr Index kNarrowest = 16;
   constexpr double kPadding = 64;
   // Below this, updating the result costs more than the product, so it outranks the ideal size.
-  constexpr double kEfficient = 2048;
+  constexpr double kEfficient = 1024;
   require(reserved + (kNarrowest + kPadding) * line_bytes, "this job, with its smallest panel,");
   const double ideal = static_cast<double>(device().ideal_panel_bytes()) / line_bytes;
   const double fitting = (budget_ - set_aside_ - reserved) / line_bytes - kPadding;

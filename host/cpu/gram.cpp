@@ -92,7 +92,12 @@ HWY_INLINE void add_lane_sums(const Floats (&sums)[kTileCols], double* out) {
     total = total + hn::Load(four, fours + at);
   }
   hn::Store(total, four, fours);
-  for (Index col = 0; col < kTileCols; ++col) out[col] += fours[col];
+  const hn::CappedTag<double, kTileCols> wide;
+  for (std::size_t col = 0; col < kTileCols; col += hn::Lanes(wide)) {
+    const auto widened =
+        hn::PromoteTo(wide, hn::Load(hn::Rebind<float, decltype(wide)>(), fours + col));
+    hn::StoreU(hn::LoadU(wide, out + col) + widened, wide, out + col);
+  }
 #endif
 }
 
@@ -105,6 +110,9 @@ HWY_INLINE void add_tile(const char* a, Index a_stride, const char* b, Index b_s
   for (auto& row : sums) {
     for (Floats& sum : row) sum = hn::Zero(Tag());
   }
+  // A large result lies in main memory, and arrives while the sums are made.
+  for (Index row = 0; row < kTileRows; ++row)
+    __builtin_prefetch(out + row * out_stride + kTileCols - 1, 1);
   for (Index at = 0; at < bytes; at += kVectorBytes) {
     __builtin_prefetch(upcoming + at / 2, 0, 2);
     Floats left[kTileRows];

@@ -52,9 +52,11 @@ void moments_of_strip(ConstMatrixView strip, MatrixView moments) {
 }
 
 template <class In, class Out>
-void whiten_as(ConstMatrixView strip, const double* means, Whitening whitening, MatrixView out) {
+void whiten_as(ConstMatrixView strip, const double* HWY_RESTRICT means, const Whitening whitening,
+               MatrixView out) {
   HWY_ALIGN double previous[kStrip];
   HWY_ALIGN double trends[kStrip];
+  const Index cols = strip.cols;
   for (Index col = 0; col < strip.cols; ++col) {
     previous[col] = strip.row<In>(0)[col] - means[col];
     const double last = strip.row<In>(strip.rows - 1)[col] - means[col];
@@ -64,7 +66,7 @@ void whiten_as(ConstMatrixView strip, const double* means, Whitening whitening, 
   for (Index row = 1; row < strip.rows; ++row) {
     const In* HWY_RESTRICT from = strip.row<In>(row);
     Out* HWY_RESTRICT to = out.row<Out>(row);
-    for (Index col = 0; col < strip.cols; ++col) {
+    for (Index col = 0; col < cols; ++col) {
       const double centred = from[col] - means[col];
       to[col] = Out(whitening.later_row(centred, previous[col], trends[col]));
       previous[col] = centred;

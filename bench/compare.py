@@ -79,8 +79,11 @@ def checkpoints_job(folder: Path) -> Job:
 JOBS = {"walk": walk_job, "kernel": kernel_job, "checkpoints": checkpoints_job}
 
 
-def compare(name: str, folder: Path, repeats: int) -> list[dict[str, str | float]]:
+def compare(
+    name: str, folder: Path, repeats: int, without: list[str]
+) -> list[dict[str, str | float]]:
     job = JOBS[name](folder)
+    job.peers = [peer for peer in job.peers if peer[0] not in without]
     ours = [str(PROGRAM), *job.arguments, "--device", "cpu", "--quiet"]
     run([*ours, "--out", str(folder / "out")])
     expected = job.value(folder / "out")
@@ -107,13 +110,14 @@ def compare(name: str, folder: Path, repeats: int) -> list[dict[str, str | float
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--job", action="append", choices=JOBS, help="default: all")
+    parser.add_argument("--without", action="append", default=[], metavar="PEER")
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--json", type=Path)
     arguments = parser.parse_args()
     rows = []
     for name in arguments.job or JOBS:
         with tempfile.TemporaryDirectory() as folder:
-            rows += compare(name, Path(folder), arguments.repeats)
+            rows += compare(name, Path(folder), arguments.repeats, arguments.without)
     if arguments.json:
         arguments.json.write_text(json.dumps(rows, indent=2))
 

@@ -20,7 +20,7 @@ STEPS, DIMS, ALPHA = 3000, 30_000, 0.01
 
 def confined_walk() -> NDArray[np.float64]:
     noise = np.random.default_rng(0).standard_normal((STEPS, DIMS), dtype=np.float32)
-    walk = np.multiply(noise, DIMS**-0.5, dtype=np.float64)
+    walk: NDArray[np.float64] = np.multiply(noise, DIMS**-0.5, dtype=np.float64)
     for step in range(1, STEPS):
         walk[step] += (1 - ALPHA) * walk[step - 1]
     return walk

@@ -16,8 +16,10 @@ constexpr int kBadInput = 2;
 
 template <class T, class Parse>
 CLI::Option* add_parsed(CLI::App& command, const std::string& name, const char* type, T& value,
-                        Parse parse, const std::string& help) {
-  const auto store = [name, &value, parse](const std::string& text) { value = parse(name, text); };
+                        const Parse& parse, const std::string& help) {
+  const auto store = [name, &value, parse = std::decay_t<Parse>(parse)](const std::string& text) {
+    value = parse(name, text);
+  };
   return command.add_option_function<std::string>(name, store, help)->type_name(type);
 }
 

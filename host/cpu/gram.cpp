@@ -184,7 +184,8 @@ void add_run(ConstMatrixView a, ConstMatrixView b, Index diagonal, MatrixView ou
 void add_block(ConstMatrixView a, ConstMatrixView b, Index diagonal, MatrixView out) {
   auto* add = &add_run<Float32Lanes>;
   if (a.type == ElementType::bfloat16) {
-    add = has_native_pairs() ? &add_run<NativePairs> : &add_run<WidenedPairs>;
+    add = &add_run<WidenedPairs>;
+    if (has_native_pairs()) add = &add_run<NativePairs>;
   }
   const Index run = kRunBytes / size_of(a.type);
   for (Index first = 0; first < a.cols; first += run) {

@@ -28,7 +28,8 @@ bool parse_parameters(std::string_view text, Activation& activation) {
   const char* at = text.data();
   const char* end = at + text.size();
   for (std::size_t index = 0; index < parameter_count(activation.kind); ++index) {
-    if (at == end || *at++ != (index == 0 ? ':' : ',')) return false;
+    if (at == end || *at != (index == 0 ? ':' : ',')) return false;
+    ++at;
     while (at != end && (*at == ' ' || *at == '+')) ++at;
     const auto parsed = std::from_chars(at, end, activation.parameters[index]);
     if (parsed.ec != std::errc() || !std::isfinite(activation.parameters[index])) return false;

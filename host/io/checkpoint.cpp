@@ -160,7 +160,7 @@ std::optional<fs::path> weights_file_in(const fs::path& folder) {
                            "adapter_model.bin", "diffusion_pytorch_model.safetensors",
                            "diffusion_pytorch_model.bin", "model.pt", "model.pth"}) {
     for (const char* ending : {"", ".index.json"}) {
-      const fs::path usual = folder / (std::string(stem) + ending);
+      fs::path usual = folder / (std::string(stem) + ending);
       if (std::ranges::binary_search(entries, usual)) return usual;
     }
   }

@@ -48,7 +48,7 @@ std::vector<Line> label_cells(const TextGrid& grid, const std::string& name,
           name, line.number, quote(parts[0]));
     }
     // Blanks may be part of a label, and so separate nothing.
-    const std::string_view all(parts.front().data(), parts.back().data() + parts.back().size());
+    const std::string_view all(parts.front().begin(), parts.back().end());
     cells.push_back(
         {line.number, grid.delimiter() == ' ' && !grid.lines().back().text.starts_with('"')
                           ? all

@@ -110,7 +110,9 @@ class Machine {
     return taken;
   }
   unsigned char byte() { return take(1)[0]; }
-  Index number(int size) { return static_cast<Index>(little_endian(take(size).data(), size)); }
+  Index number(int size) {
+    return static_cast<Index>(little_endian(std::to_address(take(size).begin()), size));
+  }
   std::string_view line() {
     const std::string_view text = take(static_cast<Index>(rest_.find('\n')));
     take(1);

@@ -26,8 +26,9 @@ std::vector<Index> choose_rows(Index rows, const std::vector<Index>& steps,
     if (text.empty() || rows == 0) return open;
     const bool percent = text.ends_with('%');
     double value = -1;
-    const char* end = text.data() + text.size() - (percent ? 1 : 0);
-    if (std::from_chars(text.data(), end, value).ptr != end || !(value >= 0) ||
+    const char* begin = text.data();
+    const char* end = begin + text.size() - (percent ? 1 : 0);
+    if (std::from_chars(begin, end, value).ptr != end || !(value >= 0) ||
         (percent && value > 100)) {
       reject("{} is no end of a range; write FIRST:LAST in steps, or such as 25%:75%", quote(text));
     }

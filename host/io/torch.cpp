@@ -94,7 +94,8 @@ class Reader {
       reject("{} nests deeper than the limit of {}", archive_->name(), kDeepest);
     Entries entries;
     const auto add = [&](const std::string& key, const Node* value) {
-      if ((visits_ += 1 + std::ssize(key) / 16) > kMostVisits)
+      visits_ += 1 + std::ssize(key) / 16;
+      if (visits_ > kMostVisits)
         reject("{} repeats its contents beyond all reason", archive_->name());
       if (value->kind >= Node::kSequence) entries.emplace_back(key, value);
     };

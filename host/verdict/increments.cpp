@@ -35,7 +35,8 @@ bool jumps_and_returns(const Trajectory& trajectory, Index row) {
 Index original_of(const Trajectory& trajectory, Index row) {
   if (row > 0 && trajectory.motion[row] == 0) return row - 1;
   for (Index earlier = 0; earlier + 1 < row; ++earlier) {
-    if (std::abs(trajectory.squared_distance(earlier, row)) < 1e-4 * trajectory.motion[row])
+    if (std::abs(trajectory.squared_distance(earlier, row)) <
+        1e-4 * std::min(trajectory.motion[row], trajectory.motion[earlier + 1]))
       return earlier;
   }
   return -1;
@@ -62,8 +63,7 @@ SoundRows find_sound_rows(const Trajectory& trajectory,
   SoundRows sound;
   for (Index row = 0; row < trajectory.rows(); ++row) {
     const Index original = original_of(trajectory, row);
-    // The return from a jump to the very same place is the jump's fault.
-    if (original >= 0 && !(original + 2 == row && jumps_and_returns(trajectory, row - 1))) {
+    if (original >= 0) {
       sound.warnings.push_back(
           fmt::format("{} repeats {}; the verdict leaves it out", name(row), name(original)));
     } else if (jumps_and_returns(trajectory, row)) {
@@ -76,7 +76,7 @@ SoundRows find_sound_rows(const Trajectory& trajectory,
                !(std::abs(trajectory.squared_distance(row - 1, row) / trajectory.motion[row] - 1) <
                  0.02)) {
       ++sound.unresolved;
-    } else if (original < 0) {
+    } else {
       sound.rows.push_back(row);
     }
   }

@@ -147,7 +147,7 @@ def test_layers_directions_and_plane(program, walk, rng):
 def test_repeats_and_jumps_are_named(program, walk, rng):
     walk[5] = walk[4]
     walk[17] = walk[2]
-    walk[11] += 9 * rng.normal(size=400)
+    walk[11] += 150 * rng.normal(size=400)
     result = program.result("pca", write_run(program, walk))
     assert [warning.split(";")[0].split(",")[0] for warning in result["warnings"][1:]] == [
         "step_50.safetensors repeats step_40.safetensors",

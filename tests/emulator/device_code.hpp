@@ -32,7 +32,11 @@ cudaError_t launch_kernel(const cudaLaunchConfig_t* config, void (*kernel)(Param
   // Padding holds leftovers of the stack, which can look like host pointers.
   std::apply([](auto&... copy) { (__builtin_clear_padding(&copy), ...); }, copies);
 #endif
-  std::apply([](const auto&... copy) { (reject_host_pointers(&copy, sizeof copy), ...); }, copies);
+  std::apply(
+      [](const auto&... copy) {
+        (reject_host_pointers(static_cast<const void*>(&copy), sizeof copy), ...);
+      },
+      copies);
   return launch(*config, {reinterpret_cast<const void*>(kernel),
                           [kernel, copies] { std::apply(kernel, copies); }, touch_shared_memory});
 }

@@ -117,7 +117,7 @@ void reject_host_pointers(const void* argument, std::size_t bytes) {
   const std::size_t page = getpagesize();
   for (std::size_t at = 0; at + sizeof(char*) <= bytes; at += sizeof(char*)) {
     char* word = nullptr;
-    std::memcpy(&word, static_cast<const char*>(argument) + at, sizeof word);
+    std::memcpy(static_cast<void*>(&word), static_cast<const char*>(argument) + at, sizeof word);
     const auto address = reinterpret_cast<std::uintptr_t>(word);
     if (address < kLowestAddress || (word >= arena && word < arena + kAddressSpace)) continue;
     unsigned char resident = 0;

@@ -156,7 +156,7 @@ TEST_P(Pca, NamesTheFirstValueThatIsNotFinite) {
   Context context = make_context({.memory = 200'000});
   Matrix wide = random_matrix(20, 3000, 6);
   wide(15, 3) = NAN;
-  wide(4, 2900) = -INFINITY;
+  wide(4, 2900) = -HUGE_VAL;
   EXPECT_TRUE(fails(ErrorKind::invalid_input, "infinity in the matrix: row 4, column 2900",
                     [&] { pca(context, wide.view()); }));
   Matrix tall = random_matrix(1100, 9, 7);

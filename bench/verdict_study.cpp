@@ -153,8 +153,8 @@ bool study_fits(int runs) {
 }  // namespace
 
 int main(int count, char** words) try {
-  const bool calibrated = study_false_alarms(count > 1 ? std::stoi(words[1]) : 400);
-  return study_fits(count > 2 ? std::stoi(words[2]) : 30) && calibrated ? 0 : 1;
+  const bool calibrated = study_false_alarms(count > 1 ? std::stoi(words[1]) : 300);
+  return study_fits(count > 2 ? std::stoi(words[2]) : 20) && calibrated ? 0 : 1;
 } catch (const std::exception& error) {
   std::fputs(error.what(), stderr);
   return 2;

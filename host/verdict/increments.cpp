@@ -31,12 +31,20 @@ bool jumps_and_returns(const Trajectory& trajectory, Index row) {
          leap > 4 * half_gap * typical_motion(trajectory, row);
 }
 
+/// The smaller squared step to or from a row, of those that are not zero. One of them may be a
+/// jump.
+double smaller_step_at(const Trajectory& trajectory, Index row) {
+  const double before = trajectory.motion[row];
+  const double after = row + 1 < trajectory.rows() ? trajectory.motion[row + 1] : 0;
+  return before > 0 && after > 0 ? std::min(before, after) : std::max(before, after);
+}
+
 /// An earlier row that this one equals, or −1.
 Index original_of(const Trajectory& trajectory, Index row) {
   if (row > 0 && trajectory.motion[row] == 0) return row - 1;
   for (Index earlier = 0; earlier + 1 < row; ++earlier) {
     if (std::abs(trajectory.squared_distance(earlier, row)) <
-        1e-4 * std::min(trajectory.motion[row], trajectory.motion[earlier + 1]))
+        1e-4 * std::min(smaller_step_at(trajectory, row), smaller_step_at(trajectory, earlier)))
       return earlier;
   }
   return -1;

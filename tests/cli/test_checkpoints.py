@@ -155,7 +155,10 @@ def test_repeats_and_jumps_are_named(program, walk, rng):
         "step_170.safetensors repeats step_20.safetensors",
     ]
     assert result["fit"]["model"] == "walk"
-    assert_pca_of(program, walk, rtol=1e-2)
+    # The repeats make two eigenvalues zero, which is below the floor of float32 products.
+    assert result["reliable_eigenvalues"] == 17
+    program.result("pca", "run", "--precision", "double")
+    assert_pca_of(program, walk, rtol=1e-6)
 
 
 def test_damage_names_the_file_and_the_tensor(program, walk):

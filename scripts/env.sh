@@ -4,6 +4,8 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
 if [[ -d .conda/conda-meta ]]; then
   export CONDA_PREFIX=$PWD/.conda PATH=$PWD/.conda/bin:$PATH CMAKE_PREFIX_PATH=$PWD/.conda
+  # The linker from conda-forge looks for a library's own dependencies only where it is told to.
+  export LDFLAGS="${LDFLAGS:-} -Wl,-rpath,$CONDA_PREFIX/lib -Wl,-rpath-link,$CONDA_PREFIX/lib"
   set +u
   for script in .conda/etc/conda/activate.d/*.sh; do [[ ! -f $script ]] || source "$script" >/dev/null; done
   set -u

@@ -46,7 +46,7 @@ void walk(benchmark::State& state, Context& context) {
   const Array panel = noise_panel(job, 3000, ElementType::float32);
   const Array phases = Array::zeros(job.device(), 2, panel.cols);
   time_stage(state, job.device(), "steps", entries(panel),
-             [&] { job.device().walk({}, {.alpha = 0.01}, {}, phases, panel); });
+             [&] { job.device().walk({{}, {.alpha = 0.01}, {}}, phases, panel); });
 }
 
 void whiten(benchmark::State& state, Context& context) {

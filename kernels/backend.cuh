@@ -32,8 +32,7 @@ class CudaBackend final : public Backend {
   void transpose(ConstMatrixView from, MatrixView to) override;
   void symmetrize(MatrixView square, const double* scale, const double* shift) override;
   void noise(const NoiseBlock& block, MatrixView out) override;
-  void walk(const NoiseBlock& block, Recurrence recurrence, Forcing forcing, MatrixView phases,
-            MatrixView out) override;
+  void walk(const Drive& drive, MatrixView phases, MatrixView out) override;
   void scan(Recurrence recurrence, MatrixView matrix) override;
   void column_moments(ConstMatrixView panel, MatrixView moments) override;
   void whiten(ConstMatrixView panel, const double* means, Whitening whitening,

@@ -1,4 +1,4 @@
-// Standard normals. Traffic: one write of the panel, in 8-byte stores where it is aligned.
+// Noise. Traffic: one write of the panel, in 8-byte stores where it is aligned.
 #include "noise.cuh"
 
 #include "backend.cuh"
@@ -14,14 +14,14 @@ struct alignas(Width * sizeof(T)) Packet {
 /// A thread makes four rows of `Width` neighbouring columns.
 template <class T, int Width>
 struct FillNoise {
-  Normals normals;
+  NoiseSource noise;
   Plane<T> out;
   Index rows;
 
   __device__ void operator()(Index draw, Index packet) const {
     float4 drawn[Width];
 #pragma unroll
-    for (int col = 0; col < Width; ++col) drawn[col] = normals(draw, packet * Width + col);
+    for (int col = 0; col < Width; ++col) drawn[col] = noise(draw, packet * Width + col);
 #pragma unroll
     for (int lane = 0; lane < kNormalsPerDraw; ++lane) {
       Packet<T, Width> values;
@@ -36,7 +36,7 @@ struct FillNoise {
 template <class T, int Width>
 void fill_packets(cudaStream_t stream, const NoiseBlock& block, MatrixView out) {
   for_each_entry(stream, ceil_div(out.rows, kNormalsPerDraw), out.cols / Width,
-                 FillNoise<T, Width>{Normals(block), plane_of<T>(out), out.rows});
+                 FillNoise<T, Width>{NoiseSource(block), plane_of<T>(out), out.rows});
 }
 
 template <class T>

@@ -7,25 +7,47 @@
 namespace gramscope::detail {
 
 /// A `NoiseBlock` as a kernel takes it.
-class Normals {
+class NoiseSource {
  public:
-  explicit Normals(const NoiseBlock& block)
+  explicit NoiseSource(const NoiseBlock& block)
       : seed_(block.seed),
         first_draw_(philox_offset(block) / kNormalsPerDraw),
-        first_col_(block.first_col) {}
+        first_twin_(philox_offset(block.twin()) / kNormalsPerDraw),
+        first_col_(block.first_col),
+        law_(block.law),
+        degrees_(block.degrees) {}
 
-  /// Rows 4 · draw to 4 · draw + 3 of a column. Philox is a function of its counter, so a fresh
-  /// state for each draw compiles to the one evaluation that is used.
+  /// Rows 4 · draw to 4 · draw + 3 of a column.
   __device__ float4 operator()(Index draw, Index col) const {
-    curandStatePhilox4_32_10_t state;
-    curand_init(seed_, first_col_ + col, (first_draw_ + draw) * kNormalsPerDraw, &state);
-    return curand_normal4(&state);
+    curandStatePhilox4_32_10_t state = state_at(first_draw_ + draw, col);
+    if (law_ == NoiseLaw::uniform || law_ == NoiseLaw::sign) {
+      const uint4 words = curand4(&state);
+      return {bounded_noise(law_, words.x), bounded_noise(law_, words.y),
+              bounded_noise(law_, words.z), bounded_noise(law_, words.w)};
+    }
+    const float4 z = curand_normal4(&state);
+    if (law_ == NoiseLaw::gaussian) return z;
+    state = state_at(first_twin_ + draw, col);
+    const float4 twin = curand_normal4(&state);
+    return {student_noise(z.x, twin.x, degrees_), student_noise(z.y, twin.y, degrees_),
+            student_noise(z.z, twin.z, degrees_), student_noise(z.w, twin.w, degrees_)};
   }
 
  private:
+  /// Philox is a function of its counter, so a fresh state for each draw compiles to the one
+  /// evaluation that is used.
+  __device__ curandStatePhilox4_32_10_t state_at(std::uint64_t draw, Index col) const {
+    curandStatePhilox4_32_10_t state;
+    curand_init(seed_, first_col_ + col, draw * kNormalsPerDraw, &state);
+    return state;
+  }
+
   std::uint64_t seed_;
   std::uint64_t first_draw_;
+  std::uint64_t first_twin_;
   Index first_col_;
+  NoiseLaw law_;
+  float degrees_;
 };
 
 /// `index` must be known at compile time, or the four values leave the registers.

@@ -13,25 +13,17 @@ struct Pushes {
   double values[kNormalsPerDraw];
 };
 
-struct ForcedNoise {
-  Normals normals;
-  Forcing forcing;
-  Index first_step;
+struct DrawnNoise {
+  NoiseSource noise;
 
   __device__ Pushes operator()(Index row, Index col, Index /*rows*/) const {
-    const float4 drawn = normals(row / kNormalsPerDraw, col);
-    Pushes pushes;
-#pragma unroll
-    for (int lane = 0; lane < kNormalsPerDraw; ++lane) {
-      pushes.values[lane] =
-          forcing.gain(first_step + row + lane) * lane_of(drawn, lane) + forcing.drift;
-    }
-    return pushes;
+    const float4 drawn = noise(row / kNormalsPerDraw, col);
+    return {{drawn.x, drawn.y, drawn.z, drawn.w}};
   }
 };
 
 struct StoredPushes {
-  Plane<double> matrix;
+  Plane<const double> matrix;
 
   __device__ Pushes operator()(Index row, Index col, Index rows) const {
     Pushes pushes;
@@ -46,18 +38,29 @@ struct StoredPushes {
 template <class Source, class Out>
 struct Scan {
   Source source;
-  Recurrence recurrence;
+  Recurrence common;
+  Forcing forcing;
+  Index first_step;
+  const double* alphas;
+  const double* deviations;
   Plane<double> phases;  ///< Null for a start from rest.
   Plane<Out> out;
 
+  __device__ Recurrence recurrence_of(Index col) const {
+    return {alphas != nullptr ? alphas[col] : common.alpha, common.momentum};
+  }
+
   template <bool Write>
   __device__ Phase run(Phase phase, Index begin, Index end, Index col) const {
+    const Recurrence recurrence = recurrence_of(col);
+    const double deviation = deviations != nullptr ? deviations[col] : 1;
     for (Index row = begin; row < end; row += kNormalsPerDraw) {
       const Pushes pushes = source(row, col, end);
 #pragma unroll
       for (int lane = 0; lane < kNormalsPerDraw; ++lane) {
         if (row + lane < end) {
-          phase = recurrence.step(phase, pushes.values[lane]);
+          const double gain = forcing.gain(first_step + row + lane) * deviation;
+          phase = recurrence.step(phase, gain * pushes.values[lane] + forcing.drift);
           if (Write) out(row + lane, col) = static_cast<Out>(phase.position);
         }
       }
@@ -86,7 +89,8 @@ __global__ void __launch_bounds__(ColumnChunks::kMostThreads)
   __syncthreads();
   if (!active) return;
 
-  const Transition across = transition_over(scan.recurrence, threadIdx.y > 0 ? chunk_length : 0);
+  const Transition across =
+      transition_over(scan.recurrence_of(col), threadIdx.y > 0 ? chunk_length : 0);
   for (unsigned chunk = 0; chunk < threadIdx.y; ++chunk) {
     phase = across(phase);
     phase.position += end_positions[chunk * blockDim.x + threadIdx.x];
@@ -99,29 +103,31 @@ __global__ void __launch_bounds__(ColumnChunks::kMostThreads)
   }
 }
 
-template <class Source, class Out>
-void launch_scan(cudaStream_t stream, Index rows, Index cols, const Scan<Source, Out>& scan) {
-  const ColumnChunks chunks(rows, cols);
-  launch(stream, scan_kernel<Source, Out>, chunks.grid, rows, cols, chunks.length, scan);
+template <class Out, class Source>
+void launch_scan(cudaStream_t stream, const Source& source, const Drive& drive, MatrixView phases,
+                 MatrixView out) {
+  const ColumnChunks chunks(out.rows, out.cols);
+  launch(stream, scan_kernel<Source, Out>, chunks.grid, out.rows, out.cols, chunks.length,
+         Scan<Source, Out>{source, drive.recurrence, drive.forcing, drive.noise.first_row,
+                           drive.alphas, drive.deviations, plane_of<double>(phases),
+                           plane_of<Out>(out)});
 }
 
 }  // namespace
 
-void CudaBackend::walk(const NoiseBlock& block, Recurrence recurrence, Forcing forcing,
-                       MatrixView phases, MatrixView out) {
+void CudaBackend::walk(const Drive& drive, MatrixView phases, MatrixView out) {
   const ProfileRange range("walk");
-  const ForcedNoise source{Normals(block), forcing, block.first_row};
   with_wide_type(out.type, [&]<class T>(T) {
-    launch_scan<ForcedNoise, T>(stream(), out.rows, out.cols,
-                                {source, recurrence, plane_of<double>(phases), plane_of<T>(out)});
+    if (drive.given.data != nullptr) {
+      launch_scan<T>(stream(), StoredPushes{plane_of<double>(drive.given)}, drive, phases, out);
+    } else {
+      launch_scan<T>(stream(), DrawnNoise{NoiseSource(drive.noise)}, drive, phases, out);
+    }
   });
 }
 
 void CudaBackend::scan(Recurrence recurrence, MatrixView matrix) {
-  const ProfileRange range("scan");
-  const Plane<double> entries = plane_of<double>(matrix);
-  launch_scan<StoredPushes, double>(stream(), matrix.rows, matrix.cols,
-                                    {{entries}, recurrence, {nullptr, 0}, entries});
+  walk({.noise = {}, .recurrence = recurrence, .forcing = {}, .given = matrix}, {}, matrix);
 }
 
 }  // namespace gramscope::detail

@@ -69,22 +69,48 @@ ElementType stored_type(Precision precision) {
   return precision == Precision::float64 ? ElementType::float64 : ElementType::float32;
 }
 
+/// A report gets its band unasked where that takes a moment.
+Index default_band_draws(const Walk& walk) {
+  return walk.steps <= 300 && wishart_applies(walk) ? 39 : 0;
+}
+
 }  // namespace
 
 void run_simulate(const CommonArguments& common, const SimulateArguments& arguments) {
-  Run run(common, {}, {"eigenvalues.npy", "scores.npy"});
-  const auto trajectory = arguments.save_trajectory ? run.folder().stage("trajectory.npy") : "";
-  const SimulationResult result = simulate(run.context(), arguments.walk, arguments.options);
+  Walk walk = arguments.walk;
+  std::vector<std::filesystem::path> inputs;
+  apply(arguments.settings, walk, inputs);
+  PcaOptions options = arguments.options;
+  options.band_draws = arguments.band.value_or(common.out.empty() ? 0 : default_band_draws(walk));
+  Run run(common, inputs, {"eigenvalues.npy", "scores.npy", "report.html"});
+  // First, since it is what a full disk or the wishart method refuses.
   if (arguments.save_trajectory) {
-    save_trajectory(run.context(), arguments.walk, trajectory,
-                    stored_type(arguments.options.precision));
+    save_trajectory(run.context(), walk, run.folder().stage("trajectory.npy"),
+                    stored_type(options.precision));
   }
+  run.deliver(simulate(run.context(), walk, options));
+}
+
+void run_regression(const CommonArguments& common, const RegressionArguments& arguments) {
+  Run run(common, {}, {"eigenvalues.npy", "scores.npy", "report.html"});
+  run.deliver(train_regression(run.context(), arguments.regression, arguments.options));
+}
+
+void run_reproduce(const CommonArguments& common, const ReproduceOptions& options) {
+  Run run(common, {}, {"report.html"});
+  const Reproduction result = reproduce(run.context(), options);
   run.deliver(result);
+  const auto failures =
+      std::ranges::count_if(result.checks, [](const Check& check) { return !check.passed(); });
+  if (failures > 0) {
+    throw Error(ErrorKind::failed, fmt::format("{} of {} values are outside their tolerance",
+                                               failures, result.checks.size()));
+  }
 }
 
 void run_pca(const CommonArguments& common, const PcaArguments& arguments) {
   const std::vector<std::filesystem::path> inputs(arguments.inputs.begin(), arguments.inputs.end());
-  Run run(common, inputs, {"eigenvalues.npy", "scores.npy"});
+  Run run(common, inputs, {"eigenvalues.npy", "scores.npy", "report.html"});
   const auto source = open_run(inputs, arguments.reading);
   const PcaResult result = pca(run.context(), *source, arguments.options);
   if (arguments.save_directions) save_directions(run.folder(), run.context(), *source, result);
@@ -105,7 +131,7 @@ void run_cluster(const CommonArguments& common, const ClusterArguments& argument
   ClusterOptions options = arguments.options;
   if (arguments.activation != "auto") options.activation = Activation::parse(arguments.activation);
   Run run(common, {arguments.input, arguments.labels},
-          {"labels.npy", "rows.npy", "eigenvalues.npy", "eigenvectors.npy"});
+          {"labels.npy", "rows.npy", "eigenvalues.npy", "eigenvectors.npy", "report.html"});
   const auto data = open_matrix(arguments.input, arguments.reading);
   const Labels labels = arguments.labels.empty() ? Labels{data->labels(), {}}
                                                  : read_labels(arguments.labels, data->rows());

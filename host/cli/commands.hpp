@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "cli/walk_settings.hpp"
 #include "gramscope/gramscope.hpp"
 
 namespace gramscope::cli {
@@ -18,8 +19,15 @@ struct CommonArguments {
 
 struct SimulateArguments {
   Walk walk;
+  WalkSettings settings;
   PcaOptions options;
+  std::optional<Index> band;
   bool save_trajectory = false;
+};
+
+struct RegressionArguments {
+  Regression regression;
+  PcaOptions options;
 };
 
 struct PcaArguments {
@@ -51,6 +59,9 @@ struct MixtureArguments {
 };
 
 void run_simulate(const CommonArguments& common, const SimulateArguments& arguments);
+void run_regression(const CommonArguments& common, const RegressionArguments& arguments);
+/// Throws `failed` after delivering, if a value is outside its tolerance.
+void run_reproduce(const CommonArguments& common, const ReproduceOptions& options);
 void run_pca(const CommonArguments& common, const PcaArguments& arguments);
 void run_kernel(const CommonArguments& common, const KernelArguments& arguments);
 void run_cluster(const CommonArguments& common, const ClusterArguments& arguments);

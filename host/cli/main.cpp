@@ -104,11 +104,56 @@ void add_simulate(CLI::App& app, CommonArguments& common, SimulateArguments& arg
   command.add_option("--momentum", walk.momentum, "Share of the velocity that a step keeps");
   command.add_option("--drift", walk.drift, "Length of a constant step; the noise has length 1");
   command.add_option("--decay", walk.decay, "Rate at which the noise shrinks, each step");
+  WalkSettings& settings = arguments.settings;
+  command.add_option("--noise", settings.noise,
+                     "gaussian (the default), uniform, sign or student-t[:DEGREES]");
+  command.add_option("--covariance", settings.covariance,
+                     "Of the noise: a file of variances or of a full matrix, or random");
+  command.add_option(
+      "--curvatures", settings.curvatures,
+      "An alpha for each dimension: a file, uniform:LOW,HIGH or log-uniform:LOW,HIGH");
+  command.add_option("--start", settings.start, "origin (the default), sphere, or a distance");
+  add_choice(command, "--method", walk.method,
+             {{"direct", Method::direct}, {"wishart", Method::wishart}},
+             "wishart draws the spectrum at a cost free of the dimensions");
+  add_parsed(command, "--band", "N", arguments.band, parse_count,
+             "Wishart draws for the band around the prediction; default: 39 for a report of up to "
+             "300 steps");
   add_seed(command, walk.seed);
   add_pca_options(command, common, arguments.options);
   command.add_flag("--save-trajectory", arguments.save_trajectory, "Also write trajectory.npy")
       ->needs("--out");
   command.callback([&] { run_simulate(common, arguments); });
+}
+
+void add_regression(CLI::App& app, CommonArguments& common, RegressionArguments& arguments) {
+  CLI::App& command = *app.add_subcommand(
+      "regression", "Train a linear regression by SGD, and compare it with a decayed walk");
+  Regression& regression = arguments.regression;
+  add_count(command, "--steps", regression.steps, "Default 1000");
+  add_count(command, "--dims", regression.dims, "Default 10000");
+  add_count(command, "--batch", regression.batch, "Samples in each step; default 32");
+  command.add_option("--rate", regression.rate, "Learning rate; default: the fastest");
+  add_seed(command, regression.seed);
+  add_pca_options(command, common, arguments.options);
+  command.callback([&] { run_regression(common, arguments); });
+}
+
+void add_reproduce(CLI::App& app, CommonArguments& common, ReproduceOptions& options) {
+  CLI::App& command = *app.add_subcommand(
+      "reproduce", "Run the experiments of both papers, and check their values");
+  std::string names;
+  for (const std::string& name : experiment_names()) names += " " + name;
+  command.add_option("name", options.names, "Default: all of" + names);
+  command.add_flag("--quick", options.quick, "Smaller sizes and fewer draws");
+  command.add_option(
+      "--images", options.images,
+      "For the linear classifier: a folder of CIFAR-10's binary files, or of an IDX data set");
+  command.add_option("--mnist", options.mnist, "A folder of MNIST's IDX files");
+  command.add_option("--eeg", options.eeg, "The Bonn recordings: a folder with sets B and E");
+  add_seed(command, options.seed);
+  add_common(command, common);
+  command.callback([&] { run_reproduce(common, options); });
 }
 
 void add_pca(CLI::App& app, CommonArguments& common, PcaArguments& arguments) {
@@ -223,6 +268,8 @@ int parse_and_run(int count, char** words) {
   app.require_subcommand(0, 1);
   CommonArguments common;
   SimulateArguments simulate;
+  RegressionArguments regression;
+  ReproduceOptions reproduce;
   PcaArguments pca;
   KernelArguments kernel;
   ClusterArguments cluster;
@@ -232,6 +279,8 @@ int parse_and_run(int count, char** words) {
   add_kernel(app, common, kernel);
   add_cluster(app, common, cluster);
   add_mixture(app, common, mixture);
+  add_regression(app, common, regression);
+  add_reproduce(app, common, reproduce);
   app.add_subcommand("doctor", "List devices and libraries, and check them")->callback(run_doctor);
   try {
     app.parse(count, words);

@@ -39,6 +39,18 @@ struct Product {
   Index batch = 1;
 };
 
+/// What moves a panel of walking columns.
+struct Drive {
+  NoiseBlock noise;
+  Recurrence recurrence;
+  Forcing forcing;
+  /// Both or neither, for each column: its own alpha, and a factor on its noise.
+  const double* alphas = nullptr;
+  const double* deviations = nullptr;
+  /// Where not null, takes the place of the noise's values.
+  ConstMatrixView given = {};
+};
+
 /// Called between the steps of a long primitive with the fraction done. It may throw.
 using Poll = std::function<void(double)>;
 
@@ -80,12 +92,11 @@ class Backend {
   /// Makes a symmetric matrix from the lower triangle: aᵢⱼ ← scaleᵢ scaleⱼ aᵢⱼ + shiftᵢ + shiftⱼ.
   virtual void symmetrize(MatrixView square, const double* scale, const double* shift) = 0;
 
-  /// Standard normals, in any type.
+  /// Noise of unit variance, in any type.
   virtual void noise(const NoiseBlock& block, MatrixView out) = 0;
   /// Runs the recurrence down each column, pushed by the forced noise, into float32 or float64.
   /// `phases` holds a row of positions and one of velocities, and is advanced.
-  virtual void walk(const NoiseBlock& block, Recurrence recurrence, Forcing forcing,
-                    MatrixView phases, MatrixView out) = 0;
+  virtual void walk(const Drive& drive, MatrixView phases, MatrixView out) = 0;
   /// Runs the recurrence from rest down each column, pushed by its entries, in place.
   virtual void scan(Recurrence recurrence, MatrixView matrix) = 0;
 

@@ -92,9 +92,13 @@ void Job::begin(std::string stage) {
 }
 
 void Job::report(double fraction) {
-  fraction_ = fraction;
+  fraction_ = (part_.first + fraction) / part_.second;
+  check_interrupt();
+}
+
+void Job::check_interrupt() const {
   const auto& progress = engine_.options.progress;
-  if (progress && !progress({stage_, fraction})) {
+  if (progress && !progress({stage_, fraction_})) {
     throw Error(ErrorKind::interrupted, "interrupted");
   }
 }

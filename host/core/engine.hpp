@@ -63,7 +63,22 @@ class Job {
   void begin(std::string stage);
   /// Reports on the current stage. Throws `interrupted` when the caller wants to stop.
   void report(double fraction);
-  void check_interrupt() { report(fraction_); }
+  void check_interrupt() const;
+
+  /// While it lives, reports are of one of `count` equal parts of the stage.
+  class Part {
+   public:
+    Part(Job& job, Index index, Index count) : job_(job) {
+      job.part_ = {static_cast<double>(index), static_cast<double>(count)};
+    }
+    Part(const Part&) = delete;
+    Part& operator=(const Part&) = delete;
+    ~Part() { job_.part_ = {0, 1}; }
+
+   private:
+    Job& job_;
+  };
+
   Poll poll() {
     return [this](double fraction) { report(fraction); };
   }
@@ -79,6 +94,7 @@ class Job {
   double budget_ = 0;
   double set_aside_ = 0;
   double fraction_ = 0;
+  std::pair<double, double> part_{0, 1};
   std::string stage_;
   std::chrono::steady_clock::time_point stage_start_;
 };

@@ -117,11 +117,30 @@ void draw_normals(const NoiseBlock& block, Index cols, float* normals) {
   }
 }
 
+void draw_noise(const NoiseBlock& block, Index cols, float* values) {
+  const auto for_each_place = [cols](const auto& body) {
+    for (Index row = 0; row < kNormalsPerDraw; ++row) {
+      for (Index col = 0; col < cols; ++col) body(row * kNoiseStrip + col);
+    }
+  };
+  if (block.law == NoiseLaw::uniform || block.law == NoiseLaw::sign) {
+    HWY_ALIGN std::uint32_t words[kNormalsPerDraw * kNoiseStrip];
+    HWY_NAMESPACE::philox_words(block, cols, words);
+    return for_each_place([&](Index at) { values[at] = bounded_noise(block.law, words[at]); });
+  }
+  draw_normals(block, cols, values);
+  if (block.law == NoiseLaw::gaussian) return;
+  HWY_ALIGN float twins[kNormalsPerDraw * kNoiseStrip];
+  draw_normals(block.twin(), cols, twins);
+  for_each_place(
+      [&](Index at) { values[at] = student_noise(values[at], twins[at], block.degrees); });
+}
+
 template <class T>
 void fill_strip_as(NoiseBlock block, MatrixView out) {
   HWY_ALIGN float normals[kNormalsPerDraw * kNoiseStrip];
   for (Index row = 0; row < out.rows; ++row, ++block.first_row) {
-    if (row % kNormalsPerDraw == 0) HWY_NAMESPACE::draw_normals(block, out.cols, normals);
+    if (row % kNormalsPerDraw == 0) HWY_NAMESPACE::draw_noise(block, out.cols, normals);
     const float* from = normals + row % kNormalsPerDraw * kNoiseStrip;
     T* to = out.row<T>(row);
     for (Index col = 0; col < out.cols; ++col) to[col] = T(from[col]);
@@ -141,7 +160,7 @@ HWY_AFTER_NAMESPACE();
 namespace gramscope::detail {
 
 HWY_EXPORT(philox_words);
-HWY_EXPORT(draw_normals);
+HWY_EXPORT(draw_noise);
 HWY_EXPORT(fill_strip);
 HWY_EXPORT(target_name);
 
@@ -149,8 +168,8 @@ void philox_words(const NoiseBlock& block, Index cols, std::uint32_t* words) {
   HWY_DYNAMIC_DISPATCH(philox_words)(block, cols, words);
 }
 
-void draw_normals(const NoiseBlock& block, Index cols, float* normals) {
-  HWY_DYNAMIC_DISPATCH(draw_normals)(block, cols, normals);
+void draw_noise(const NoiseBlock& block, Index cols, float* values) {
+  HWY_DYNAMIC_DISPATCH(draw_noise)(block, cols, values);
 }
 
 std::string simd_target() { return HWY_DYNAMIC_DISPATCH(target_name)(); }

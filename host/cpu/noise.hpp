@@ -13,7 +13,7 @@ inline constexpr Index kNoiseStrip = 256;
 /// The four Philox words behind a block's first four rows, as rows of `kNoiseStrip`.
 void philox_words(const NoiseBlock& block, Index cols, std::uint32_t* words);
 
-/// Those four rows of normals, in the same layout.
-void draw_normals(const NoiseBlock& block, Index cols, float* normals);
+/// Those four rows of noise, in the same layout.
+void draw_noise(const NoiseBlock& block, Index cols, float* values);
 
 }  // namespace gramscope::detail

@@ -12,35 +12,48 @@
 HWY_BEFORE_NAMESPACE();
 namespace gramscope::detail::HWY_NAMESPACE {
 
-template <class Push, class Out>
-HWY_INLINE void advance_row(Recurrence recurrence, double gain, double drift, const Push* pushes,
+template <class Push, class Alpha, class Out>
+HWY_INLINE void advance_row(double momentum, const Alpha& alpha, const Push& push,
                             double* positions, double* velocities, Out* out, Index cols) {
 #pragma omp simd
   for (Index col = 0; col < cols; ++col) {
-    const double push = gain * pushes[col] + drift;
-    velocities[col] = recurrence.next_velocity(positions[col], velocities[col], push);
+    velocities[col] =
+        Recurrence{alpha(col), momentum}.next_velocity(positions[col], velocities[col], push(col));
     positions[col] += velocities[col];
     out[col] = static_cast<Out>(positions[col]);
   }
 }
 
-void walk_strip(const NoiseBlock& block, Recurrence recurrence, Forcing forcing, MatrixView phases,
-                MatrixView out) {
-  HWY_ALIGN float normals[kNormalsPerDraw * kNoiseStrip];
-  auto* positions = phases.row<double>(0);
-  auto* velocities = phases.row<double>(1);
-  for (Index row = 0; row < out.rows; ++row) {
-    if (row % kNormalsPerDraw == 0) detail::draw_normals(block.at(row, 0), out.cols, normals);
-    const float* pushes = normals + row % kNormalsPerDraw * kNoiseStrip;
-    const double gain = forcing.gain(block.first_row + row);
-    if (out.type == ElementType::float64) {
-      advance_row(recurrence, gain, forcing.drift, pushes, positions, velocities,
-                  out.row<double>(row), out.cols);
-    } else {
-      advance_row(recurrence, gain, forcing.drift, pushes, positions, velocities,
-                  out.row<float>(row), out.cols);
-    }
+template <class Out>
+void walk_strip_as(const Drive& drive, Index first, MatrixView phases, MatrixView out) {
+  HWY_ALIGN float drawn[kNormalsPerDraw * kNoiseStrip];
+  HWY_ALIGN double alphas[kNoiseStrip];
+  HWY_ALIGN double deviations[kNoiseStrip];
+  for (Index col = 0; col < out.cols; ++col) {
+    alphas[col] = drive.alphas != nullptr ? drive.alphas[first + col] : drive.recurrence.alpha;
+    deviations[col] = drive.alphas != nullptr ? drive.deviations[first + col] : 1;
   }
+  for (Index row = 0; row < out.rows; ++row) {
+    const double gain = drive.forcing.gain(drive.noise.first_row + row);
+    const double drift = drive.forcing.drift;
+    const auto advance = [&](const auto* noise) {
+      advance_row(
+          drive.recurrence.momentum, [&](Index col) { return alphas[col]; },
+          [&](Index col) { return gain * deviations[col] * noise[col] + drift; },
+          phases.row<double>(0), phases.row<double>(1), out.row<Out>(row), out.cols);
+    };
+    if (drive.given.data != nullptr) {
+      advance(drive.given.row<double>(row) + first);
+      continue;
+    }
+    if (row % kNormalsPerDraw == 0) detail::draw_noise(drive.noise.at(row, first), out.cols, drawn);
+    advance(drawn + row % kNormalsPerDraw * kNoiseStrip);
+  }
+}
+
+void walk_strip(const Drive& drive, Index first, MatrixView phases, MatrixView out) {
+  if (out.type == ElementType::float64) return walk_strip_as<double>(drive, first, phases, out);
+  walk_strip_as<float>(drive, first, phases, out);
 }
 
 void scan_strip(Recurrence recurrence, MatrixView strip) {
@@ -48,7 +61,9 @@ void scan_strip(Recurrence recurrence, MatrixView strip) {
   HWY_ALIGN double velocities[kNoiseStrip] = {};
   for (Index row = 0; row < strip.rows; ++row) {
     auto* entries = strip.row<double>(row);
-    advance_row(recurrence, 1.0, 0.0, entries, positions, velocities, entries, strip.cols);
+    advance_row(
+        recurrence.momentum, [=](Index) { return recurrence.alpha; },
+        [=](Index col) { return entries[col]; }, positions, velocities, entries, strip.cols);
   }
 }
 
@@ -61,11 +76,10 @@ namespace gramscope::detail {
 HWY_EXPORT(walk_strip);
 HWY_EXPORT(scan_strip);
 
-void CpuBackend::walk(const NoiseBlock& block, Recurrence recurrence, Forcing forcing,
-                      MatrixView phases, MatrixView out) {
+void CpuBackend::walk(const Drive& drive, MatrixView phases, MatrixView out) {
   for_each_strip(out.rows, out.cols, kNoiseStrip, [&](Index col, Index width) {
     HWY_DYNAMIC_DISPATCH(walk_strip)
-    (block.at(0, col), recurrence, forcing, cols_of(phases, col, width), cols_of(out, col, width));
+    (drive, col, cols_of(phases, col, width), cols_of(out, col, width));
   });
 }
 

@@ -104,6 +104,8 @@ void embed(Job& job, ConstMatrixView rows, ElementType products, ClusterResult& 
     count = 1;
   }
   result.eigenvectors = download(job.host(), cols_of(spectrum.vectors.view(), 0, count));
+  result.leading_pair = download(
+      job.host(), cols_of(spectrum.vectors.view(), 0, std::min<Index>(2, spectrum.vectors.cols())));
   result.eigenvalues = std::move(spectrum.values);
   result.tiled = spectrum.tiled;
 }

@@ -14,6 +14,11 @@ constexpr Index kEdgeValues = 10;
 /// Up to this order, all eigenvalues cost little more than a few.
 constexpr Index kDenseOrder = 2000;
 
+/// A scatter plot needs two vectors.
+Index with_pair(Index vectors, Index order) {
+  return std::max(vectors, std::min<Index>(2, order - 1));
+}
+
 /// Removes the mean of each row.
 void centre_rows(Backend& device, ConstMatrixView ones, MatrixView rows) {
   const Array sums(device, rows.rows, 1);
@@ -46,7 +51,8 @@ Eigenpairs from_stored_kernel(Job& job, const UnitRows& rows, const PreparedActi
   device.symmetrize(kernel, nullptr, nullptr);
   centre(device, kernel);
   job.begin("eigenpairs");
-  if (dense) return leading_eigenpairs(job, kernel, plan.wanted - plan.rough, true);
+  if (dense)
+    return leading_eigenpairs(job, kernel, with_pair(plan.wanted - plan.rough, plan.order), true);
   const Operator apply = [&](ConstMatrixView in, MatrixView out) {
     device.gemm(1, in, Transpose::no, kernel, Transpose::no, 0, out);
   };
@@ -117,9 +123,9 @@ KernelSpectrum kernel_spectrum(Job& job, const UnitRows& rows, const Activation&
   Eigenpairs pairs = tiled ? from_tiles(job, rows, prepared, options, plan)
                            : from_stored_kernel(job, rows, prepared, options, plan, dense);
 
-  KernelSpectrum spectrum{std::move(pairs.values),
-                          transposed(download(job.device(), rows_of(pairs.vectors, 0, vectors))),
-                          tiled};
+  KernelSpectrum spectrum{
+      std::move(pairs.values),
+      transposed(download(job.device(), rows_of(pairs.vectors, 0, with_pair(vectors, n)))), tiled};
   spectrum.values.resize(std::min(std::ssize(spectrum.values), n - 1));
   for (double& value : spectrum.values) value = std::max(0.0, value);
   fix_signs(spectrum.vectors);

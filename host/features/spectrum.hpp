@@ -7,7 +7,7 @@ namespace gramscope::detail {
 
 struct KernelSpectrum {
   std::vector<double> values;  ///< Enough beyond the vectors for `count_isolated`, or all.
-  Matrix vectors;              ///< Unit columns with fixed signs.
+  Matrix vectors;              ///< Unit columns with fixed signs; two at least, if there are two.
   bool tiled = false;
 };
 

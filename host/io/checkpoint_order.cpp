@@ -184,8 +184,8 @@ std::optional<std::size_t> sort_series(std::vector<Name>& series) {
 
 }  // namespace
 
-Series order_checkpoints(const std::vector<fs::path>& candidates, bool listed) {
-  Series result;
+CheckpointSeries order_checkpoints(const std::vector<fs::path>& candidates, bool listed) {
+  CheckpointSeries result;
   std::vector<Name> series = main_series(names_of(candidates), result.notes);
   if (series.size() < 2) {
     if (!listed && candidates.size() > 1) {

@@ -9,7 +9,7 @@
 
 namespace gramscope::detail {
 
-struct Series {
+struct CheckpointSeries {
   std::vector<std::filesystem::path> paths;
   std::vector<Index> steps;  ///< One for each path, or none.
   std::vector<std::string> notes;
@@ -17,6 +17,7 @@ struct Series {
 
 /// Orders the candidates by the numbers in their names. Where none has a number, a list that the
 /// user `listed` keeps its order. Throws `invalid_input` where the order is in doubt.
-Series order_checkpoints(const std::vector<std::filesystem::path>& candidates, bool listed);
+CheckpointSeries order_checkpoints(const std::vector<std::filesystem::path>& candidates,
+                                   bool listed);
 
 }  // namespace gramscope::detail

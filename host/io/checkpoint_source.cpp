@@ -32,7 +32,7 @@ struct Slot {
 
 class Checkpoints : public Source {
  public:
-  Checkpoints(std::string name, Series series, const RunOptions& options)
+  Checkpoints(std::string name, CheckpointSeries series, const RunOptions& options)
       : name_(std::move(name)), notes_(std::move(series.notes)) {
     TensorSelection selection(options);
     for (std::size_t index = 0; index < series.paths.size(); ++index) {
@@ -231,7 +231,7 @@ class Checkpoints : public Source {
 
 }  // namespace
 
-std::unique_ptr<Source> open_checkpoints(std::string name, Series series,
+std::unique_ptr<Source> open_checkpoints(std::string name, CheckpointSeries series,
                                          const RunOptions& options) {
   return std::make_unique<Checkpoints>(std::move(name), std::move(series), options);
 }

@@ -6,7 +6,7 @@
 namespace gramscope::detail {
 
 /// One row a checkpoint, with the tensors matched by name. It reads every header now.
-std::unique_ptr<Source> open_checkpoints(std::string name, Series series,
+std::unique_ptr<Source> open_checkpoints(std::string name, CheckpointSeries series,
                                          const RunOptions& options);
 
 }  // namespace gramscope::detail

@@ -4,6 +4,7 @@
 #include "gramscope/results.hpp"
 #include "io/npy.hpp"
 #include "io/result_json.hpp"
+#include "report/page.hpp"
 
 namespace gramscope {
 namespace {
@@ -125,6 +126,7 @@ void save(ResultFolder& folder, const ClusterResult& result) {
   write_npy(folder.stage("rows.npy"), result.rows);
   write_npy(folder.stage("eigenvalues.npy"), result.eigenvalues);
   write_npy(folder.stage("eigenvectors.npy"), result.eigenvectors.view());
+  page_of(result).stage(folder);
   folder.publish(to_json(result));
 }
 

@@ -9,7 +9,7 @@
 #include "io/npy.hpp"
 #include "io/npz.hpp"
 #include "io/text_table.hpp"
-#include "walk/process.hpp"
+#include "walk/trajectory.hpp"
 
 namespace gramscope {
 namespace {
@@ -81,10 +81,10 @@ void save_trajectory(Context& context, const Walk& walk, const std::filesystem::
   check_walk(walk);
   if (type == ElementType::bfloat16) reject("a trajectory is saved as float32 or float64");
   Job job(context);
+  WalkPanels panels(job, walk, type);
   NpyWriter writer(path, npy_descr(type), {walk.steps, walk.dims});
-  WalkPanels(job, walk, type).for_each_on_host([&](Region region, ConstMatrixView panel) {
-    writer.write(region.row, region.col, panel);
-  });
+  panels.for_each_on_host(
+      [&](Region region, ConstMatrixView panel) { writer.write(region.row, region.col, panel); });
   writer.finish();
 }
 

@@ -1,7 +1,9 @@
-// The files of `simulate` and `pca`.
+// The files of `simulate`, `pca` and `regression`.
 #include "gramscope/results.hpp"
 #include "io/npy.hpp"
 #include "io/result_json.hpp"
+#include "report/page.hpp"
+#include "walk/derived.hpp"
 
 namespace gramscope {
 namespace {
@@ -89,7 +91,47 @@ void stage_components(ResultFolder& folder, const Components& result) {
   write_npy(folder.stage("scores.npy"), result.scores.view());
 }
 
+void stage_run(ResultFolder& folder, const PcaResult& result) {
+  stage_components(folder, result);
+  write_npy(folder.stage("plane_distance.npy"), result.plane_distance);
+  if (!result.step_lengths.empty()) {
+    write_npy(folder.stage("step_lengths.npy"), result.step_lengths);
+    write_npy(folder.stage("start_distances.npy"), result.start_distances);
+  }
+  if (const auto& test = result.verdict.random_walk)
+    write_npy(folder.stage("lag_cosines.npy"), test->lag_cosines);
+}
+
+void stage_motion(ResultFolder& folder, const std::string& prefix, const Motion& motion) {
+  write_npy(folder.stage(prefix + "step_lengths.npy"), motion.step_lengths);
+  write_npy(folder.stage(prefix + "origin_distances.npy"), motion.origin_distances);
+  write_npy(folder.stage(prefix + "average_distances.npy"), motion.average_distances);
+}
+
 }  // namespace
+
+Json detail::options_json(const Walk& walk, const PcaOptions& options) {
+  Json json = gramscope::options_json(options);
+  json["steps"] = walk.steps;
+  json["dims"] = walk.dims;
+  json["alpha"] = walk.alpha;
+  json["momentum"] = walk.momentum;
+  json["drift"] = walk.drift;
+  json["decay"] = walk.decay;
+  json["seed"] = walk.seed;
+  json["repeat"] = walk.repeat;
+  json["noise"] = name_of(walk.noise.law);
+  if (walk.noise.law == NoiseLaw::student_t) json["degrees"] = walk.noise.degrees;
+  json["covariance"] = covariance_name(walk.noise);
+  json["curvatures"] = name_of(walk.curvatures);
+  if (walk.curvatures.law != Curvatures::Law::none) {
+    json["curvature_range"] = {walk.curvatures.low, walk.curvatures.high};
+  }
+  json["start"] = walk.start_on_sphere ? Json("sphere") : Json(walk.start);
+  json["method"] = walk.method == Method::wishart ? "wishart" : "direct";
+  json["band"] = options.band_draws;
+  return json;
+}
 
 std::string to_json(const PcaResult& result) {
   Json options = options_json(result.options);
@@ -114,15 +156,7 @@ std::string to_json(const PcaResult& result) {
 }
 
 std::string to_json(const SimulationResult& result) {
-  Json options = options_json(result.options);
-  options["steps"] = result.walk.steps;
-  options["dims"] = result.walk.dims;
-  options["alpha"] = result.walk.alpha;
-  options["momentum"] = result.walk.momentum;
-  options["drift"] = result.walk.drift;
-  options["decay"] = result.walk.decay;
-  options["seed"] = result.walk.seed;
-  Json json = result_head("simulate", options, result.run);
+  Json json = result_head("simulate", options_json(result.walk, result.options), result.run);
   add_components(json, result);
 
   const Prediction& prediction = result.prediction;
@@ -136,27 +170,57 @@ std::string to_json(const SimulationResult& result) {
           ? Json()
           : Json(leading(prediction.asymptotic_eigenvalues, result.scores.cols()));
   add_critical_radius(theory, prediction.critical_radius);
+  theory["log10_return_probability"] = or_null(log10_return_probability(result));
+  return dump(json);
+}
+
+std::string to_json(const RegressionResult& result) {
+  Json options = options_json(result.options);
+  options["steps"] = result.regression.steps;
+  options["dims"] = result.regression.dims;
+  options["batch"] = result.regression.batch;
+  options["rate"] = result.regression.rate;
+  options["seed"] = result.regression.seed;
+  Json json = result_head("regression", options, result.run);
+  add_components(json, result);
+  add_verdict(json, result.verdict);
+  json["decay"] = result.decay;
+  json["predicted_decay"] = result.predicted_decay;
+  add_components(json["decayed_walk"], result.decayed_walk);
+  for (Index k = 0; k < result.scores.cols(); ++k) {
+    json["score_overlap"].push_back(score_overlap(result.scores, result.decayed_walk.scores, k));
+  }
   return dump(json);
 }
 
 void save(ResultFolder& folder, const PcaResult& result) {
-  stage_components(folder, result);
-  write_npy(folder.stage("plane_distance.npy"), result.plane_distance);
-  if (!result.step_lengths.empty()) {
-    write_npy(folder.stage("step_lengths.npy"), result.step_lengths);
-    write_npy(folder.stage("start_distances.npy"), result.start_distances);
-  }
-  if (const auto& test = result.verdict.random_walk)
-    write_npy(folder.stage("lag_cosines.npy"), test->lag_cosines);
+  stage_run(folder, result);
+  page_of(result).stage(folder);
+  folder.publish(to_json(result));
+}
+
+void save(ResultFolder& folder, const RegressionResult& result) {
+  stage_run(folder, result);
+  write_npy(folder.stage("walk_eigenvalues.npy"), result.decayed_walk.eigenvalues);
+  write_npy(folder.stage("walk_scores.npy"), result.decayed_walk.scores.view());
+  page_of(result).stage(folder);
   folder.publish(to_json(result));
 }
 
 void save(ResultFolder& folder, const SimulationResult& result) {
   stage_components(folder, result);
   write_npy(folder.stage("predicted_scores.npy"), result.prediction.scores.view());
-  if (!result.prediction.asymptotic_eigenvalues.empty()) {
-    write_npy(folder.stage("asymptotic_eigenvalues.npy"), result.prediction.asymptotic_eigenvalues);
+  for (const auto& [name, values] :
+       {std::pair{"asymptotic_eigenvalues.npy", &result.prediction.asymptotic_eigenvalues},
+        {"lag_cosines.npy", &result.lag_cosines},
+        {"band_low.npy", &result.band.low},
+        {"band_median.npy", &result.band.median},
+        {"band_high.npy", &result.band.high}}) {
+    if (!values->empty()) write_npy(folder.stage(name), *values);
   }
+  stage_motion(folder, "", result.motion);
+  stage_motion(folder, "predicted_", result.prediction.motion);
+  page_of(result).stage(folder);
   folder.publish(to_json(result));
 }
 

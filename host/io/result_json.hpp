@@ -4,7 +4,7 @@
 #include <nlohmann/json.hpp>
 #include <optional>
 
-#include "gramscope/context.hpp"
+#include "gramscope/walk.hpp"
 
 namespace gramscope::detail {
 
@@ -20,6 +20,8 @@ Json result_head(const char* command, const Json& options, const RunInfo& run);
 std::string dump(const Json& json);
 
 const char* name_of(Precision precision);
+
+Json options_json(const Walk& walk, const PcaOptions& options);
 
 template <class T>
 Json or_null(const std::optional<T>& value) {

@@ -127,7 +127,7 @@ std::vector<fs::path> candidates_among(const std::vector<fs::path>& entries,
   return candidates;
 }
 
-Series find_series(const std::vector<fs::path>& inputs) {
+CheckpointSeries find_series(const std::vector<fs::path>& inputs) {
   std::vector<std::string> notes;
   std::vector<fs::path> entries = inputs.size() == 1 ? entries_in(inputs[0]) : inputs;
   for (fs::path& entry : entries) {
@@ -145,7 +145,7 @@ Series find_series(const std::vector<fs::path>& inputs) {
         "all",
         candidates.size(), inputs.size() == 1 ? inputs[0].string() : "the list");
   }
-  Series series = order_checkpoints(candidates, inputs.size() > 1);
+  CheckpointSeries series = order_checkpoints(candidates, inputs.size() > 1);
   series.notes.insert(series.notes.end(), notes.begin(), notes.end());
   return series;
 }
@@ -167,8 +167,8 @@ std::unique_ptr<Source> open_run(const std::vector<fs::path>& inputs, const RunO
     if (options.range.empty() && options.every == 1) return matrix;
     return std::make_unique<Window>(std::move(matrix), options);
   }
-  const Series all = find_series(inputs);
-  Series window{{}, {}, all.notes};
+  const CheckpointSeries all = find_series(inputs);
+  CheckpointSeries window{{}, {}, all.notes};
   for (const Index row : choose_rows(std::ssize(all.paths), all.steps, options)) {
     window.paths.push_back(all.paths[row]);
     if (!all.steps.empty()) window.steps.push_back(all.steps[row]);

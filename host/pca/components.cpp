@@ -161,6 +161,18 @@ Matrix scores_from(const Matrix& vectors, const std::vector<double>& eigenvalues
   return scores;
 }
 
+NullBand band_of(std::vector<std::vector<double>> samples) {
+  NullBand band;
+  for (std::vector<double>& values : samples) {
+    std::ranges::sort(values);
+    const std::size_t tail = std::max<std::size_t>((values.size() + 1) / 40, 1) - 1;
+    band.low.push_back(values[tail]);
+    band.median.push_back(values[values.size() / 2]);
+    band.high.push_back(values[values.size() - 1 - tail]);
+  }
+  return band;
+}
+
 std::vector<double> shares_of(const std::vector<double>& values, Index count, double total) {
   std::vector<double> shares(count);
   for (Index k = 0; k < count && total > 0; ++k) shares[k] = std::min(1.0, values[k] / total);

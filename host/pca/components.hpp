@@ -23,6 +23,9 @@ std::vector<double> cosine_contents(const Matrix& scores);
 /// Unit eigenvectors as rows become scores as columns: scaled by √λ, with fixed signs.
 Matrix scores_from(const Matrix& vectors, const std::vector<double>& eigenvalues);
 
+/// For each list of samples, its middle 95%; or its range, if it has fewer than 79.
+NullBand band_of(std::vector<std::vector<double>> samples);
+
 /// The first `count` values over `total`, or zeros where the total is zero.
 std::vector<double> shares_of(const std::vector<double>& values, Index count, double total);
 

@@ -23,18 +23,13 @@ void restore_trend(Backend& device, MatrixView gram) {
 
 }  // namespace
 
-std::vector<double> filter_gains(Recurrence recurrence, Index rows) {
-  std::vector<double> gains(rows - 1);
-  for (Index k = 1; k < rows; ++k) {
-    const double angle = std::numbers::pi * static_cast<double>(k) / static_cast<double>(rows);
-    const double half_sine = std::sin(angle / 2);
-    // This form does not cancel at low frequencies.
-    const double real = recurrence.alpha - 2 * (1 + recurrence.momentum) * half_sine * half_sine;
-    const double imaginary = (1 - recurrence.momentum) * std::sin(angle);
-    gains[k - 1] = 1 / (real * real + imaginary * imaginary);
-  }
-  std::ranges::sort(gains, std::greater());
-  return gains;
+double filter_gain(Recurrence recurrence, Index k, Index rows) {
+  const double angle = std::numbers::pi * static_cast<double>(k) / static_cast<double>(rows);
+  const double half_sine = std::sin(angle / 2);
+  // This form does not cancel at low frequencies.
+  const double real = recurrence.alpha - 2 * (1 + recurrence.momentum) * half_sine * half_sine;
+  const double imaginary = (1 - recurrence.momentum) * std::sin(angle);
+  return 1 / (real * real + imaginary * imaginary);
 }
 
 std::optional<double> critical_radius(Recurrence recurrence) {
@@ -52,7 +47,9 @@ void add_product_floor(std::vector<double>& floor, Index rows, Recurrence recurr
   const double unit = type == ElementType::float64 ? 0x1p-53 : 0x1p-24;
   const double error = kMargin * (12 * unit * std::sqrt(static_cast<double>(rows)) +
                                   (type == ElementType::bfloat16 ? 0x1p-17 : 0));
-  const std::vector<double> gains = filter_gains(recurrence, rows);
+  std::vector<double> gains(rows - 1);
+  for (Index k = 1; k < rows; ++k) gains[k - 1] = filter_gain(recurrence, k, rows);
+  std::ranges::sort(gains, std::greater());
   floor.resize(gains.size());
   for (std::size_t k = 0; k < gains.size(); ++k) {
     floor[k] += error * std::min(variance, energy * gains[k]);

@@ -15,9 +15,9 @@ struct CentredGram {
   double trace_error = 0;
 };
 
-/// 1 / |1 − (1 + γ − α) e^(−iω) + γ e^(−2iω)|² at ω = πk/n for k = 1..n−1, descending: the
-/// large-n spectrum of filtered white noise.
-std::vector<double> filter_gains(Recurrence recurrence, Index rows);
+/// 1 / |1 − (1 + γ − α) e^(−iω) + γ e^(−2iω)|² at ω = πk/n. Over k = 1..n−1, these are the large-n
+/// spectrum of filtered white noise.
+double filter_gain(Recurrence recurrence, Index k, Index rows);
 
 /// r_c: the distance from the minimum at which unit noise settles, if it does.
 std::optional<double> critical_radius(Recurrence recurrence);

@@ -11,7 +11,7 @@ using namespace detail;
 
 std::string describe(const ClassStatistics& statistics) {
   return fmt::format(
-      "The classes differ in means by ‖MᵀM‖ = {:.4g}, and in covariances by ‖ttᵀ + 2S‖ = {:.4g}.\n",
+      "The classes differ in means by ‖MᵀM‖ = {:.4g}, and in covariances by ‖ttᵀ + 2S‖ = {:.4g}.",
       statistics.mean_separation, statistics.covariance_separation);
 }
 
@@ -41,31 +41,39 @@ std::string summary(const KernelResult& result) {
   return text + describe_run(result.run);
 }
 
-std::string summary(const ClusterResult& result) {
-  std::string text =
-      fmt::format("Clusters of {}: {} in {}\n\n", result.input,
-                  counted(std::ssize(result.rows), "row"), counted(result.dims, "dimension"));
-  text += wrapped(fmt::format("Activation {}{}{}.", result.activation.name(),
-                              result.reason.empty() ? "" : ": ", result.reason));
-  text += fmt::format("The kernel is {}{}, and k-means used {}.\n",
-                      describe_features(result.options.features),
-                      result.tiled ? ", was recomputed in tiles" : "",
-                      counted(result.eigenvectors.cols(), "eigenvector"));
+std::string detail::describe_input(const ClusterResult& result) {
+  return fmt::format("Clusters of {}: {} in {}", result.input,
+                     counted(std::ssize(result.rows), "row"), counted(result.dims, "dimension"));
+}
+
+std::vector<std::string> detail::describe_clusters(const ClusterResult& result) {
   std::vector<std::string> sizes;
   for (const Index size : cluster_sizes(result)) sizes.push_back(std::to_string(size));
-  text += "Cluster sizes: " + listing(sizes) + ".\n";
+  std::vector<std::string> sentences{"Cluster sizes: " + listing(sizes) + "."};
   if (const auto& evaluation = result.evaluation) {
-    text += fmt::format("Accuracy {:.1f}% against {} classes.\n", 100 * evaluation->accuracy,
-                        evaluation->classes.size());
-    if (evaluation->statistics) text += describe(*evaluation->statistics);
+    sentences.push_back(fmt::format("Accuracy {:.1f}% against {} classes.",
+                                    100 * evaluation->accuracy, evaluation->classes.size()));
+    if (evaluation->statistics) sentences.push_back(describe(*evaluation->statistics));
   }
+  sentences.push_back(fmt::format("Activation {}{}{}.", result.activation.name(),
+                                  result.reason.empty() ? "" : ": ", result.reason));
+  sentences.push_back(fmt::format("The kernel is {}{}, and k-means used {}.",
+                                  describe_features(result.options.features),
+                                  result.tiled ? ", was recomputed in tiles" : "",
+                                  counted(result.eigenvectors.cols(), "eigenvector")));
+  return sentences;
+}
+
+std::string summary(const ClusterResult& result) {
+  std::string text = describe_input(result) + "\n\n";
+  for (const std::string& sentence : describe_clusters(result)) text += wrapped(sentence);
   return text + describe_run(result.run);
 }
 
 std::string summary(const MixtureSample& result) {
   return fmt::format("A Gaussian mixture of {} in {}\n\n", counted(result.data.rows(), "row"),
                      counted(result.data.cols(), "dimension")) +
-         describe(result.statistics) + describe_run(result.run);
+         describe(result.statistics) + "\n" + describe_run(result.run);
 }
 
 }  // namespace gramscope

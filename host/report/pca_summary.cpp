@@ -13,18 +13,6 @@ using namespace detail;
 
 Index rows_shown(const Components& result) { return std::min<Index>(result.scores.cols(), 20); }
 
-std::string describe_walk(const Walk& walk) {
-  std::string settings;
-  for (const auto& [name, value] : {std::pair{"alpha", walk.alpha},
-                                    {"momentum", walk.momentum},
-                                    {"drift", walk.drift},
-                                    {"decay", walk.decay}}) {
-    if (value != 0) settings += fmt::format("{} {:g}, ", name, value);
-  }
-  return fmt::format("A walk of {} in {} ({}seed {})", counted(walk.steps, "step"),
-                     counted(walk.dims, "dimension"), settings, walk.seed);
-}
-
 std::string describe_reliability(const Components& result) {
   return fmt::format("{} of {} above the rounding floor.\n",
                      format_count(result.reliable_eigenvalues),
@@ -70,13 +58,10 @@ std::string describe_layers(const std::vector<Layer>& layers) {
   std::string text = fmt::format("\n  {:<36} {:>13} {:>9} {:>9} {:>8}  model\n", "layer",
                                  "parameters", "variance", "motion", "p");
   for (const Layer& layer : layers) {
-    const Verdict& verdict = layer.verdict;
-    text += fmt::format(
-        "  {:<36} {:>13} {:8.2f}% {:8.2f}% {:>8}  {}\n", printable(layer.name),
-        format_count(layer.dims), 100 * layer.variance_share, 100 * layer.motion_share,
-        verdict.random_walk ? fmt::format("{:.2g}", verdict.random_walk->p_value) : "-",
-        verdict.fit ? verdict.fit->model + (verdict.fit->adequate ? "" : " (fits badly)")
-                    : verdict.withheld);
+    text +=
+        fmt::format("  {:<36} {:>13} {:8.2f}% {:8.2f}% {:>8}  {}\n", printable(layer.name),
+                    format_count(layer.dims), 100 * layer.variance_share, 100 * layer.motion_share,
+                    describe_p_value(layer.verdict), describe_model(layer.verdict));
   }
   return text;
 }
@@ -84,9 +69,7 @@ std::string describe_layers(const std::vector<Layer>& layers) {
 }  // namespace
 
 std::string summary(const PcaResult& result) {
-  std::string text = fmt::format("PCA of {}: {} in {}\n", result.input, counted(result.rows, "row"),
-                                 counted(result.dims, "dimension"));
-  text += describe_order(result) + "\n";
+  std::string text = describe_input(result) + "\n" + describe_order(result) + "\n";
   for (const std::string& sentence : result.verdict.sentences) text += wrapped(sentence);
   if (result.verdict.fit) text += "Model: " + result.verdict.fit->model + ".\n";
   text += (result.verdict.sentences.empty() ? "" : "\n") + describe_table(result);
@@ -120,11 +103,18 @@ std::string summary(const SimulationResult& result) {
   text += fmt::format("\nTotal variance {:.6g}, predicted {:.6g}; ", result.total_variance,
                       theory.total_variance);
   text += describe_reliability(result);
-  if (const auto radius = theory.critical_radius) {
-    text += fmt::format("The walk settles at r_c = {:.4g} from the minimum; n_c = {:.4g} steps.\n",
-                        *radius, *radius * *radius);
-  }
+  if (theory.critical_radius) text += wrapped(describe_settling(result));
+  text += fmt::format(
+      "It ends {:.4g} from the origin (predicted {:.4g}), and its average {:.4g} ({:.4g}).\n",
+      result.motion.origin_distances.back(), theory.motion.origin_distances.back(),
+      result.motion.average_distances.back(), theory.motion.average_distances.back());
   return text + describe_run(result.run);
+}
+
+std::string summary(const RegressionResult& result) {
+  std::string text = describe_regression(result.regression) + "\n\n";
+  for (const std::string& sentence : compare_with_walk(result)) text += wrapped(sentence);
+  return text + "\n" + describe_table(result) + describe_run(result.run);
 }
 
 }  // namespace gramscope

@@ -1,15 +1,36 @@
+// Words that the printed summaries and the pages share.
 #pragma once
 
 #include <string>
 
-#include "gramscope/context.hpp"
+#include "gramscope/cluster.hpp"
+#include "gramscope/regression.hpp"
 
 namespace gramscope::detail {
 
 /// Broken at spaces into lines of up to 100 bytes, each with its newline.
 std::string wrapped(std::string paragraph);
 
-/// The closing lines of every summary: the notes, the device and the time of each stage.
+/// A share, such as "12.35%".
+std::string percent(double share);
+
+/// The device and the time of each stage.
+std::string describe_times(const RunInfo& run);
+/// The closing lines of every summary: the notes and the times.
 std::string describe_run(const RunInfo& run);
+
+std::string describe_walk(const Walk& walk);
+/// r_c, n_c and the return probability; empty for a walk that does not settle.
+std::string describe_settling(const SimulationResult& result);
+
+std::string describe_input(const PcaResult& result);
+std::string describe_model(const Verdict& verdict);
+std::string describe_p_value(const Verdict& verdict);
+
+std::string describe_regression(const Regression& regression);
+std::vector<std::string> compare_with_walk(const RegressionResult& result);
+
+std::string describe_input(const ClusterResult& result);
+std::vector<std::string> describe_clusters(const ClusterResult& result);
 
 }  // namespace gramscope::detail

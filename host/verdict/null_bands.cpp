@@ -69,18 +69,6 @@ Matrix average_basis(const Increments& increments, const std::vector<double>& we
   return basis;
 }
 
-NullBand quantiles(std::vector<std::vector<double>> samples) {
-  NullBand band;
-  for (std::vector<double>& values : samples) {
-    std::ranges::sort(values);
-    const std::size_t tail = (values.size() + 1) / 40 - 1;
-    band.low.push_back(values[tail]);
-    band.median.push_back(values[values.size() / 2]);
-    band.high.push_back(values[values.size() - 1 - tail]);
-  }
-  return band;
-}
-
 }  // namespace
 
 void add_null_bands(Job& job, const Increments& increments, Index rows, Index components,
@@ -131,8 +119,8 @@ void add_null_bands(Job& job, const Increments& increments, Index rows, Index co
       contents[k].push_back(overlaps[k]);
     }
   }
-  test.eigenvalues = quantiles(std::move(eigenvalues));
-  test.cosine_content = quantiles(std::move(contents));
+  test.eigenvalues = band_of(std::move(eigenvalues));
+  test.cosine_content = band_of(std::move(contents));
 }
 
 }  // namespace gramscope::detail

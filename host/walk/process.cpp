@@ -1,11 +1,68 @@
 #include "walk/process.hpp"
 
+#include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "core/text.hpp"
 
-namespace gramscope {
-namespace detail {
+namespace gramscope::detail {
+namespace {
+
+constexpr double kLongest = 1e12;
+
+void check_alpha(const char* name, double alpha, double momentum) {
+  if (!(alpha >= 0 && alpha <= 2 * (1 + momentum))) {
+    reject("{} {} diverges: with momentum {} it must be between 0 and {}", name, alpha, momentum,
+           2 * (1 + momentum));
+  }
+}
+
+void check_one_each(const std::vector<double>& values, const char* noun, Index dims) {
+  if (!values.empty() && std::ssize(values) != dims) {
+    reject("the walk has {} for {}", counted(std::ssize(values), noun), counted(dims, "dimension"));
+  }
+}
+
+void check_curvatures(const Walk& walk) {
+  const Curvatures& curvatures = walk.curvatures;
+  if (!has_curvatures(walk)) return;
+  if (walk.alpha != 0) reject("curvatures take the place of alpha, so give only one of them");
+  check_one_each(curvatures.values, "curvature", walk.dims);
+  for (const double alpha : curvatures.values) check_alpha("the curvature", alpha, walk.momentum);
+  if (curvatures.law == Curvatures::Law::none) return;
+  if (!curvatures.values.empty()) reject("curvatures come from a law or from values, not both");
+  check_alpha("the curvature", curvatures.low, walk.momentum);
+  check_alpha("the curvature", curvatures.high, walk.momentum);
+  if (curvatures.low > curvatures.high) {
+    reject("the lowest curvature, {}, is above the highest, {}", curvatures.low, curvatures.high);
+  }
+  if (curvatures.law == Curvatures::Law::log_uniform && curvatures.low == 0) {
+    reject("log-uniform curvatures must be above 0");
+  }
+}
+
+void check_noise(const Walk& walk) {
+  const Noise& noise = walk.noise;
+  if (noise.law == NoiseLaw::student_t && !(noise.degrees >= 2.001 && noise.degrees <= 1e6)) {
+    reject(
+        "Student-t noise has a variance only above 2 degrees of freedom: give 2.001 to 1e6, not {}",
+        noise.degrees);
+  }
+  const Matrix& covariance = noise.covariance;
+  if (int{!noise.variances.empty()} + int{covariance.rows() > 0} + int{noise.random_covariance} >
+      1) {
+    reject("the noise takes only one of variances, a covariance and a random covariance");
+  }
+  check_one_each(noise.variances, "variance", walk.dims);
+  if (covariance.rows() > 0 && (covariance.rows() != walk.dims || covariance.cols() != walk.dims)) {
+    reject("the noise's covariance is {0} × {1}, but must be {2} × {2}", covariance.rows(),
+           covariance.cols(), walk.dims);
+  }
+  relative_variances(walk);
+}
+
+}  // namespace
 
 void check_walk(const Walk& walk) {
   if (walk.steps < 1 || walk.steps > kMaxNoiseRows) {
@@ -15,21 +72,36 @@ void check_walk(const Walk& walk) {
   if (walk.dims < 1 || walk.dims > kMostDims) {
     reject("dims must be between 1 and {}, not {}", format_count(kMostDims), walk.dims);
   }
+  if (walk.repeat < 0 || walk.repeat >= kMaxRepeats) {
+    reject("repeat must be between 0 and {}, not {}", format_count(kMaxRepeats - 1), walk.repeat);
+  }
   if (!(std::abs(walk.momentum) <= 1)) {
     reject("momentum {} diverges: it must be between -1 and 1", walk.momentum);
   }
-  if (!(walk.alpha >= 0 && walk.alpha <= 2 * (1 + walk.momentum))) {
-    reject("alpha {} diverges: with momentum {} it must be between 0 and {}", walk.alpha,
-           walk.momentum, 2 * (1 + walk.momentum));
-  }
-  constexpr double kLargestDrift = 1e12;
-  if (!(walk.drift >= 0 && walk.drift <= kLargestDrift)) {
-    reject("drift is a length, and must be between 0 and {:g}, not {}", kLargestDrift, walk.drift);
+  check_alpha("alpha", walk.alpha, walk.momentum);
+  for (const auto& [name, length] : {std::pair{"drift", walk.drift}, {"start", walk.start}}) {
+    if (!(length >= 0 && length <= kLongest)) {
+      reject("{} is a length, and must be between 0 and {:g}, not {}", name, kLongest, length);
+    }
   }
   if (!(walk.decay >= 0 && std::isfinite(walk.decay))) {
     reject("decay must be finite and not negative, since growing steps diverge; it is {}",
            walk.decay);
   }
+  if (walk.start_on_sphere && walk.start != 0) reject("a walk has only one start");
+  check_curvatures(walk);
+  check_noise(walk);
+  if (const std::string reason = why_not_wishart(walk);
+      walk.method == Method::wishart && !reason.empty()) {
+    reject("the wishart method does not apply, because {}; use the direct one", reason);
+  }
+}
+
+std::string why_not_wishart(const Walk& walk) {
+  if (walk.noise.law != NoiseLaw::gaussian) return "the noise is not Gaussian";
+  if (has_curvatures(walk)) return "the dimensions differ in curvature";
+  if (!is_isotropic(walk)) return "the noise is not isotropic";
+  return walk.steps > walk.dims ? "there are more steps than dimensions" : "";
 }
 
 Forcing forcing_of(const Walk& walk) {
@@ -37,61 +109,37 @@ Forcing forcing_of(const Walk& walk) {
   return {.scale = scale, .decay = walk.decay, .drift = walk.drift * scale};
 }
 
-void WalkPanels::for_each(const Tiling& tiling, const Visit& visit) {
-  Backend& device = job_.device();
-  const Array buffer = Array::panel(device, tiling.height(), tiling.width(), type_);
-  const Array phases(device, 2, tiling.width());
-  for (Index index = 0; index < tiling.count(); ++index) {
-    const Region region = tiling[index];
-    const MatrixView panel = buffer.block(0, 0, region.rows, region.cols);
-    if (region.row == 0) device.zero(phases);
-    device.walk({walk_.seed, Purpose::steps, region.row, region.col}, recurrence_of(walk_),
-                forcing_of(walk_), cols_of(phases, 0, region.cols), panel);
-    visit(region, panel);
-  }
+NoiseBlock noise_of(const Walk& walk) {
+  return {.seed = walk.seed,
+          .repeat = walk.repeat,
+          .law = walk.noise.law,
+          .degrees = static_cast<float>(walk.noise.degrees)};
 }
 
-void WalkPanels::for_each_on_host(const Visit& visit) {
-  const auto [shorter, longer] = std::minmax(walk_.steps, walk_.dims);
-  const Index size = job_.panel_size(longer, 2 * bytes_of(shorter + 2, 1), 0);
-  const Tiling tiling =
-      walk_.steps > walk_.dims ? Tiling::by_rows(whole(), size) : Tiling::by_columns(whole(), size);
-  const Array buffer(job_.host(), tiling.height(), tiling.width(), type_);
-  job_.begin("trajectory");
-  Index done = 0;
-  for_each(tiling, [&](Region region, ConstMatrixView panel) {
-    const MatrixView on_host = buffer.block(0, 0, region.rows, region.cols);
-    job_.device().copy(panel, on_host);
-    visit(region, on_host);
-    job_.report(static_cast<double>(++done) / static_cast<double>(tiling.count()));
-  });
+double alpha_of(const Walk& walk, Index dim) {
+  const auto& [law, low, high, values] = walk.curvatures;
+  if (law == Curvatures::Law::none) return values.empty() ? walk.alpha : values[dim];
+  const double quantile = (static_cast<double>(dim) + 0.5) / static_cast<double>(walk.dims);
+  if (law == Curvatures::Law::uniform) return std::lerp(low, high, quantile);
+  return std::clamp(std::exp(std::lerp(std::log(low), std::log(high), quantile)), low, high);
 }
 
-}  // namespace detail
-
-void generate_trajectory(Context& context, const Walk& walk, MatrixView out) {
-  using namespace detail;
-  check_walk(walk);
-  Job job(context);
-  job.check_view(out, "the trajectory");
-  if (out.rows != walk.steps || out.cols != walk.dims || out.type == ElementType::bfloat16) {
-    reject("the trajectory needs a float32 or float64 matrix of {} × {}", walk.steps, walk.dims);
+std::vector<double> relative_variances(const Walk& walk) {
+  std::vector<double> variances = walk.noise.variances;
+  const Matrix& covariance = walk.noise.covariance;
+  for (Index dim = 0; dim < covariance.rows(); ++dim) variances.push_back(covariance(dim, dim));
+  if (variances.empty()) return variances;
+  const auto bad = std::ranges::find_if(
+      variances, [](double variance) { return !(variance >= 0 && variance < 1e250); });
+  if (bad != variances.end()) {
+    reject("the noise's variance in dimension {} (counted from 0) is {}", bad - variances.begin(),
+           *bad);
   }
-  Backend& device = job.device();
-  if (out.space != device.space()) {
-    WalkPanels(job, walk, out.type).for_each_on_host([&](Region region, ConstMatrixView panel) {
-      job.host().copy(panel, out.block(region.row, region.col, region.rows, region.cols));
-    });
-    return;
-  }
-  const Index width = job.panel_size(walk.dims, bytes_of(2, 1), 0);
-  const Array phases(device, 2, width);
-  for (Index col = 0; col < walk.dims; col += width) {
-    const Index count = std::min(width, walk.dims - col);
-    device.zero(phases);
-    device.walk({walk.seed, Purpose::steps, 0, col}, recurrence_of(walk), forcing_of(walk),
-                cols_of(phases, 0, count), cols_of(out, col, count));
-  }
+  const double mean =
+      std::reduce(variances.begin(), variances.end()) / static_cast<double>(walk.dims);
+  if (mean == 0) reject("the noise's variances are all zero");
+  for (double& variance : variances) variance /= mean;
+  return variances;
 }
 
-}  // namespace gramscope
+}  // namespace gramscope::detail

@@ -1,33 +1,37 @@
-// A `Walk` in the terms of the backend seam.
+// What a `Walk` means, for all dimensions and for each.
 #pragma once
 
-#include "core/panels.hpp"
+#include <string>
+
 #include "gramscope/walk.hpp"
+#include "math/noise_block.hpp"
+#include "math/recurrence.hpp"
 
 namespace gramscope::detail {
 
-/// Throws `invalid_input` for a walk without steps or dimensions, or one that diverges.
+/// Throws `invalid_input` for a walk that is not well defined, or diverges.
 void check_walk(const Walk& walk);
+
+inline bool has_curvatures(const Walk& walk) {
+  return walk.curvatures.law != Curvatures::Law::none || !walk.curvatures.values.empty();
+}
+inline bool has_full_covariance(const Walk& walk) {
+  return walk.noise.random_covariance || walk.noise.covariance.rows() > 0;
+}
+/// Then one filter and one noise level serve all dimensions.
+inline bool is_isotropic(const Walk& walk) {
+  return !has_curvatures(walk) && !has_full_covariance(walk) && walk.noise.variances.empty();
+}
+
+/// Why the Gram matrix of this walk's noise cannot be drawn as a Wishart matrix; empty if it can.
+std::string why_not_wishart(const Walk& walk);
 
 inline Recurrence recurrence_of(const Walk& walk) { return {walk.alpha, walk.momentum}; }
 Forcing forcing_of(const Walk& walk);
+NoiseBlock noise_of(const Walk& walk);
 
-/// The trajectory, generated on the device. A tiling by rows must start at the first.
-class WalkPanels : public Panels {
- public:
-  WalkPanels(Job& job, const Walk& walk, ElementType type) : job_(job), walk_(walk), type_(type) {}
-  Region whole() const override { return {0, 0, walk_.steps, walk_.dims}; }
-  ElementType type() const override { return type_; }
-  Index bytes_per_entry() const override { return size_of(type_) + ceil_div(16, walk_.steps); }
-  void for_each(const Tiling& tiling, const Visit& visit) override;
-
-  /// Hands over all of it in host memory, cut along the longer side, and reports progress.
-  void for_each_on_host(const Visit& visit);
-
- private:
-  Job& job_;
-  Walk walk_;
-  ElementType type_;
-};
+double alpha_of(const Walk& walk, Index dim);
+/// Each dimension's variance over the mean one. Empty where all are alike, at least on average.
+std::vector<double> relative_variances(const Walk& walk);
 
 }  // namespace gramscope::detail

@@ -1,201 +1,34 @@
-// The exact prediction at finite n: the eigenpairs of C (Σ + w wᵀ) C, where Σ = L S² Lᵀ is the
-// covariance of the positions, w the path of the drift alone, and C the centring matrix.
-//
-// A Kalman filter whose observation noise is −λ factors Σ − λI = F D Fᵀ in O(n). The signs of D,
-// with a 2 × 2 correction for C and w, count the eigenvalues above λ, so bisection finds them
-// however close together they lie, and the same factors give the vectors by inverse iteration.
-// There is no pivoting, which at worst leaves eight digits.
-#include <array>
-#include <cmath>
-#include <numeric>
-#include <random>
+// What theory expects of a walk.
+#include "walk/theory.hpp"
 
+#include <omp.h>
+
+#include <cmath>
+#include <numbers>
+
+#include "core/eigenpairs.hpp"
 #include "core/text.hpp"
 #include "pca/components.hpp"
-#include "walk/process.hpp"
+#include "walk/motion.hpp"
+#include "walk/spread.hpp"
 
 namespace gramscope {
+namespace detail {
+
+IdealMode::IdealMode(const Walk& walk, const Modes& modes, const Mode& mode)
+    : recurrence(mode.recurrence), variances(step_variances(walk)), path(walk.steps) {
+  for (double& variance : variances) variance *= mode.noise_share;
+  const double push =
+      std::sqrt(mode.dims_share) * (walk.drift - recurrence.alpha * modes.start(recurrence));
+  Phase phase;
+  for (double& position : path) position = (phase = recurrence.step(phase, push)).position;
+  remove_mean(path);
+}
+
 namespace {
 
-using namespace detail;
-using Vector = std::vector<double>;
-
-double dot(const Vector& left, const Vector& right) {
-  return std::inner_product(left.begin(), left.end(), right.begin(), 0.0);
-}
-
-void remove_mean(Vector& vector) {
-  const double mean =
-      std::accumulate(vector.begin(), vector.end(), 0.0) / static_cast<double>(vector.size());
-  for (double& value : vector) value -= mean;
-}
-
-struct Model {
-  explicit Model(const Walk& walk) : recurrence(recurrence_of(walk)) {
-    Phase phase;
-    for (Index t = 0; t < walk.steps; ++t) {
-      variances.push_back(std::exp(-2 * walk.decay * static_cast<double>(t)));
-      phase = recurrence.step(phase, walk.drift);
-      path.push_back(phase.position);
-    }
-    remove_mean(path);
-  }
-
-  Recurrence recurrence;
-  Vector variances;  ///< Of the noise at each step.
-  Vector path;
-};
-
-/// The covariance of position and velocity, as the filter carries it.
-struct Spread {
-  double xx = 0, xv = 0, vv = 0;
-
-  void advance(Recurrence recurrence, double variance) {
-    const double alpha = recurrence.alpha;
-    const double gamma = recurrence.momentum;
-    const double with_position = gamma * xv - alpha * xx;
-    vv = gamma * (gamma * vv - alpha * xv) - alpha * with_position + variance;
-    xx += 2 * with_position + vv;
-    xv = with_position + vv;
-  }
-};
-
-/// One column of the factors of Σ − λI.
-struct Pivot {
-  double inverse;
-  Phase gain;
-
-  /// Observes the position, and so updates `spread`.
-  static Pivot take(Spread& spread, double shift) {
-    const double gap = spread.xx - shift;
-    const double inverse = 1 / (gap == 0 ? shift * 1e-16 : gap);
-    const Phase gain{spread.xx * inverse, spread.xv * inverse};
-    spread = {-shift * gain.position, -shift * gain.velocity,
-              spread.vv - spread.xv * gain.velocity};
-    return {inverse, gain};
-  }
-
-  /// One step of forward substitution: returns the entry of F⁻¹ b.
-  double innovation(Recurrence recurrence, Phase& expected, double entry) const {
-    const double surprise = entry - expected.position;
-    expected = recurrence.step({expected.position + gain.position * surprise,
-                                expected.velocity + gain.velocity * surprise},
-                               0);
-    return surprise;
-  }
-};
-
-/// [1 w]ᵀ (Σ − λI)⁻¹ [1 w] + diag(0, 1)
-struct Border {
-  double ones = 0, cross = 0, path = 1;
-  double determinant() const { return ones * path - cross * cross; }
-  int negative_eigenvalues() const {
-    if (determinant() < 0) return 1;
-    return ones < 0 ? 2 : 0;
-  }
-};
-
-/// Independent shifts run side by side, which hides the latency of each one's divisions.
-constexpr Index kShifts = 4;
-using Shifts = std::array<double, kShifts>;
-
-std::array<Index, kShifts> count_above(const Model& model, const Shifts& shifts) {
-  std::array<Spread, kShifts> spreads{};
-  std::array<Phase, kShifts> ones{};
-  std::array<Phase, kShifts> paths{};
-  std::array<Border, kShifts> borders{};
-  std::array<Index, kShifts> counts{};
-  for (std::size_t t = 0; t < model.path.size(); ++t) {
-    for (Index s = 0; s < kShifts; ++s) {
-      spreads[s].advance(model.recurrence, model.variances[t]);
-      const Pivot pivot = Pivot::take(spreads[s], shifts[s]);
-      const double one = pivot.innovation(model.recurrence, ones[s], 1);
-      const double path = pivot.innovation(model.recurrence, paths[s], model.path[t]);
-      counts[s] += pivot.inverse > 0 ? 1 : 0;
-      borders[s].ones += one * one * pivot.inverse;
-      borders[s].cross += one * path * pivot.inverse;
-      borders[s].path += path * path * pivot.inverse;
-    }
-  }
-  for (Index s = 0; s < kShifts; ++s) counts[s] += borders[s].negative_eigenvalues() - 1;
-  return counts;
-}
-
-/// Eigenvalues `first` to `first + kShifts − 1`, counted from 0, by bisection of the logarithm.
-Shifts bisect(const Model& model, Index first, double trace) {
-  Shifts low, high, middle;
-  low.fill(trace * 1e-18);
-  high.fill(trace * 1.01);
-  for (int round = 0; round < 50; ++round) {
-    for (Index s = 0; s < kShifts; ++s) middle[s] = std::sqrt(low[s]) * std::sqrt(high[s]);
-    const auto counts = count_above(model, middle);
-    for (Index s = 0; s < kShifts; ++s) (counts[s] > first + s ? low : high)[s] = middle[s];
-  }
-  return middle;
-}
-
-/// Solves (Σ − λI) y = b.
-class ShiftedCovariance {
- public:
-  ShiftedCovariance(const Model& model, double shift) : recurrence_(model.recurrence) {
-    Spread spread;
-    for (const double variance : model.variances) {
-      spread.advance(recurrence_, variance);
-      pivots_.push_back(Pivot::take(spread, shift));
-    }
-  }
-
-  Vector solve(Vector vector) const {
-    Phase expected;
-    for (std::size_t t = 0; t < vector.size(); ++t) {
-      vector[t] = pivots_[t].innovation(recurrence_, expected, vector[t]) * pivots_[t].inverse;
-    }
-    Phase adjoint;
-    for (std::size_t t = vector.size(); t-- > 0;) {
-      vector[t] +=
-          pivots_[t].gain.position * adjoint.position + pivots_[t].gain.velocity * adjoint.velocity;
-      adjoint.position -= vector[t];
-      const double both = adjoint.position + adjoint.velocity;
-      adjoint = {adjoint.position - recurrence_.alpha * both, recurrence_.momentum * both};
-    }
-    return vector;
-  }
-
- private:
-  Recurrence recurrence_;
-  std::vector<Pivot> pivots_;
-};
-
-Vector eigenvector(const Model& model, double eigenvalue, Index seed) {
-  const ShiftedCovariance shifted(model, eigenvalue * (1 + 1e-9));
-  const Vector ones(model.path.size(), 1.0);
-  const Vector for_ones = shifted.solve(ones);
-  const Vector for_path = shifted.solve(model.path);
-  const Border border{dot(ones, for_ones), dot(ones, for_path), 1 + dot(model.path, for_path)};
-
-  std::minstd_rand random(seed + 1);
-  Vector vector(ones.size());
-  for (double& entry : vector) entry = static_cast<double>(random()) / std::minstd_rand::max();
-  for (int iteration = 0; iteration < 3; ++iteration) {
-    remove_mean(vector);
-    vector = shifted.solve(std::move(vector));
-    const double sum = dot(ones, vector);
-    const double along = dot(model.path, vector);
-    const double of_ones = (border.path * sum - border.cross * along) / border.determinant();
-    const double of_path = (border.ones * along - border.cross * sum) / border.determinant();
-    for (std::size_t t = 0; t < vector.size(); ++t) {
-      vector[t] -= of_ones * for_ones[t] + of_path * for_path[t];
-    }
-    const double length = std::sqrt(dot(vector, vector));
-    // Only an eigenvalue at the rounding floor comes here, and its scores are zero anyway.
-    if (!(length > 0 && std::isfinite(length))) return Vector(ones.size(), 0.0);
-    for (double& entry : vector) entry /= length;
-  }
-  return vector;
-}
-
 /// Each step's noise adds its variance times the centred squared length of the impulse response.
-double total_variance(const Model& model) {
+double total_variance(const IdealMode& model) {
   const Index n = std::ssize(model.path);
   double total = dot(model.path, model.path);
   double mean = 0;
@@ -213,37 +46,121 @@ double total_variance(const Model& model) {
   return total;
 }
 
+/// The modes' summed Gram matrix times a vector. Lᵀ is L run backwards in time.
+Vector multiply(const std::vector<IdealMode>& models, Vector in) {
+  remove_mean(in);
+  Vector out(in.size()), pushes(in.size());
+  for (const IdealMode& model : models) {
+    Phase phase;
+    for (std::size_t t = in.size(); t-- > 0;) {
+      pushes[t] = model.variances[t] * (phase = model.recurrence.step(phase, in[t])).position;
+    }
+    phase = {};
+    const double along = dot(model.path, in);
+    for (std::size_t t = 0; t < in.size(); ++t) {
+      out[t] += (phase = model.recurrence.step(phase, pushes[t])).position + along * model.path[t];
+    }
+  }
+  remove_mean(out);
+  return out;
+}
+
+IdealEigenpairs eigenpairs_of_mixture(Job& job, const std::vector<IdealMode>& models, Index count,
+                                      double trace) {
+  const Index n = std::ssize(models[0].path);
+  const Operator apply = [&](ConstMatrixView in, MatrixView out) {
+#pragma omp parallel for schedule(dynamic)
+    for (Index row = 0; row < in.rows; ++row) {
+      std::ranges::copy(multiply(models, {in.row<double>(row), in.row<double>(row) + n}),
+                        out.row<double>(row));
+    }
+  };
+  KrylovPlan plan = KrylovPlan::for_stored_matrix(n, count);
+  plan.most_products =
+      std::clamp<int>(static_cast<int>(std::min<Index>(n, 1 << 20) / plan.block), 20, 400);
+  std::optional<Eigenpairs> pairs;
+  if (plan.worthwhile()) pairs = krylov_eigenpairs(job, apply, trace, plan);
+  if (!pairs) {
+    job.require(2 * bytes_of(n, n) + eigenpairs_bytes(job, n, count, true),
+                "the prediction for curvatures with so flat a spectrum");
+    Matrix identity(n, n), gram(n, n);
+    for (Index t = 0; t < n; ++t) identity(t, t) = 1;
+    apply(identity.view(), gram.view());
+    pairs = leading_eigenpairs(job, gram.view(), count, true);
+  }
+  pairs->values.resize(count);
+  for (double& value : pairs->values) value = std::max(0.0, value);
+  return {pairs->values, download(job.host(), rows_of(pairs->vectors, 0, count))};
+}
+
+/// They assume that the process forgets its start, or at least its velocity.
+Vector large_n_eigenvalues(const Walk& walk, const Modes& modes) {
+  const bool forgets = std::abs(walk.momentum) < 1 || (walk.alpha == 0 && !has_curvatures(walk));
+  if (walk.drift != 0 || walk.decay != 0 || walk.start != 0 || !forgets) return {};
+  Vector values(walk.steps - 1);
+  for (Index k = 1; k < walk.steps; ++k) {
+    for (const Mode& mode : modes.all()) {
+      values[k - 1] += mode.noise_share * filter_gain(mode.recurrence, k, walk.steps);
+    }
+  }
+  std::ranges::sort(values, std::greater());
+  return values;
+}
+
+/// ln P(a, a · ratio), the regularised lower gamma function, by its series.
+double log_gamma_share(double a, double ratio) {
+  const double x = a * ratio;
+  if (x > a + 10 * std::sqrt(a) + 40) return 0;
+  double sum = 1;
+  for (double term = 1, next = a + 1; term > 1e-17 * sum; ++next) sum += term *= x / next;
+  // With Stirling's series, the huge terms cancel on paper and not in rounding.
+  const double stirling =
+      a < 100 ? std::lgamma(a + 1) - a * std::log(a) + a
+              : std::log(2 * std::numbers::pi * a) / 2 + (1 - 1 / (30 * a * a)) / (12 * a);
+  return std::min(0.0, a * (std::log(ratio) + (1 - ratio)) - stirling + std::log(sum));
+}
+
 }  // namespace
+}  // namespace detail
+
+using namespace detail;
 
 Prediction predict(const Walk& walk, Index components) {
   check_walk(walk);
   if (walk.steps < 2 || components < 1) reject("a prediction needs two steps and one component");
-  const Model model(walk);
   const Index count = std::min(components, walk.steps - 1);
-  Prediction prediction;
-  prediction.total_variance = total_variance(model);
-  prediction.eigenvalues.resize(count);
-  Matrix vectors(count, walk.steps);
-#pragma omp parallel for schedule(dynamic)
-  for (Index first = 0; first < count; first += kShifts) {
-    if (!(prediction.total_variance > 0)) continue;
-    const Shifts values = bisect(model, first, prediction.total_variance);
-    for (Index k = first; k < std::min(count, first + kShifts); ++k) {
-      prediction.eigenvalues[k] = values[k - first];
-      std::ranges::copy(eigenvector(model, values[k - first], k), &vectors(k, 0));
-    }
-  }
-  prediction.scores = scores_from(vectors, prediction.eigenvalues);
-  prediction.cosine_content = cosine_contents(prediction.scores);
-  prediction.explained_variance_ratio =
-      shares_of(prediction.eigenvalues, count, prediction.total_variance);
+  const Modes modes(walk);
+  Context cpu({.device = "cpu", .threads = omp_get_max_threads()});
+  Job job(cpu);
+  job.set_aside(bytes_of(2 * std::ssize(modes.all()) + 2 * count + 8, walk.steps),
+                "the prediction");
 
-  // The large-n formulas assume that the process forgets its start, or at least its velocity.
-  if (walk.drift == 0 && walk.decay == 0 && (std::abs(walk.momentum) < 1 || walk.alpha == 0)) {
-    prediction.asymptotic_eigenvalues = filter_gains(model.recurrence, walk.steps);
+  Prediction prediction;
+  std::vector<IdealMode> models;
+  for (const Mode& mode : modes.all()) {
+    prediction.total_variance += total_variance(models.emplace_back(walk, modes, mode));
   }
-  if (walk.decay == 0) prediction.critical_radius = critical_radius(model.recurrence);
+  const IdealEigenpairs pairs =
+      models.size() == 1 ? eigenpairs_by_bisection(models[0], count, prediction.total_variance)
+                         : eigenpairs_of_mixture(job, models, count, prediction.total_variance);
+  prediction.eigenvalues = pairs.values;
+  prediction.scores = scores_from(pairs.vectors, pairs.values);
+  prediction.cosine_content = cosine_contents(prediction.scores);
+  prediction.explained_variance_ratio = shares_of(pairs.values, count, prediction.total_variance);
+  prediction.asymptotic_eigenvalues = large_n_eigenvalues(walk, modes);
+  if (walk.decay == 0) prediction.critical_radius = modes.critical_radius();
+  prediction.motion = predict_motion(walk, modes);
   return prediction;
+}
+
+std::optional<double> log_return_probability(const Walk& walk, double radius) {
+  check_walk(walk);
+  if (!(radius > 0)) reject("the radius of return must be above 0, not {}", radius);
+  const std::optional<double> settled = critical_radius(recurrence_of(walk));
+  if (!settled || walk.decay != 0 || !is_isotropic(walk) || walk.noise.law != NoiseLaw::gaussian) {
+    return std::nullopt;
+  }
+  return log_gamma_share(static_cast<double>(walk.dims) / 2, std::pow(radius / *settled, 2));
 }
 
 }  // namespace gramscope

@@ -45,7 +45,9 @@ struct ClusterResult {
   /// Of the centred kernel, descending: all of them for up to 2,000 rows, else the leading ones.
   std::vector<double> eigenvalues;
   Matrix eigenvectors;  ///< The unit columns that k-means was given.
-  bool tiled = false;   ///< The kernel did not fit, and was recomputed for each product.
+  /// The first two, for pictures. Where k-means took one, the second may be only roughly converged.
+  Matrix leading_pair;
+  bool tiled = false;  ///< The kernel did not fit, and was recomputed for each product.
   std::optional<Evaluation> evaluation;
   ClusterOptions options;
   RunInfo run;

@@ -10,6 +10,8 @@
 #include "gramscope/matrix.hpp"
 #include "gramscope/mixture.hpp"
 #include "gramscope/pca.hpp"
+#include "gramscope/regression.hpp"
+#include "gramscope/reproduce.hpp"
 #include "gramscope/results.hpp"
 #include "gramscope/source.hpp"
 #include "gramscope/verdict.hpp"

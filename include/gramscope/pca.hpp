@@ -20,11 +20,14 @@ struct PcaOptions {
   Index components = 10;  ///< Fewer are returned when the data has fewer.
   Spectrum spectrum = Spectrum::full;
   Precision precision = Precision::mixed;
-  // `simulate` does not use the rest.
+  // `simulate` does not use the next four.
   bool verdict = true;     ///< Take the rows as steps in time, and test them against a random walk.
   bool per_layer = false;  ///< Also judge each group of the source's parts, in the same pass.
   Index project = 0;       ///< First project onto this many Gaussian directions.
   std::uint64_t seed = 0;  ///< Of the sign flips and the projection.
+  /// For `simulate` alone: Wishart draws for the band that a finite dimension puts around the
+  /// prediction. Each costs an eigenproblem, and 39 give a 95% band.
+  Index band_draws = 0;
 };
 
 /// The principal components of n rows in d dimensions. K is the number of components returned.

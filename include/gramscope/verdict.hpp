@@ -8,7 +8,7 @@
 
 namespace gramscope {
 
-/// For each leading component, what 95% of random walks with these step sizes give.
+/// For each leading component, what 95% of the draws from a model give.
 struct NullBand {
   std::vector<double> low;
   std::vector<double> median;
@@ -25,7 +25,7 @@ struct RandomWalkTest {
   std::vector<double> lag_cosines;
   /// How much of a squared step is the rounding of the stored values.
   double rounding_share = 0;
-  NullBand eigenvalues;
+  NullBand eigenvalues;  ///< Of random walks with these step sizes.
   NullBand cosine_content;
 };
 

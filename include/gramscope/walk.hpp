@@ -4,16 +4,32 @@
 #include <optional>
 #include <vector>
 
+#include "gramscope/noise.hpp"
 #include "gramscope/pca.hpp"
 
 namespace gramscope {
 
-/// From x₀ = v₀ = 0, for t = 1..steps, with noise ξ of variance 1/dims in each dimension:
+/// An alpha for each dimension: `values`, or else the quantiles of a law from `low` to `high`.
+struct Curvatures {
+  enum class Law { none, uniform, log_uniform };
+
+  Law law = Law::none;
+  double low = 0;
+  double high = 0;
+  std::vector<double> values = {};
+};
+
+enum class Method {
+  direct,   ///< Draws every dimension.
+  wishart,  ///< Draws the Gram matrix of isotropic Gaussian noise, at a cost free of `dims`.
+};
+
+/// From x₀ and v₀ = 0, for t = 1..steps, with noise ξ of total variance 1:
 ///
 ///     vₜ = momentum · vₜ₋₁ − alpha · xₜ₋₁ + exp(−decay (t − 1)) ξₜ + μ        xₜ = xₜ₋₁ + vₜ
 ///
-/// μ has length `drift` and points along (1, …, 1). The seed alone fixes the noise: panel size,
-/// threads, precision and device change it by rounding only.
+/// μ has length `drift` and points along (1, …, 1). The seed and `repeat` alone fix the noise:
+/// panel size, threads, ranks, precision and device change it by rounding only.
 struct Walk {
   Index steps = 0;
   Index dims = 0;
@@ -22,6 +38,21 @@ struct Walk {
   double drift = 0;
   double decay = 0;
   std::uint64_t seed = 0;
+  Index repeat = 0;  ///< Which of the seed's independent draws.
+  Noise noise = {};
+  Curvatures curvatures = {};  ///< In place of `alpha`.
+  double start = 0;            ///< The length of x₀, which points along (1, …, 1).
+  /// In place of `start`: x₀ has length r_c, and is longer in flatter dimensions as a settled walk
+  /// is.
+  bool start_on_sphere = false;
+  Method method = Method::direct;
+};
+
+/// Lengths over time. Predicted ones are root mean squares.
+struct Motion {
+  std::vector<double> step_lengths;       ///< Between rows; one fewer than the steps.
+  std::vector<double> origin_distances;   ///< ‖xₜ‖
+  std::vector<double> average_distances;  ///< Of the iterate average (x₁ + … + xₜ)/t.
 };
 
 /// What theory expects as dims → ∞.
@@ -32,29 +63,44 @@ struct Prediction {
   Matrix scores;
   std::vector<double> explained_variance_ratio;
   std::vector<double> cosine_content;
-  /// All steps − 1 eigenvalues by the large-n formulas; empty with drift or decay, which have none.
+  /// All steps − 1 eigenvalues by the large-n formulas. Drift, decay and `start` have none.
   std::vector<double> asymptotic_eigenvalues;
   /// r_c, the distance from the minimum at which a confined walk settles; n_c is its square.
   std::optional<double> critical_radius;
+  Motion motion;
 };
 
 struct SimulationResult : Components {
   Walk walk;
   PcaOptions options;
   Prediction prediction;
+  Motion motion;
+  /// The mean cosine between steps at up to 200 lags from 1; none with more steps than dimensions.
+  std::vector<double> lag_cosines;
+  /// For each eigenvalue, what `options.band_draws` other draws at this `dims` gave.
+  NullBand band;
   RunInfo run;
 };
 
 /// Simulates the walk and runs exact PCA on it, without ever holding the trajectory. Waits for the
-/// result. Throws as `pca` does, and `invalid_input` for a process that diverges.
+/// result. Throws as `pca` does, and `invalid_input` for a process that diverges, or one that
+/// Wishart draws do not apply to.
 GRAMSCOPE_API SimulationResult simulate(Context& context, const Walk& walk,
                                         const PcaOptions& options = {});
 
 /// Overwrites `out`, steps × dims of float32 or float64 on the host or the context's device, with
-/// x₁ … xₙ. For a device matrix it does not wait for the stream.
+/// x₁ … xₙ. For a device matrix, and dimensions that are all alike, it does not wait for the
+/// stream.
 GRAMSCOPE_API void generate_trajectory(Context& context, const Walk& walk, MatrixView out);
 
 /// The prediction for up to `components` components, at O(steps) cost each.
 GRAMSCOPE_API Prediction predict(const Walk& walk, Index components = 10);
+
+/// Whether `Method::wishart` and `band_draws` apply to this walk.
+GRAMSCOPE_API bool wishart_applies(const Walk& walk);
+
+/// The natural logarithm of the chance that a settled walk lies within `radius` of its minimum at
+/// a given step. Nothing unless the walk is confined, with isotropic Gaussian noise and one alpha.
+GRAMSCOPE_API std::optional<double> log_return_probability(const Walk& walk, double radius);
 
 }  // namespace gramscope

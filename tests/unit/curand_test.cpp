@@ -27,7 +27,7 @@ TEST_P(Curand, GivesTheSameWordsAndNormals) {
     std::vector<std::uint32_t> words(4 * kNoiseStrip);
     std::vector<float> normals(4 * kNoiseStrip);
     detail::philox_words(block, kNoiseStrip, words.data());
-    detail::draw_normals(block, kNoiseStrip, normals.data());
+    detail::draw_noise(block, kNoiseStrip, normals.data());
     for (Index col = 0; col < kNoiseStrip; ++col) {
       curandStatePhilox4_32_10_t state;
       curand_init(block.seed, block.first_col + col, detail::philox_offset(block), &state);

@@ -85,8 +85,8 @@ TEST_P(Noise, DrivesAWalkAcrossCalls) {
       const MatrixView phases = place(Matrix(2, cols));
       const MatrixView out = blank(rows, cols, type);
       const Index split = rows / 8 * 4;
-      backend().walk(block, {walk.alpha, walk.momentum}, forcing, phases, rows_of(out, 0, split));
-      backend().walk(block.at(split, 0), {walk.alpha, walk.momentum}, forcing, phases,
+      backend().walk({block, {walk.alpha, walk.momentum}, forcing}, phases, rows_of(out, 0, split));
+      backend().walk({block.at(split, 0), {walk.alpha, walk.momentum}, forcing}, phases,
                      rows_of(out, split, rows - split));
       EXPECT_TRUE(near(fetch(out), expected, 10 * kNormalTolerance));
     }

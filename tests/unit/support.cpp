@@ -122,14 +122,21 @@ Matrix products(const Matrix& a, const Matrix& b) {
 }
 
 Matrix run_process(const Walk& walk, const Matrix& noise) {
-  Vector x(noise.cols());
+  const double unit = 1 / std::sqrt(static_cast<double>(noise.cols()));
+  Vector x(noise.cols(), walk.start * unit);
   Vector v(noise.cols());
-  const double drift = walk.drift / std::sqrt(static_cast<double>(noise.cols()));
   return tabulate(noise.rows(), noise.cols(), [&](Index t, Index j) {
-    v[j] = walk.momentum * v[j] - walk.alpha * x[j] +
-           std::exp(-walk.decay * static_cast<double>(t)) * noise(t, j) + drift;
+    const double alpha = walk.curvatures.values.empty() ? walk.alpha : walk.curvatures.values[j];
+    v[j] = walk.momentum * v[j] - alpha * x[j] +
+           std::exp(-walk.decay * static_cast<double>(t)) * noise(t, j) + walk.drift * unit;
     return x[j] += v[j];
   });
+}
+
+Matrix trajectory_of(Context& context, const Walk& walk) {
+  Matrix trajectory(walk.steps, walk.dims);
+  generate_trajectory(context, walk, trajectory.view());
+  return trajectory;
 }
 
 ReferencePca reference_pca(const Matrix& data) {

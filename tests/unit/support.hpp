@@ -66,6 +66,8 @@ Matrix products(const Matrix& a, const Matrix& b);
 /// Runs the walk's recurrence, written out again, with row t of `noise` as ξₜ.
 Matrix run_process(const Walk& walk, const Matrix& noise);
 
+Matrix trajectory_of(Context& context, const Walk& walk);
+
 struct ReferencePca {
   Vector eigenvalues;
   Matrix scores;

@@ -18,12 +18,6 @@ std::vector<Walk> processes(Index steps, Index dims) {
           {steps, dims, 0.5, -0.4, 5, 0, 7}};
 }
 
-Matrix trajectory_of(Context& context, const Walk& walk) {
-  Matrix trajectory(walk.steps, walk.dims);
-  generate_trajectory(context, walk, trajectory.view());
-  return trajectory;
-}
-
 using Simulation = DeviceTest;
 GRAMSCOPE_RUN_ON(Simulation, devices());
 

@@ -1,0 +1,53 @@
+// Figures as SVG. Their size does not grow with the number of points.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "gramscope/matrix.hpp"
+
+namespace gramscope::detail {
+
+enum class Mark {
+  line,
+  dashed,  ///< For theory.
+  dots,
+  band,   ///< From `low` up to `y`.
+  bars,   ///< From 0, each as wide as the spacing of `x`.
+  level,  ///< A dotted rule at `y[0]`.
+  post,   ///< A dotted upright rule at `x[0]`.
+};
+
+/// Colours count from 0 through Okabe and Ito's set, which the colour-blind can tell apart.
+inline constexpr int kColours = 7;
+inline constexpr int kBlack = -1;
+
+struct Series {
+  std::string label;  ///< Without one, it stays out of the legend.
+  Mark mark = Mark::line;
+  int colour = 0;
+  std::vector<double> y = {};
+  std::vector<double> x = {};  ///< Rising, except for dots. Without it: 1, 2, 3, …
+  std::vector<double> low = {};
+};
+
+struct Axis {
+  std::string label;
+  bool logarithmic = false;
+  bool whole = false;  ///< It counts something.
+};
+
+struct Chart {
+  Axis x;
+  Axis y;
+  std::vector<Series> series = {};
+};
+
+std::string svg_of(const Chart& chart);
+
+/// Each of the first five columns against each other one, coloured by row.
+std::string tableau_of(const Matrix& scores, const std::string& title);
+
+std::vector<double> column_of(const Matrix& matrix, Index col);
+
+}  // namespace gramscope::detail

@@ -1,0 +1,54 @@
+#include "report/markup.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+namespace gramscope::detail {
+namespace {
+
+bool continues(char byte) { return (static_cast<unsigned char>(byte) & 0xC0U) == 0x80U; }
+
+/// The bytes of the character that `text` starts with, or 0 if XML could not hold it.
+std::size_t character_size(std::string_view text) {
+  const auto first = static_cast<unsigned char>(text[0]);
+  if (first < 0x80) return first >= 0x20 && first != 0x7F ? 1 : 0;
+  const std::size_t size = first >= 0xF0 ? 4 : 2 + (first >= 0xE0 ? 1 : 0);
+  if (first < 0xC2 || first > 0xF4 || text.size() < size) return 0;
+  if (!std::ranges::all_of(text.substr(1, size - 1), continues)) return 0;
+  unsigned code = first & (0x7FU >> size);
+  for (const char byte : text.substr(1, size - 1))
+    code = code << 6U | (static_cast<unsigned char>(byte) & 0x3FU);
+  const bool overlong = code < (size == 4 ? 0x10000U : 0x800U) && size > 2;
+  const bool reserved = (code >= 0xD800 && code < 0xE000) || code == 0xFFFE || code == 0xFFFF;
+  return overlong || reserved || code > 0x10FFFF ? 0 : size;
+}
+
+}  // namespace
+
+std::string escaped(std::string_view text) {
+  std::string result;
+  while (!text.empty()) {
+    const std::size_t size = character_size(text);
+    if (size == 0) {
+      result += fmt::format("\\x{:02x}", static_cast<unsigned char>(text[0]));
+    } else if (std::string_view("&<>\"'").find(text[0]) != std::string_view::npos) {
+      result += fmt::format("&#{};", int{text[0]});
+    } else {
+      result += text.substr(0, size);
+    }
+    text.remove_prefix(std::max<std::size_t>(size, 1));
+  }
+  return result;
+}
+
+std::string shortened(std::string_view name, std::size_t most_bytes) {
+  if (name.size() <= most_bytes) return std::string(name);
+  std::size_t head = most_bytes / 2;
+  std::size_t tail = name.size() - most_bytes / 2;
+  while (head > 0 && continues(name[head])) --head;
+  while (tail < name.size() && continues(name[tail])) ++tail;
+  return fmt::format("{}…{}", name.substr(0, head), name.substr(tail));
+}
+
+}  // namespace gramscope::detail

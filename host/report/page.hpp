@@ -1,0 +1,53 @@
+// A self-contained HTML page. Every text that it is given stays text.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "gramscope/results.hpp"
+#include "report/chart.hpp"
+
+namespace gramscope::detail {
+
+struct Table {
+  std::vector<std::string> columns;
+  std::vector<std::vector<std::string>> rows = {};
+  /// This many leading columns hold words, and the rest numbers.
+  std::size_t text_columns = 1;
+};
+
+class Page {
+ public:
+  explicit Page(std::string title) : title_(std::move(title)) {}
+
+  /// The first thing to read, with the run's warnings.
+  void finding(const std::vector<std::string>& sentences, const std::vector<std::string>& warnings);
+  void heading(const std::string& text);
+  void paragraph(const std::string& text);
+  /// `name` is that of its file, without the ending.
+  void figure(const std::string& name, const std::string& svg, const std::string& caption);
+  void figure(const std::string& name, const Chart& chart, const std::string& caption) {
+    figure(name, svg_of(chart), caption);
+  }
+  /// Rows beyond a few hundred are only counted.
+  void table(const Table& table);
+  void footer(const RunInfo& run);
+  /// Adds all that `other` holds below its title.
+  void append(const Page& other);
+
+  std::string html() const;
+  /// Stages report.html, and an SVG file for each figure.
+  void stage(ResultFolder& folder) const;
+
+ private:
+  std::string title_;
+  std::string body_;
+  std::vector<std::pair<std::string, std::string>> figures_;
+};
+
+Page page_of(const PcaResult& result);
+Page page_of(const SimulationResult& result);
+Page page_of(const RegressionResult& result);
+Page page_of(const ClusterResult& result);
+
+}  // namespace gramscope::detail

@@ -1,0 +1,139 @@
+#include "walk/noise_gram.hpp"
+
+#include <cmath>
+#include <numbers>
+
+#include "core/eigenpairs.hpp"
+#include "core/symmetric.hpp"
+#include "walk/modes.hpp"
+
+namespace gramscope::detail {
+namespace {
+
+/// By Marsaglia and Tsang's rejection from a cubed normal, with the normals of one column.
+double draw_chi_square(Backend& host, double degrees, NoiseBlock column) {
+  Matrix normals(kNormalsPerDraw, 1);
+  const auto uniform = [&](Index row) {
+    return std::erfc(normals(row, 0) / std::numbers::sqrt2) / 2;
+  };
+  // The method needs two degrees; for one, a square will do.
+  const double shape = degrees / 2 - 1.0 / 3;
+  for (;; column.first_row += kNormalsPerDraw) {
+    host.noise(column, normals.view());
+    const double z = normals(0, 0);
+    if (degrees < 2) return z * z;
+    const double x = z / std::sqrt(9 * shape);
+    // 1 − v + ln v for v = (1 + x)³, without the cancellation that a huge shape would amplify.
+    const double deficit = 3 * (std::log1p(x) - x) - x * x * (3 + x);
+    if (x > -1 && std::log(uniform(2)) < z * z / 2 + shape * deficit) {
+      return 2 * shape * std::pow(1 + x, 3);
+    }
+  }
+}
+
+/// Where the noise dies away, the first step is an offset that would drown the others in rounding.
+/// This turns the Gram matrix of the pushes into that of the pushes which make xₜ − x₁, and adds
+/// what ‖xₜ‖² has beyond ‖xₜ − x₁‖² to `squares`.
+void remove_first_row(Backend& device, Recurrence recurrence, MatrixView pushes,
+                      std::vector<double>& squares) {
+  const std::vector<double> first = download_values(device, rows_of(pushes, 0, 1));
+  Matrix update(3, pushes.rows);
+  Phase overlap;
+  for (Index t = 0; t < pushes.rows; ++t) {
+    const double share = t == 0 ? -1 : (t == 1 ? recurrence.momentum : 0) - recurrence.alpha;
+    update(0, t) = update(2, t) = share;
+    update(1, t) = first[t] + share * first[0] / 2;
+    overlap = recurrence.step(overlap, first[t] + share * first[0]);
+    squares[t] += 2 * overlap.position + first[0];
+  }
+  const Array rows = upload(device, update.view());
+  device.gemm(1, rows_of(rows, 0, 2), Transpose::yes, rows_of(rows, 1, 2), Transpose::no, 1,
+              pushes);
+}
+
+}  // namespace
+
+NoiseGram sum_noise(Job& job, const Walk& walk, ElementType products) {
+  Backend& device = job.device();
+  Array gram(device, walk.steps, walk.steps);
+  const Index width = job.panel_size(walk.dims, static_cast<double>(walk.steps * size_of(products)),
+                                     bytes_of(walk.steps + 2, walk.steps));
+  const Array buffer = Array::panel(device, walk.steps, width, products);
+  const Array moments = Array::zeros(device, 2, walk.steps);
+  for (Index col = 0; col < walk.dims; col += width) {
+    const MatrixView noise = cols_of(buffer, 0, std::min(width, walk.dims - col));
+    device.noise(noise_of(walk).at(0, col), noise);
+    device.add_row_moments(noise, moments);
+    device.product(noise, noise, {.lower = true, .accumulate = col > 0}, gram);
+    device.pace();
+    job.report(static_cast<double>(col + noise.cols) / static_cast<double>(walk.dims));
+  }
+  return {std::move(gram), download(device, moments), products};
+}
+
+NoiseGram draw_wishart(Job& job, const Walk& walk, Purpose purpose, Index repeat) {
+  Backend& device = job.device();
+  const Index n = walk.steps;
+  const NoiseBlock block{.seed = walk.seed, .purpose = purpose, .repeat = repeat};
+  // Column 0 is the noise along (1, …, 1), where the drift and the start point. The others are
+  // Bartlett's triangular factor of the remaining d − 1 dimensions.
+  const Array factor(device, n, n + 1);
+  device.noise(block, factor);
+  std::vector<double> diagonal(n);
+  for (Index row = 0; row < n; ++row) {
+    device.zero(factor.block(row, row + 1, 1, n - row));
+    const auto degrees = static_cast<double>(walk.dims - 1 - row);
+    if (degrees > 0)
+      diagonal[row] = std::sqrt(draw_chi_square(job.host(), degrees, block.twin().at(0, row)));
+  }
+  device.copy(view_of(diagonal.data(), n, 1),
+              view_of(factor.values() + 1, n, 1, factor.stride + 1, factor.space));
+
+  NoiseGram noise{Array(device, n, n), row_moments(device, factor)};
+  device.product(factor, factor, {.lower = true}, noise.lower);
+  const std::vector<double> along = download_values(device, cols_of(factor, 0, 1));
+  for (Index row = 0; row < n; ++row) {
+    noise.moments(0, row) = along[row] * std::sqrt(static_cast<double>(walk.dims));
+  }
+  return noise;
+}
+
+WalkGram filter_noise(Job& job, const Walk& walk, NoiseGram noise) {
+  Backend& device = job.device();
+  const Index n = walk.steps;
+  const Recurrence recurrence = recurrence_of(walk);
+  const Forcing forcing = forcing_of(walk);
+  // Seen from the start, the pull on the start is one more drift.
+  const double start = Modes(walk).start(recurrence);
+  const double drift = walk.drift - walk.alpha * start;
+  std::vector<double> gains(n), drift_terms(n), offsets(n);
+  double squares = 0;
+  double energy = 0;
+  Phase along;
+  for (Index t = 0; t < n; ++t) {
+    gains[t] = forcing.gain(t);
+    const double noise_along = forcing.scale * gains[t] * noise.moments(0, t);
+    drift_terms[t] = drift * (noise_along + drift / 2);
+    along = recurrence.step(along, noise_along + drift);
+    offsets[t] = start * (2 * along.position + start);
+    squares += noise.moments(1, t);
+    energy += gains[t] * gains[t] * noise.moments(1, t) / static_cast<double>(n);
+  }
+  CentredGram gram{std::move(noise.lower), {}, 0};
+  gram.trace_error =
+      check_agreement("the trace of the noise's Gram matrix", trace_of(device, gram.matrix),
+                      squares, trace_tolerance(noise.products));
+  device.symmetrize(gram.matrix, upload(device, gains).values(),
+                    upload(device, drift_terms).values());
+  if (walk.decay > 0) remove_first_row(device, recurrence, gram.matrix, offsets);
+  Array spare(device, n, n);
+  filter_both_sides(device, recurrence, gram.matrix, spare);
+  std::vector<double> squared_norms = download_values(device, diagonal_of(gram.matrix));
+  for (Index t = 0; t < n; ++t) squared_norms[t] += offsets[t];
+  centre(device, gram.matrix);
+  add_product_floor(gram.floor, n, recurrence, energy, trace_of(device, gram.matrix),
+                    noise.products);
+  return {std::move(gram), std::move(squared_norms)};
+}
+
+}  // namespace gramscope::detail

@@ -1,0 +1,32 @@
+// An isotropic walk is L (S Ξ + drift) for a filter L and step sizes S, and its noise Ξ is white
+// already. So only Ξ Ξᵀ is summed over panels, or drawn whole, and the rest acts on the n × n
+// result.
+#pragma once
+
+#include "pca/gram.hpp"
+#include "walk/process.hpp"
+
+namespace gramscope::detail {
+
+/// Of n × d noise with unit variance.
+struct NoiseGram {
+  Array lower;     ///< Ξ Ξᵀ, of which only the lower triangle counts.
+  Matrix moments;  ///< Of Ξ's rows, as `add_row_moments` writes them.
+  ElementType products = ElementType::float64;
+};
+
+NoiseGram sum_noise(Job& job, const Walk& walk, ElementType products);
+
+/// The same in distribution, for Gaussian noise and dims ≥ steps. `purpose` and `repeat` pick the
+/// draw.
+NoiseGram draw_wishart(Job& job, const Walk& walk, Purpose purpose, Index repeat);
+
+struct WalkGram {
+  CentredGram centred;
+  std::vector<double> squared_norms;  ///< Of the rows before centring.
+};
+
+/// Takes another n × n matrix while it runs.
+WalkGram filter_noise(Job& job, const Walk& walk, NoiseGram noise);
+
+}  // namespace gramscope::detail

@@ -1,0 +1,39 @@
+// The ideal Gram matrix of a walk, and the two ways to its leading eigenpairs.
+#pragma once
+
+#include <numeric>
+
+#include "walk/modes.hpp"
+
+namespace gramscope::detail {
+
+using Vector = std::vector<double>;
+
+inline double dot(const Vector& left, const Vector& right) {
+  return std::inner_product(left.begin(), left.end(), right.begin(), 0.0);
+}
+
+inline void remove_mean(Vector& vector) {
+  const double mean =
+      std::accumulate(vector.begin(), vector.end(), 0.0) / static_cast<double>(vector.size());
+  for (double& value : vector) value -= mean;
+}
+
+/// One mode's part in the Gram matrix as d → ∞: C L diag(variances) Lᵀ C + path pathᵀ.
+struct IdealMode {
+  IdealMode(const Walk& walk, const Modes& modes, const Mode& mode);
+
+  Recurrence recurrence;
+  Vector variances;  ///< Of the noise at each step.
+  Vector path;       ///< Without noise, and centred.
+};
+
+struct IdealEigenpairs {
+  Vector values;
+  Matrix vectors;  ///< Unit rows.
+};
+
+/// For one mode, however close together the eigenvalues lie. `trace` is their sum.
+IdealEigenpairs eigenpairs_by_bisection(const IdealMode& model, Index count, double trace);
+
+}  // namespace gramscope::detail

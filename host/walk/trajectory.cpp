@@ -1,0 +1,147 @@
+#include "walk/trajectory.hpp"
+
+#include <cmath>
+
+#include "core/covariance_root.hpp"
+#include "core/symmetric.hpp"
+#include "core/text.hpp"
+
+namespace gramscope {
+namespace detail {
+namespace {
+
+/// White noise is mixed this many steps at a time.
+constexpr Index kMixedRows = 256;
+
+/// Scaled so that its rows have a mean squared norm of 1.
+Array mixing_of(Job& job, const Walk& walk) {
+  Backend& device = job.device();
+  job.require(bytes_of(walk.dims + kMixedRows, walk.dims), "a full covariance", "use variances");
+  Array mixing;
+  if (walk.noise.random_covariance) {
+    mixing = Array(device, walk.dims, walk.dims);
+    device.noise({walk.seed, Purpose::covariance}, mixing);
+  } else {
+    mixing = covariance_root(job, walk.noise.covariance, "the noise's covariance");
+  }
+  job.set_aside(bytes_of(walk.dims + kMixedRows, walk.dims), "a full covariance");
+  const Matrix moments = row_moments(device, mixing);
+  double trace = 0;
+  for (Index dim = 0; dim < walk.dims; ++dim) trace += moments(1, dim);
+  device.combine(std::sqrt(static_cast<double>(walk.dims) / trace), mixing, 0, mixing);
+  return mixing;
+}
+
+}  // namespace
+
+WalkPanels::WalkPanels(Job& job, const Walk& walk, ElementType type)
+    : job_(job), walk_(walk), type_(type), modes_(walk) {
+  if (walk.method == Method::wishart) {
+    reject("the wishart method draws only a Gram matrix, so it has no trajectory");
+  }
+  if (has_full_covariance(walk)) {
+    mixing_ = mixing_of(job, walk);
+  } else {
+    variances_ = relative_variances(walk);
+  }
+}
+
+Index WalkPanels::bytes_per_entry() const {
+  return size_of(type_) + ceil_div(8 * kStateRows, walk_.steps) + (mixing_.data != nullptr ? 8 : 0);
+}
+
+void WalkPanels::reset(Index first_dim, MatrixView state) {
+  if (is_isotropic(walk_) && modes_.start(recurrence_of(walk_)) == 0) {
+    return job_.device().zero(state);
+  }
+  const double scale = forcing_of(walk_).scale;
+  Matrix values(kStateRows, state.cols);
+  for (Index col = 0; col < state.cols; ++col) {
+    values(kAlpha, col) = alpha_of(walk_, first_dim + col);
+    values(kPosition, col) = scale * modes_.start({values(kAlpha, col), walk_.momentum});
+    values(kDeviation, col) = variances_.empty() ? 1 : std::sqrt(variances_[first_dim + col]);
+  }
+  job_.device().copy(values.view(), state);
+}
+
+void WalkPanels::advance(Region region, MatrixView state, MatrixView out) {
+  Backend& device = job_.device();
+  if (region.row == 0) reset(region.col, state);
+  Drive drive{noise_of(walk_).at(region.row, region.col), recurrence_of(walk_), forcing_of(walk_)};
+  if (!is_isotropic(walk_)) {
+    drive.alphas = state.row<double>(kAlpha);
+    drive.deviations = state.row<double>(kDeviation);
+  }
+  if (mixing_.data == nullptr) return device.walk(drive, rows_of(state, kPosition, 2), out);
+
+  const Index height = std::min(kMixedRows, region.rows);
+  const Array white(device, height, walk_.dims);
+  const Array mixed(device, height, region.cols);
+  for (Index row = 0; row < region.rows; row += height) {
+    const Index count = std::min(height, region.rows - row);
+    drive.noise = noise_of(walk_).at(region.row + row, 0);
+    device.noise(drive.noise, rows_of(white, 0, count));
+    device.product(rows_of(white, 0, count), rows_of(mixing_, region.col, region.cols), {},
+                   rows_of(mixed, 0, count));
+    drive.given = mixed;
+    device.walk(drive, rows_of(state, kPosition, 2), rows_of(out, row, count));
+  }
+}
+
+void WalkPanels::for_each(const Tiling& tiling, const Visit& visit) {
+  const Array buffer = Array::panel(job_.device(), tiling.height(), tiling.width(), type_);
+  const Array state(job_.device(), kStateRows, tiling.width());
+  for (Index index = 0; index < tiling.count(); ++index) {
+    const Region region = tiling[index];
+    const MatrixView panel = buffer.block(0, 0, region.rows, region.cols);
+    advance(region, cols_of(state, 0, region.cols), panel);
+    visit(region, panel);
+  }
+}
+
+void WalkPanels::for_each_on_host(const Visit& visit) {
+  const auto [shorter, longer] = std::minmax(walk_.steps, walk_.dims);
+  const Index size = job_.panel_size(
+      longer, static_cast<double>((shorter + kStateRows) * (8 + bytes_per_entry())), 0);
+  const Tiling tiling =
+      walk_.steps > walk_.dims ? Tiling::by_rows(whole(), size) : Tiling::by_columns(whole(), size);
+  const Array buffer(job_.host(), tiling.height(), tiling.width(), type_);
+  job_.begin("trajectory");
+  Index done = 0;
+  for_each(tiling, [&](Region region, ConstMatrixView panel) {
+    const MatrixView on_host = buffer.block(0, 0, region.rows, region.cols);
+    job_.device().copy(panel, on_host);
+    visit(region, on_host);
+    job_.report(static_cast<double>(++done) / static_cast<double>(tiling.count()));
+  });
+}
+
+void WalkPanels::fill(MatrixView out) {
+  const Index lines = kStateRows + (mixing_.data != nullptr ? kMixedRows : 0);
+  const Tiling tiling =
+      Tiling::by_columns(whole(), job_.panel_size(walk_.dims, bytes_of(lines, 1), 0));
+  const Array state(job_.device(), kStateRows, tiling.width());
+  for (Index index = 0; index < tiling.count(); ++index) {
+    const Region region = tiling[index];
+    advance(region, cols_of(state, 0, region.cols), cols_of(out, region.col, region.cols));
+  }
+}
+
+}  // namespace detail
+
+void generate_trajectory(Context& context, const Walk& walk, MatrixView out) {
+  using namespace detail;
+  check_walk(walk);
+  Job job(context);
+  job.check_view(out, "the trajectory");
+  if (out.rows != walk.steps || out.cols != walk.dims || out.type == ElementType::bfloat16) {
+    reject("the trajectory needs a float32 or float64 matrix of {} × {}", walk.steps, walk.dims);
+  }
+  WalkPanels panels(job, walk, out.type);
+  if (out.space == job.device().space()) return panels.fill(out);
+  panels.for_each_on_host([&](Region region, ConstMatrixView panel) {
+    job.host().copy(panel, out.block(region.row, region.col, region.rows, region.cols));
+  });
+}
+
+}  // namespace gramscope

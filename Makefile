@@ -1,4 +1,4 @@
-.PHONY: all demo test lint format bench study fuzz bundle clean
+.PHONY: all demo test lint format bench study fuzz bundle wheel clean
 
 all:
 	@scripts/install.sh
@@ -37,6 +37,10 @@ bundle:
 	@scripts/install.sh bundle
 	@scripts/build.sh release
 	@scripts/bundle.sh
+
+wheel:
+	@scripts/install.sh wheel
+	@scripts/wheel.sh
 
 clean:
 	rm -rf build

@@ -4,6 +4,7 @@ file(GLOB program_sources CONFIGURE_DEPENDS cli/*.cpp)
 
 # Tests and benchmarks link the objects, to reach what the shared library hides.
 add_library(gramscope_objects OBJECT ${library_sources})
+gramscope_unity(gramscope_objects 13)
 target_include_directories(gramscope_objects PUBLIC ${PROJECT_SOURCE_DIR}/include .)
 target_link_libraries(gramscope_objects PUBLIC
   hwy::hwy fmt::fmt nlohmann_json::nlohmann_json LAPACK::LAPACK OpenMP::OpenMP_CXX
@@ -14,15 +15,23 @@ target_compile_definitions(gramscope_objects PUBLIC
 
 add_library(gramscope SHARED)
 add_library(gramscope::gramscope ALIAS gramscope)
-target_link_libraries(gramscope PRIVATE gramscope_objects)
+target_link_libraries(gramscope PRIVATE $<BUILD_INTERFACE:gramscope_objects>)
 target_include_directories(gramscope PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 target_compile_features(gramscope PUBLIC cxx_std_20)
-set_target_properties(gramscope PROPERTIES VERSION ${PROJECT_VERSION}
-                      SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
+target_link_options(gramscope PRIVATE LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map)
+# A wheel cannot hold the symbolic links that a version brings.
+if(NOT SKBUILD)
+  set_target_properties(gramscope PROPERTIES VERSION ${PROJECT_VERSION}
+                        SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})
+endif()
 
 add_executable(gramscope_program ${program_sources})
+gramscope_unity(gramscope_program 13)
 target_include_directories(gramscope_program PRIVATE .)
 target_link_libraries(gramscope_program PRIVATE gramscope CLI11::CLI11 fmt::fmt Threads::Threads)
 set_target_properties(gramscope_program PROPERTIES OUTPUT_NAME gramscope)
+if(NOT PROJECT_IS_TOP_LEVEL AND NOT GRAMSCOPE_INSTALL)
+  set_target_properties(gramscope_program PROPERTIES EXCLUDE_FROM_ALL ON)
+endif()
 # Parsing options is not worth the optimiser's time.
 set_source_files_properties(cli/main.cpp PROPERTIES COMPILE_OPTIONS -O0)

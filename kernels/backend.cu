@@ -56,6 +56,24 @@ class CudaUploader : public Uploader {
   int previous_ = 0;
 };
 
+/// Makes a device current for code that may not throw.
+class QuietSwitch {
+ public:
+  QuietSwitch(int device, bool put_back) : device_(device), before_(device) {
+    if (put_back) static_cast<void>(cudaGetDevice(&before_));
+    static_cast<void>(cudaSetDevice(device));
+  }
+  QuietSwitch(const QuietSwitch&) = delete;
+  QuietSwitch& operator=(const QuietSwitch&) = delete;
+  ~QuietSwitch() {
+    if (before_ != device_) static_cast<void>(cudaSetDevice(before_));
+  }
+
+ private:
+  int device_;
+  int before_;
+};
+
 cudaMemcpyKind direction(MemorySpace from, MemorySpace to) {
   if (from == MemorySpace::host) {
     return to == MemorySpace::host ? cudaMemcpyHostToHost : cudaMemcpyHostToDevice;
@@ -65,18 +83,20 @@ cudaMemcpyKind direction(MemorySpace from, MemorySpace to) {
 
 }  // namespace
 
-CudaBackend::CudaBackend(int device) : device_(device) {
+CudaBackend::CudaBackend(int device, const ContextOptions& options)
+    : device_(device), allocator_(options.allocator), adopts_device_(options.adopt_device) {
   enter();
   try {
-    open();
+    open(options.stream);
   } catch (...) {
+    close();
     leave();
     throw;
   }
   leave();
 }
 
-void CudaBackend::open() {
+void CudaBackend::open(std::optional<void*> callers_stream) {
   constexpr int kAmpere = 8;
   cudaDeviceProp properties{};
   check(cudaGetDeviceProperties(&properties, device_), "describe the device");
@@ -85,26 +105,28 @@ void CudaBackend::open() {
   has_memory_pools_ = properties.memoryPoolsSupported != 0;
 
   resources_ = std::make_unique<Resources>();
-  resources_->stream = make_stream();
+  if (!callers_stream) resources_->own_stream = make_stream();
+  stream_ =
+      callers_stream ? static_cast<cudaStream_t>(*callers_stream) : resources_->own_stream.get();
   resources_->paces = {make_event(), make_event()};
-  cublasHandle_t blas = nullptr;
-  check(cublasCreate(&blas), "start cuBLAS");
-  resources_->blas.reset(blas);
-  check(cublasSetStream(blas, stream()), "set cuBLAS's stream");
+  resources_->libraries = borrow_libraries(device_);
+  if (blas() == nullptr) check(cublasCreate(&resources_->libraries->blas), "start cuBLAS");
+  check(cublasSetStream(blas(), stream()), "set cuBLAS's stream");
   workspace_ = Array(*this, 1, kWorkspaceBytes / 8);
   // A GPU that this build has no code for fails here, while "auto" can still take the CPU.
   zero(cols_of(workspace_, 0, 1));
   wait();
 }
 
-CudaBackend::~CudaBackend() {
-  int callers = device_;
-  static_cast<void>(cudaGetDevice(&callers));
-  static_cast<void>(cudaSetDevice(device_));
+void CudaBackend::close() noexcept {
   workspace_ = {};
-  static_cast<void>(cudaStreamSynchronize(stream()));
+  if (resources_ && resources_->libraries) static_cast<void>(cudaStreamSynchronize(stream()));
   resources_.reset();
-  static_cast<void>(cudaSetDevice(callers));
+}
+
+CudaBackend::~CudaBackend() {
+  const QuietSwitch current(device_, !adopts_device_);
+  close();
 }
 
 void CudaBackend::enter() {
@@ -116,7 +138,7 @@ void CudaBackend::enter() {
 }
 
 void CudaBackend::leave() noexcept {
-  if (--depth_ == 0 && callers_device_ != device_) {
+  if (--depth_ == 0 && callers_device_ != device_ && !adopts_device_) {
     static_cast<void>(cudaSetDevice(callers_device_));
   }
 }
@@ -130,12 +152,26 @@ Index CudaBackend::free_memory() const {
 
 void* CudaBackend::allocate(Index bytes) {
   void* memory = nullptr;
-  check(has_memory_pools_ ? cudaMallocAsync(&memory, bytes, stream()) : cudaMalloc(&memory, bytes),
+  if (!allocator_.allocate) {
+    check(
+        has_memory_pools_ ? cudaMallocAsync(&memory, bytes, stream()) : cudaMalloc(&memory, bytes),
         "allocate device memory");
-  return memory;
+    return memory;
+  }
+  try {
+    memory = allocator_.allocate(bytes, stream());
+  } catch (const std::bad_alloc&) {
+    memory = nullptr;
+  }
+  if (memory != nullptr) return memory;
+  fail_on_gpu(true, "allocate device memory",
+              "the caller's allocator refused " + std::to_string(bytes) + " bytes");
 }
 
-void CudaBackend::release(void* memory, Index /*bytes*/) noexcept {
+void CudaBackend::release(void* memory, Index bytes) noexcept {
+  // An accumulator frees its arrays outside any call.
+  const QuietSwitch current(device_, !adopts_device_);
+  if (allocator_.release) return allocator_.release(memory, bytes, stream());
   static_cast<void>(has_memory_pools_ ? cudaFreeAsync(memory, stream()) : cudaFree(memory));
 }
 

@@ -4,17 +4,19 @@
 #include <array>
 
 #include "core/array.hpp"
-#include "runtime.cuh"
+#include "gramscope/context.hpp"
+#include "libraries.cuh"
 
 namespace gramscope::detail {
 
 class CudaBackend final : public Backend {
  public:
-  explicit CudaBackend(int device);
+  CudaBackend(int device, const ContextOptions& options);
   ~CudaBackend() override;
 
   std::string name() const override { return name_; }
   MemorySpace space() const override { return MemorySpace::device; }
+  void* native_stream() const override { return stream(); }
   bool has_bfloat16_products() const override { return has_bfloat16_; }
   Index free_memory() const override;
   Index ideal_panel_bytes() const override { return Index{1} << 30; }
@@ -39,6 +41,8 @@ class CudaBackend final : public Backend {
               MatrixView out) override;
   void add_row_moments(ConstMatrixView matrix, MatrixView moments) override;
   void add_step_moments(ConstMatrixView panel, const double* rounding, MatrixView moments) override;
+  void add_sketch(ConstMatrixView vector, Index first, std::uint64_t seed,
+                  MatrixView sums) override;
   double sum(ConstMatrixView matrix) override;
   void product(ConstMatrixView a, ConstMatrixView b, Product form, MatrixView out) override;
   void gemm(double scale, ConstMatrixView a, Transpose op_a, ConstMatrixView b, Transpose op_b,
@@ -51,18 +55,16 @@ class CudaBackend final : public Backend {
                            const Poll& poll) override;
   Index eigh_bytes(Index order, Index vectors) override;
 
-  cudaStream_t stream() const { return resources_->stream.get(); }
+  cudaStream_t stream() const { return stream_; }
 
  private:
   /// For partial sums. It is held from the start, so that no panel loop allocates.
   static constexpr Index kWorkspaceBytes = Index{128} << 20;
 
   struct Resources {
-    Stream stream;
+    Stream own_stream;
     std::array<Event, 2> paces;
-    Owned<cublasHandle_t, cublasDestroy> blas;
-    Owned<cusolverDnHandle_t, cusolverDnDestroy> solver;
-    Owned<cusolverDnParams_t, cusolverDnDestroyParams> solver_parameters;
+    BorrowedLibraries libraries;
   };
 
   struct SolverBytes {
@@ -70,13 +72,18 @@ class CudaBackend final : public Backend {
     std::size_t host = 0;
   };
 
-  void open();
+  void open(std::optional<void*> callers_stream);
+  void close() noexcept;
+  cublasHandle_t blas() const { return resources_->libraries->blas; }
   /// Made on first use, since that takes long and the iterative solver does without.
   cusolverDnHandle_t solver();
   SolverBytes solver_bytes(Index order, cusolverEigMode_t mode);
   void product_in_slices(ConstMatrixView a, ConstMatrixView b, Product form, MatrixView out);
 
   int device_;
+  Allocator allocator_;
+  bool adopts_device_;
+  cudaStream_t stream_ = nullptr;
   int callers_device_ = 0;
   int depth_ = 0;
   std::string name_;

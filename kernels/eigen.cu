@@ -24,16 +24,13 @@ struct TakeLastRows {
 }  // namespace
 
 cusolverDnHandle_t CudaBackend::solver() {
-  if (!resources_->solver_parameters) {
-    cusolverDnHandle_t handle = nullptr;
-    check(cusolverDnCreate(&handle), "start cuSOLVER");
-    resources_->solver.reset(handle);
-    check(cusolverDnSetStream(handle, stream()), "set cuSOLVER's stream");
-    cusolverDnParams_t parameters = nullptr;
-    check(cusolverDnCreateParams(&parameters), "start cuSOLVER");
-    resources_->solver_parameters.reset(parameters);
+  Libraries& libraries = *resources_->libraries;
+  if (libraries.solver == nullptr) check(cusolverDnCreate(&libraries.solver), "start cuSOLVER");
+  if (libraries.solver_parameters == nullptr) {
+    check(cusolverDnCreateParams(&libraries.solver_parameters), "start cuSOLVER");
   }
-  return resources_->solver.get();
+  check(cusolverDnSetStream(libraries.solver, stream()), "set cuSOLVER's stream");
+  return libraries.solver;
 }
 
 CudaBackend::SolverBytes CudaBackend::solver_bytes(Index order, cusolverEigMode_t mode) {
@@ -41,8 +38,9 @@ CudaBackend::SolverBytes CudaBackend::solver_bytes(Index order, cusolverEigMode_
   cusolverDnHandle_t handle = solver();
   // The query reads sizes only, so any device pointer stands in for the matrix and the values.
   const cusolverStatus_t status = cusolverDnXsyevd_bufferSize(
-      handle, resources_->solver_parameters.get(), mode, CUBLAS_FILL_MODE_LOWER, order, CUDA_R_64F,
-      workspace_.data, order, CUDA_R_64F, workspace_.data, CUDA_R_64F, &bytes.device, &bytes.host);
+      handle, resources_->libraries->solver_parameters, mode, CUBLAS_FILL_MODE_LOWER, order,
+      CUDA_R_64F, workspace_.data, order, CUDA_R_64F, workspace_.data, CUDA_R_64F, &bytes.device,
+      &bytes.host);
   if (status == CUSOLVER_STATUS_INVALID_VALUE) {
     throw Error(ErrorKind::too_large,
                 "cuSOLVER's dense eigensolver does not take a matrix of order " +
@@ -68,11 +66,11 @@ std::vector<double> CudaBackend::eigh(ConstMatrixView symmetric, MatrixView vect
   const Array device_work(*this, 1, ceil_div(static_cast<Index>(bytes.device), 8));
   std::vector<char> host_work(bytes.host);
   auto* device_info = static_cast<int*>(workspace_.data);
-  check(
-      cusolverDnXsyevd(solver(), resources_->solver_parameters.get(), mode, CUBLAS_FILL_MODE_LOWER,
-                       order, CUDA_R_64F, matrix.data, order, CUDA_R_64F, values.data, CUDA_R_64F,
-                       device_work.data, bytes.device, host_work.data(), bytes.host, device_info),
-      "solve the eigenproblem");
+  check(cusolverDnXsyevd(solver(), resources_->libraries->solver_parameters, mode,
+                         CUBLAS_FILL_MODE_LOWER, order, CUDA_R_64F, matrix.data, order, CUDA_R_64F,
+                         values.data, CUDA_R_64F, device_work.data, bytes.device, host_work.data(),
+                         bytes.host, device_info),
+        "solve the eigenproblem");
   int info = 0;
   check(cudaMemcpyAsync(&info, device_info, sizeof info, cudaMemcpyDeviceToHost, stream()), "copy");
   wait();

@@ -89,14 +89,13 @@ void CudaBackend::product_in_slices(ConstMatrixView a, ConstMatrixView b, Produc
   constexpr Index kMostCols = kWorkspaceBytes / 8 / kMostRows;
   const auto multiply =
       a.type == ElementType::float64 ? multiply_slices<double> : multiply_slices<float>;
-  if (form.batch > 1)
-    return multiply(resources_->blas.get(), stream(), workspace_, a, b, form, out);
+  if (form.batch > 1) return multiply(blas(), stream(), workspace_, a, b, form, out);
   for (Index row = 0; row < a.rows; row += kMostRows) {
     for (Index col = 0; col < b.rows; col += kMostCols) {
       const Index height = std::min(kMostRows, a.rows - row);
       const Index width = std::min(kMostCols, b.rows - col);
-      multiply(resources_->blas.get(), stream(), workspace_, rows_of(a, row, height),
-               rows_of(b, col, width), form, out.block(row, col, height, width));
+      multiply(blas(), stream(), workspace_, rows_of(a, row, height), rows_of(b, col, width), form,
+               out.block(row, col, height, width));
     }
   }
 }
@@ -108,10 +107,9 @@ void CudaBackend::product(ConstMatrixView a, ConstMatrixView b, Product form, Ma
   if (form.batch == 1 && a.type == ElementType::float64 &&
       std::max(a.rows, b.rows) >= kLargeOrder) {
     if (!form.lower) return gemm(1, a, Transpose::no, b, Transpose::yes, keep, out);
-    check(
-        cublasDsyrk_64(resources_->blas.get(), CUBLAS_FILL_MODE_UPPER, CUBLAS_OP_T, a.rows, a.cols,
-                       &one, a.row<double>(0), a.stride, &keep, out.row<double>(0), out.stride),
-        "multiply a panel");
+    check(cublasDsyrk_64(blas(), CUBLAS_FILL_MODE_UPPER, CUBLAS_OP_T, a.rows, a.cols, &one,
+                         a.row<double>(0), a.stride, &keep, out.row<double>(0), out.stride),
+          "multiply a panel");
   } else if (!form.lower || form.batch > 1) {
     product_in_slices(a, b, form, out);
   } else {
@@ -125,7 +123,7 @@ void CudaBackend::product(ConstMatrixView a, ConstMatrixView b, Product form, Ma
 
 void CudaBackend::gemm(double scale, ConstMatrixView a, Transpose op_a, ConstMatrixView b,
                        Transpose op_b, double keep, MatrixView c) {
-  check(cublasDgemm_64(resources_->blas.get(), operation(op_b), operation(op_a), c.cols, c.rows,
+  check(cublasDgemm_64(blas(), operation(op_b), operation(op_a), c.cols, c.rows,
                        op_a == Transpose::yes ? a.rows : a.cols, &scale, b.row<double>(0), b.stride,
                        a.row<double>(0), a.stride, &keep, c.row<double>(0), c.stride),
         "multiply matrices");

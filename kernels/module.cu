@@ -50,11 +50,20 @@ std::string describe_libraries() {
          ", " + describe_driver();
 }
 
-std::unique_ptr<Backend> make_backend(int device) { return std::make_unique<CudaBackend>(device); }
+std::unique_ptr<Backend> make_backend(int device, const ContextOptions& options) {
+  return std::make_unique<CudaBackend>(device, options);
+}
+
+int current_device() {
+  int device = 0;
+  check(cudaGetDevice(&device), "find the current device");
+  return device;
+}
 
 }  // namespace
 
 extern "C" GRAMSCOPE_API const CudaModule gramscope_cuda_module{
-    GRAMSCOPE_VERSION, device_count, describe_device, describe_libraries, make_backend};
+    GRAMSCOPE_VERSION,  device_count, describe_device,
+    describe_libraries, make_backend, current_device};
 
 }  // namespace gramscope::detail

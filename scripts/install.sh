@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Installs what is missing, with apt or, without root, from conda-forge into .conda.
-# Usage: scripts/install.sh [test] [lint] [bench] [bundle] [fuzz]
+# Usage: scripts/install.sh [test] [lint] [bench] [bundle] [fuzz] [wheel]
 # GRAMSCOPE_INSTALLER=conda chooses conda-forge even where apt would do.
 source "$(dirname "$0")/env.sh"
 
@@ -9,8 +9,10 @@ packages=(g++ make cmake ninja-build pkg-config ccache libopenblas-openmp-dev li
 requirements=()
 for group in "$@"; do
   case $group in
-    test) packages+=(python3-venv patchelf) requirements+=(test) ;;
-    lint) packages+=(python3-venv clang-format-19 clang-tidy-19 libomp-19-dev) requirements+=(lint) ;;
+    test) packages+=(python3-venv python3-dev patchelf git) requirements+=(wheel test) ;;
+    wheel) packages+=(python3-venv python3-dev) requirements+=(wheel) ;;
+    lint) packages+=(python3-venv python3-dev clang-format-19 clang-tidy-19 libomp-19-dev)
+      requirements+=(wheel lint) ;;
     bench) packages+=(python3-venv time) requirements+=(bench) ;;
     bundle) packages+=(patchelf) ;;
     fuzz) packages+=(clang-19 libclang-rt-19-dev libomp-19-dev) ;;

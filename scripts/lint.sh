@@ -12,8 +12,9 @@ clang-format-19 --dry-run --Werror "${sources[@]}"
 .venv/bin/mypy
 
 # Configured without nvcc, so that the kernels appear once, as C++ through the emulator's header.
-cmake --preset sanitize -B build/lint -DGRAMSCOPE_BENCHMARKS=ON -DCMAKE_EXPORT_COMPILE_COMMANDS=ON >/dev/null
+cmake --preset sanitize -B build/lint -DGRAMSCOPE_BENCHMARKS=ON -DCMAKE_EXPORT_COMPILE_COMMANDS=ON \
+  -DGRAMSCOPE_PYTHON=ON -DPython_EXECUTABLE="$PWD/.venv/bin/python" >/dev/null
 # One Highway target is enough for the checks, and much faster.
 run-clang-tidy-19 -quiet -j "$(nproc)" -p build/lint -extra-arg=-Wno-unknown-warning-option \
-  -extra-arg=-DHWY_COMPILE_ONLY_STATIC "$@" 2>&1 |
+  -extra-arg=-DHWY_COMPILE_ONLY_STATIC -config-file .clang-tidy "${@:-^(?!.*/\.venv/)}" 2>&1 |
   { grep -Ev '^(\[.*clang-tidy|[0-9]+ warnings? generated|Running clang-tidy|$)' || true; }

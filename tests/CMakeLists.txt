@@ -16,6 +16,7 @@ else()
 endif()
 
 add_executable(gramscope_tests ${unit_sources})
+gramscope_unity(gramscope_tests 4)
 target_include_directories(gramscope_tests SYSTEM PRIVATE ${cuda_headers})
 target_link_libraries(gramscope_tests PRIVATE gramscope_objects GTest::gtest_main)
 target_compile_definitions(gramscope_tests PRIVATE
@@ -40,3 +41,7 @@ if(TARGET gramscope_cuda)
   add_unit_tests(gpu "*/cuda" GRAMSCOPE_CUDA_MODULE=$<TARGET_FILE:gramscope_cuda>)
   set_tests_properties(gpu PROPERTIES SKIP_REGULAR_EXPRESSION "PASSED  . 0 tests")
 endif()
+
+# For the linter; tests/package builds and runs it as a project of its own.
+add_executable(cpp_example EXCLUDE_FROM_ALL ${PROJECT_SOURCE_DIR}/examples/cpp/main.cpp)
+target_link_libraries(cpp_example PRIVATE gramscope)

@@ -52,6 +52,7 @@ class Run {
  private:
   ContextOptions context_options() {
     ContextOptions options = common_.context;
+    options.adopt_device = true;
     options.progress = [this](const Progress& progress) {
       if (!common_.quiet) display_.update(progress);
       return pending_interrupt() == 0;

@@ -13,6 +13,7 @@
 #include "math/kernel_formula.hpp"
 #include "math/noise_block.hpp"
 #include "math/recurrence.hpp"
+#include "math/sketch.hpp"
 
 namespace gramscope::detail {
 
@@ -62,6 +63,7 @@ class Backend {
 
   virtual std::string name() const = 0;
   virtual MemorySpace space() const = 0;
+  virtual void* native_stream() const = 0;
   virtual bool has_bfloat16_products() const = 0;
   virtual Index free_memory() const = 0;
   /// The panel size beyond which nothing is gained.
@@ -111,6 +113,9 @@ class Backend {
   /// and the variance of row t's stored rounding to row 1.
   virtual void add_step_moments(ConstMatrixView panel, const double* rounding,
                                 MatrixView moments) = 0;
+  /// Adds a vector of any type, which starts at parameter `first`, to its signed buckets in `sums`.
+  virtual void add_sketch(ConstMatrixView vector, Index first, std::uint64_t seed,
+                          MatrixView sums) = 0;
   /// The sum of all entries. Waits.
   virtual double sum(ConstMatrixView matrix) = 0;
 

@@ -14,9 +14,10 @@ namespace {
 
 using namespace detail;
 
-int cuda_ordinal(std::string_view device) {
+/// Nothing for the current device.
+std::optional<int> cuda_ordinal(std::string_view device) {
   constexpr std::string_view kPrefix = "cuda:";
-  if (device == "cuda") return 0;
+  if (device == "cuda" || device == "auto") return std::nullopt;
   if (device.starts_with(kPrefix)) {
     const char* end = device.data() + device.size();
     int ordinal = -1;
@@ -26,13 +27,15 @@ int cuda_ordinal(std::string_view device) {
   reject("unknown device {}; use auto, cpu, cuda or cuda:N", quote(device));
 }
 
-std::shared_ptr<Backend> open_gpu(int ordinal) {
+std::shared_ptr<Backend> open_gpu(const ContextOptions& options) {
+  const std::optional<int> named = cuda_ordinal(options.device);
   const CudaModule& module = load_cuda_module();
   const int count = module.device_count();
+  const int ordinal = named ? *named : module.current_device();
   if (ordinal >= count) {
     reject("there is no device cuda:{}: this process sees {}", ordinal, counted(count, "GPU"));
   }
-  return module.make_backend(ordinal);
+  return module.make_backend(ordinal, options);
 }
 
 }  // namespace
@@ -43,17 +46,20 @@ Context::Context(const ContextOptions& options) : engine_(std::make_unique<Engin
     reject("threads must be between 0 and {}, not {}", kMostThreads, options.threads);
   }
   if (options.memory < 0) reject("memory cannot be negative");
+  if (!options.allocator.allocate != !options.allocator.release) {
+    reject("an allocator needs both allocate and release");
+  }
   engine_->options = options;
   if (options.threads == 0) engine_->options.threads = default_threads();
   engine_->device = engine_->host = std::make_shared<CpuBackend>(engine_->options.threads);
   if (options.device == "auto") {
     try {
-      if (may_have_gpu()) engine_->device = open_gpu(0);
+      if (may_have_gpu()) engine_->device = open_gpu(options);
     } catch (const Error& error) {
       engine_->why_no_gpu = error.what();
     }
   } else if (options.device != "cpu") {
-    engine_->device = open_gpu(cuda_ordinal(options.device));
+    engine_->device = open_gpu(options);
   }
 }
 
@@ -62,6 +68,7 @@ Context& Context::operator=(Context&&) noexcept = default;
 Context::~Context() = default;
 
 std::string Context::device() const { return engine_->device->name(); }
+void* Context::stream() const { return engine_->device->native_stream(); }
 
 std::string_view version() { return GRAMSCOPE_VERSION; }
 

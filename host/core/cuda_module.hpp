@@ -5,6 +5,7 @@
 #include <string>
 
 #include "core/backend.hpp"
+#include "gramscope/context.hpp"
 
 namespace gramscope::detail {
 
@@ -15,7 +16,8 @@ struct CudaModule {
   int (*device_count)();
   std::string (*describe_device)(int device);
   std::string (*describe_libraries)();
-  std::unique_ptr<Backend> (*make_backend)(int device);
+  std::unique_ptr<Backend> (*make_backend)(int device, const ContextOptions& options);
+  int (*current_device)();
 };
 
 inline constexpr const char* kCudaModuleSymbol = "gramscope_cuda_module";

@@ -19,7 +19,10 @@ Job::Job(Context& context) : engine_(context.engine()) {
   }
   host().enter();
   if (engine_.options.memory > 0) {
-    budget_ = std::min(budget_, static_cast<double>(engine_.options.memory));
+    // What the caller's pool holds does not show as free.
+    const bool pooled = engine_.options.allocator.allocate && device().space() != MemorySpace::host;
+    const auto allowed = static_cast<double>(engine_.options.memory);
+    budget_ = pooled ? allowed : std::min(budget_, allowed);
   }
   run.threads = threads();
   if (!engine_.why_no_gpu.empty()) {

@@ -11,6 +11,7 @@ class CpuBackend : public Backend {
 
   std::string name() const override;
   MemorySpace space() const override { return MemorySpace::host; }
+  void* native_stream() const override { return nullptr; }
   bool has_bfloat16_products() const override;
   Index free_memory() const override;
   Index ideal_panel_bytes() const override;
@@ -35,6 +36,8 @@ class CpuBackend : public Backend {
               MatrixView out) override;
   void add_row_moments(ConstMatrixView matrix, MatrixView moments) override;
   void add_step_moments(ConstMatrixView panel, const double* rounding, MatrixView moments) override;
+  void add_sketch(ConstMatrixView vector, Index first, std::uint64_t seed,
+                  MatrixView sums) override;
   double sum(ConstMatrixView matrix) override;
   void product(ConstMatrixView a, ConstMatrixView b, Product form, MatrixView out) override;
   void gemm(double scale, ConstMatrixView a, Transpose op_a, ConstMatrixView b, Transpose op_b,

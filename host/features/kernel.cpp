@@ -12,7 +12,7 @@ using namespace detail;
 /// A set of rows to evaluate on. Those given as a view on the device may be used where they lie.
 struct Input {
   Input(Job& job, ConstMatrixView matrix) : panels(panels_of(job, matrix)), view(matrix) {}
-  Input(Job& job, const Source& source) : panels(panels_of(job, source)) {}
+  Input(Job& job, const Source& source) : panels(panels_of(job, source)), name(source.name()) {}
 
   void load(Job& job, ElementType least, bool writable) {
     if (!writable && view.rows > 0 && view.cols > 0 && view.space == job.device().space() &&
@@ -29,6 +29,7 @@ struct Input {
   }
 
   std::unique_ptr<Panels> panels;
+  std::string name = "the matrix";
   ConstMatrixView view;
   Array copy;
   std::optional<UnitRows> rows;
@@ -72,13 +73,6 @@ Region check_shapes(const Input& data, const Input* against, const KernelOptions
   return {0, 0, left.rows, right.rows / options.batch};
 }
 
-void check_output(Job& job, MatrixView out, Index rows, Index cols) {
-  job.check_view(out, "an output");
-  if (out.rows != rows || out.cols != cols || out.type == ElementType::bfloat16) {
-    reject("an output must be a float32 or float64 matrix of {} × {}", rows, cols);
-  }
-}
-
 MatrixView block_at(MatrixView matrix, Region place) {
   return matrix.block(place.row, place.col, place.rows, place.cols);
 }
@@ -93,7 +87,7 @@ void evaluate(Job& job, Input& data, Input* against, std::span<const KernelOutpu
   Backend& device = job.device();
   const Region shape = check_shapes(data, against, options);
   for (const KernelOutput& output : outputs)
-    check_output(job, output.matrix, shape.rows, shape.cols);
+    check_kernel_output(job, output.matrix, shape.rows, shape.cols);
   prepare_inputs(job, data, against, options);
   const UnitRows& left = *data.rows;
   const UnitRows& right = against != nullptr ? *against->rows : left;
@@ -128,27 +122,10 @@ void evaluate(Job& job, Input& data, Input* against, std::span<const KernelOutpu
   });
 }
 
-}  // namespace
-
-RunInfo kernel(Context& context, ConstMatrixView data, std::span<const KernelOutput> outputs,
-               const KernelOptions& options) {
-  Job job(context);
-  Input input(job, data);
-  evaluate(job, input, nullptr, outputs, options);
-  return job.finish();
-}
-
-RunInfo kernel(Context& context, ConstMatrixView data, ConstMatrixView against,
-               std::span<const KernelOutput> outputs, const KernelOptions& options) {
-  Job job(context);
-  Input left(job, data);
-  Input right(job, against);
-  evaluate(job, left, &right, outputs, options);
-  return job.finish();
-}
-
-KernelResult kernel(Context& context, const Source& data, const Source* against,
-                    const std::vector<Activation>& activations, const KernelOptions& options) {
+template <class Data>
+KernelResult kernel_in_own_memory(Context& context, const Data& data, const Data* against,
+                                  const std::vector<Activation>& activations,
+                                  const KernelOptions& options) {
   Job job(context);
   Input left(job, data);
   std::optional<Input> right;
@@ -175,10 +152,39 @@ KernelResult kernel(Context& context, const Source& data, const Source* against,
         {activation, rows_of(memory->values, std::ssize(outputs) * shape.rows, shape.rows)});
   }
   evaluate(job, left, other, outputs, options);
-  return {data.name(),  against != nullptr ? against->name() : "",
-          data.cols(),  left.rows->mean_square,
-          outputs,      options,
-          job.finish(), memory};
+  return {left.name,      right ? right->name : "",
+          left.view.cols, left.rows->mean_square,
+          outputs,        options,
+          job.finish(),   memory};
+}
+
+}  // namespace
+
+RunInfo kernel(Context& context, ConstMatrixView data, std::span<const KernelOutput> outputs,
+               const KernelOptions& options) {
+  Job job(context);
+  Input input(job, data);
+  evaluate(job, input, nullptr, outputs, options);
+  return job.finish();
+}
+
+RunInfo kernel(Context& context, ConstMatrixView data, ConstMatrixView against,
+               std::span<const KernelOutput> outputs, const KernelOptions& options) {
+  Job job(context);
+  Input left(job, data);
+  Input right(job, against);
+  evaluate(job, left, &right, outputs, options);
+  return job.finish();
+}
+
+KernelResult kernel(Context& context, const Source& data, const Source* against,
+                    const std::vector<Activation>& activations, const KernelOptions& options) {
+  return kernel_in_own_memory(context, data, against, activations, options);
+}
+
+KernelResult kernel(Context& context, ConstMatrixView data, const ConstMatrixView* against,
+                    const std::vector<Activation>& activations, const KernelOptions& options) {
+  return kernel_in_own_memory(context, data, against, activations, options);
 }
 
 RunInfo random_features(Context& context, ConstMatrixView data, const KernelOutput& output,
@@ -188,7 +194,7 @@ RunInfo random_features(Context& context, ConstMatrixView data, const KernelOutp
   Backend& device = job.device();
   const MatrixView out = output.matrix;
   Input input(job, data);
-  check_output(job, out, data.rows, out.cols);
+  check_kernel_output(job, out, data.rows, out.cols);
   prepare_inputs(
       job, input, nullptr,
       {.precision = options.precision, .features = out.cols, .normalize = options.normalize});

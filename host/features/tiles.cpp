@@ -47,6 +47,13 @@ void check_range(const PreparedActivation& activation, double longest, ElementTy
          wide ? "" : " or --precision double");
 }
 
+void check_kernel_output(Job& job, MatrixView out, Index rows, Index cols) {
+  job.check_view(out, "an output");
+  if (out.rows != rows || out.cols != cols || out.type == ElementType::bfloat16) {
+    reject("an output must be a float32 or float64 matrix of {} × {}", rows, cols);
+  }
+}
+
 FeatureMaker::FeatureMaker(Backend& device, const UnitRows& like, std::uint64_t seed, Index rows,
                            Index features)
     : device_(device),

@@ -16,6 +16,9 @@ ElementType choose_kernel_products(Job& job, Precision precision, Index features
 /// Throws `invalid_input` if the kernel of rows this long could overflow `type`.
 void check_range(const PreparedActivation& activation, double longest, ElementType type);
 
+/// Throws `invalid_input` unless `out` is a float32 or float64 matrix of this shape.
+void check_kernel_output(Job& job, MatrixView out, Index rows, Index cols);
+
 /// Makes σ(X Wᵀ) for a range of features at a time, so that W is never held whole.
 class FeatureMaker {
  public:

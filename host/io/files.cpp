@@ -8,6 +8,7 @@
 #include "io/labels.hpp"
 #include "io/npy.hpp"
 #include "io/npz.hpp"
+#include "io/recording.hpp"
 #include "io/text_table.hpp"
 #include "walk/trajectory.hpp"
 
@@ -33,11 +34,13 @@ SharedBytes open_contents(const std::filesystem::path& path) {
 
 std::unique_ptr<Source> open_matrix(const std::filesystem::path& path, const ReadOptions& options) {
   const SharedBytes bytes = open_contents(path);
-  if (!is_npy(*bytes) && !is_idx(*bytes)) return read_table(*bytes, options);
+  if (!is_npy(*bytes) && !is_idx(*bytes) && !is_recording(*bytes))
+    return read_table(*bytes, options);
   if (!options.label_column.empty() || !options.skip_columns.empty()) {
     reject("{} is not a text table, so it has no columns to pick; give labels with --labels",
            bytes->name());
   }
+  if (is_recording(*bytes)) return std::make_unique<Recording>(bytes);
   return matrix_of(is_npy(*bytes) ? read_npy(bytes) : read_idx(bytes));
 }
 

@@ -15,7 +15,7 @@
 namespace gramscope::detail {
 namespace {
 
-constexpr Index kChunk = Index{1} << 20;
+constexpr Index kInflateChunk = Index{1} << 20;
 constexpr Index kLargestInMemory = Index{128} << 20;
 constexpr Index kLargestSpool = Index{256} << 30;
 
@@ -29,7 +29,7 @@ class Inflater {
   Inflater& operator=(const Inflater&) = delete;
   ~Inflater() { inflateEnd(&stream_); }
 
-  /// Up to `kChunk` bytes; fewer than asked for only at the end.
+  /// Up to `kInflateChunk` bytes; fewer than asked for only at the end.
   Index read(char* out, Index count) {
     stream_.next_out = reinterpret_cast<Bytef*>(out);
     stream_.avail_out = static_cast<uInt>(count);
@@ -89,11 +89,12 @@ class Inflating : public Bytes {
       position_ = 0;
       checksum_ = 0;
     }
-    for (std::vector<char> skipped(std::min(offset - position_, kChunk)); position_ < offset;) {
-      advance(skipped.data(), std::min(offset - position_, kChunk));
+    for (std::vector<char> skipped(std::min(offset - position_, kInflateChunk));
+         position_ < offset;) {
+      advance(skipped.data(), std::min(offset - position_, kInflateChunk));
     }
-    for (Index done = 0; done < count; done += kChunk) {
-      advance(static_cast<char*>(out) + done, std::min(kChunk, count - done));
+    for (Index done = 0; done < count; done += kInflateChunk) {
+      advance(static_cast<char*>(out) + done, std::min(kInflateChunk, count - done));
     }
     if (position_ < size()) return;
     inflater_.reset();
@@ -174,8 +175,8 @@ SharedBytes inflating(std::string name, SharedBytes archive, Extent extent) {
 SharedBytes spooled(const Bytes& bytes) {
   Spool spool(bytes.name());
   spool.expect(bytes.size());
-  for (Index done = 0; done < bytes.size(); done += kChunk) {
-    const std::string chunk = bytes.text(done, std::min(kChunk, bytes.size() - done));
+  for (Index done = 0; done < bytes.size(); done += kInflateChunk) {
+    const std::string chunk = bytes.text(done, std::min(kInflateChunk, bytes.size() - done));
     spool.append(chunk.data(), std::ssize(chunk));
   }
   return spool.finish();
@@ -184,7 +185,7 @@ SharedBytes spooled(const Bytes& bytes) {
 SharedBytes gunzip(const SharedBytes& file) {
   Inflater inflater(file->name(), *file, 0, file->size(), true);
   Spool spool(file->name());
-  std::vector<char> chunk(kChunk / 16);
+  std::vector<char> chunk(kInflateChunk / 16);
   while (const Index count = inflater.read(chunk.data(), std::ssize(chunk))) {
     spool.append(chunk.data(), count);
   }

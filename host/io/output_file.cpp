@@ -34,13 +34,21 @@ void OutputFile::expect(double bytes) const {
                           format_bytes(bytes), format_bytes(static_cast<double>(space.available))));
 }
 
-void OutputFile::write(Index offset, const void* data, Index count) {
-  for (Index done = 0; done < count;) {
-    const ssize_t written = pwrite(descriptor_.get(), static_cast<const char*>(data) + done,
-                                   count - done, offset + done);
-    if (written < 0 && errno != EINTR) fail(system_message(errno));
-    if (written > 0) done += written;
+int write_at(const Descriptor& descriptor, Index offset, std::string_view bytes) {
+  while (!bytes.empty()) {
+    const ssize_t written = pwrite(descriptor.get(), bytes.data(), bytes.size(), offset);
+    if (written < 0 && errno != EINTR) return errno;
+    if (written < 0) continue;
+    bytes.remove_prefix(written);
+    offset += written;
   }
+  return 0;
+}
+
+void OutputFile::write(Index offset, const void* data, Index count) {
+  const std::string_view bytes(static_cast<const char*>(data), count);
+  if (const int error = write_at(descriptor_, offset, bytes); error != 0)
+    fail(system_message(error));
 }
 
 void OutputFile::finish() {

@@ -30,6 +30,9 @@ class OutputFile {
   Descriptor descriptor_;
 };
 
+/// Returns 0, or the `errno` of the write that failed.
+int write_at(const Descriptor& descriptor, Index offset, std::string_view bytes);
+
 void write_file(const std::filesystem::path& path, std::string_view contents);
 
 }  // namespace gramscope::detail

@@ -54,11 +54,11 @@ std::vector<Index> choose_rows(Index rows, const std::vector<Index>& steps,
   return chosen;
 }
 
-/// Some rows of a matrix, with their numbers as steps.
+/// Some rows of a matrix, with their numbers as steps unless it has its own.
 class Window : public Source {
  public:
   Window(std::unique_ptr<Source> whole, const RunOptions& options)
-      : whole_(std::move(whole)), rows_(choose_rows(whole_->rows(), {}, options)) {}
+      : whole_(std::move(whole)), rows_(choose_rows(whole_->rows(), whole_->steps(), options)) {}
 
   Index rows() const override { return std::ssize(rows_); }
   Index cols() const override { return whole_->cols(); }
@@ -70,7 +70,12 @@ class Window : public Source {
   std::string row_name(Index row) const override { return whole_->row_name(rows_[row]); }
   std::vector<std::string> notes() const override { return whole_->notes(); }
   std::vector<std::string> warnings() const override { return whole_->warnings(); }
-  std::vector<Index> steps() const override { return rows_; }
+  std::vector<Index> steps() const override {
+    const std::vector<Index> all = whole_->steps();
+    std::vector<Index> chosen = rows_;
+    for (Index& row : chosen) row = all.empty() ? row : all[row];
+    return chosen;
+  }
   void read(Index first_row, Index first_col, MatrixView out) const override {
     const Index together = rows_.back() - rows_.front() + 1 == rows() ? out.rows : 1;
     for (Index row = 0; row < out.rows; row += together) {

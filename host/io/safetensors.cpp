@@ -9,14 +9,14 @@
 namespace gramscope::detail {
 namespace {
 
-using Json = nlohmann::json;
+using HeaderJson = nlohmann::json;
 
 /// The format's own limit.
-constexpr Index kLongestHeader = 100'000'000;
-constexpr int kDeepest = 16;
+constexpr Index kLongestJson = 100'000'000;
+constexpr int kDeepestJson = 16;
 
-Json parse_json(const Bytes& bytes, Index offset, std::uint64_t length) {
-  if (length > kLongestHeader) {
+HeaderJson parse_json(const Bytes& bytes, Index offset, std::uint64_t length) {
+  if (length > kLongestJson) {
     reject(
         "{} is damaged, or no safetensors file: it claims a header of {}, and the limit is 100 MB",
         bytes.name(), format_bytes(static_cast<double>(length)));
@@ -31,11 +31,12 @@ Json parse_json(const Bytes& bytes, Index offset, std::uint64_t length) {
       quoted = !quoted;
     else if (!quoted && (text[at] == ']' || text[at] == '}'))
       --depth;
-    else if (!quoted && (text[at] == '[' || text[at] == '{') && ++depth > kDeepest) {
-      reject("{} is damaged: its JSON nests deeper than the limit of {}", bytes.name(), kDeepest);
+    else if (!quoted && (text[at] == '[' || text[at] == '{') && ++depth > kDeepestJson) {
+      reject("{} is damaged: its JSON nests deeper than the limit of {}", bytes.name(),
+             kDeepestJson);
     }
   }
-  Json json = Json::parse(text, nullptr, false);
+  HeaderJson json = HeaderJson::parse(text, nullptr, false);
   if (!json.is_object())
     reject("{} is damaged or half-written: its JSON is not whole", bytes.name());
   return json;
@@ -55,11 +56,11 @@ std::optional<Scalar> scalar_named(const std::string& name) {
 }
 
 /// The list of sizes under `key`, or nothing if it is anything else.
-std::optional<Shape> sizes_in(const Json& entry, const char* key) {
+std::optional<Shape> sizes_in(const HeaderJson& entry, const char* key) {
   const auto list = entry.find(key);
   if (list == entry.end() || !list->is_array()) return std::nullopt;
   Shape sizes;
-  for (const Json& size : *list) {
+  for (const HeaderJson& size : *list) {
     if (!size.is_number_unsigned() || size.get<std::uint64_t>() > std::uint64_t{1} << 60U)
       return std::nullopt;
     sizes.push_back(size.get<Index>());
@@ -68,7 +69,7 @@ std::optional<Shape> sizes_in(const Json& entry, const char* key) {
 }
 
 NamedTensor read_entry(const SharedBytes& bytes, Index data_offset, const std::string& name,
-                       const Json& entry) {
+                       const HeaderJson& entry) {
   const auto title = [&] { return fmt::format("{}: tensor {}", bytes->name(), quote(name)); };
   const std::optional<Shape> shape = sizes_in(entry, "shape");
   const std::optional<Shape> range = sizes_in(entry, "data_offsets");
@@ -95,7 +96,7 @@ NamedTensor read_entry(const SharedBytes& bytes, Index data_offset, const std::s
 
 Weights read_safetensors(const SharedBytes& bytes) {
   const std::uint64_t length = little_endian(bytes->text(0, 8).data(), 8);
-  const Json header = parse_json(*bytes, 8, length);
+  const HeaderJson header = parse_json(*bytes, 8, length);
   Weights weights;
   for (const auto& entry : header.items()) {
     if (entry.key() == "__metadata__") continue;
@@ -106,7 +107,7 @@ Weights read_safetensors(const SharedBytes& bytes) {
 }
 
 std::map<std::string, std::string> read_shard_index(const Bytes& bytes) {
-  const Json index = parse_json(bytes, 0, bytes.size());
+  const HeaderJson index = parse_json(bytes, 0, bytes.size());
   const auto map = index.find("weight_map");
   if (map == index.end() || !map->is_object()) reject("{} has no weight_map", bytes.name());
   std::map<std::string, std::string> files;
@@ -124,16 +125,16 @@ std::map<std::string, std::string> read_shard_index(const Bytes& bytes) {
 SafetensorsWriter::SafetensorsWriter(const std::filesystem::path& path,
                                      const std::vector<Part>& parts, ElementType type)
     : file_(path) {
-  Json header;
+  HeaderJson header;
   header["__metadata__"]["format"] = "pt";
   for (const Part& part : parts) {
     const Index end = size_ + element_count(part.shape, part.name) * size_of(type);
-    Json& entry = header[part.name];
+    HeaderJson& entry = header[part.name];
     entry["dtype"] = type == ElementType::float64 ? "F64" : "F32";
     entry["shape"] = part.shape;
     entry["data_offsets"] = Shape{std::exchange(size_, end), end};
   }
-  std::string text = header.dump(-1, ' ', false, Json::error_handler_t::replace);
+  std::string text = header.dump(-1, ' ', false, HeaderJson::error_handler_t::replace);
   const Index length = round_up(std::ssize(text), 8);
   text.resize(length, ' ');
   file_.write(0, &length, 8);

@@ -44,7 +44,7 @@ const Node* value_under(const Node& dict, std::string_view key) {
 }
 
 /// By the name of a storage class, or of a dtype.
-std::optional<Scalar> scalar_named(std::string_view name) {
+std::optional<Scalar> scalar_of_storage(std::string_view name) {
   constexpr std::array<std::tuple<std::string_view, std::string_view, Scalar>, 13> kTypes{
       {{"DoubleStorage", "float64", {Scalar::kFloat, 8}},
        {"FloatStorage", "float32", {Scalar::kFloat, 4}},
@@ -213,7 +213,7 @@ class Reader {
     }
     const auto& id = given[0]->parts[0]->parts;
     const std::string& type = has_dtype ? given[6]->text : id[1]->text;
-    std::optional<Scalar> scalar = scalar_named(type);
+    std::optional<Scalar> scalar = scalar_of_storage(type);
     if (!scalar) {
       named.unreadable = "of type " + printable(type);
       return named;

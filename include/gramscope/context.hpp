@@ -1,7 +1,9 @@
 #pragma once
 
+#include <cstddef>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -23,8 +25,17 @@ struct Progress {
   double fraction = 0;  ///< Of this stage, from 0 to 1.
 };
 
+/// Device memory from the caller's pool. Both calls are ordered on the `cudaStream_t` that they
+/// get.
+struct Allocator {
+  /// Aligned to 256 bytes. Returns null, or throws `std::bad_alloc`, when there is no room.
+  std::function<void*(std::size_t bytes, void* stream)> allocate = {};
+  std::function<void(void* memory, std::size_t bytes, void* stream)> release = {};
+};
+
 struct ContextOptions {
   /// "auto" takes a usable GPU, else the CPU. "cpu", "cuda" and "cuda:N" never fall back.
+  /// Without an N, the GPU is the calling thread's current one.
   std::string device = "auto";
   /// 0 takes the cores that the process may run on, or OMP_NUM_THREADS.
   int threads = 0;
@@ -32,6 +43,14 @@ struct ContextOptions {
   Index memory = 0;
   /// Called on the caller's thread. Returning false ends the call with `ErrorKind::interrupted`.
   std::function<bool(const Progress&)> progress = {};
+  /// The `cudaStream_t` for all work on a GPU, which must outlive the context. Without one, the
+  /// context has its own, which waits for no other.
+  std::optional<void*> stream = {};
+  /// Without one, `cudaMallocAsync`. With one, `memory` may exceed what CUDA reports as free.
+  Allocator allocator = {};
+  /// Leave the GPU current after each call. That suits a program with no CUDA code of its own,
+  /// where putting device 0 back would only take memory there.
+  bool adopt_device = false;
 };
 
 struct Timing {
@@ -65,6 +84,8 @@ class GRAMSCOPE_API Context {
 
   /// Such as "cpu (AVX2)" or "cuda:0 (NVIDIA H100)".
   std::string device() const;
+  /// The `cudaStream_t` that its work is queued on; null on the CPU.
+  void* stream() const;
 
   /// For the library's own use.
   detail::Engine& engine() { return *engine_; }

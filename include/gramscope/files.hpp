@@ -21,8 +21,8 @@ struct ReadOptions {
   std::optional<bool> header = {};
 };
 
-/// Opens .npy, .npz (as FILE or FILE:KEY), IDX or text, any of them gzipped. The first axis gives
-/// the rows, and further axes are flattened. Throws `unusable_path` or `invalid_input`.
+/// Opens .npy, .npz (as FILE or FILE:KEY), IDX, text or a recording, any of them gzipped. The first
+/// axis gives the rows, and further axes are flattened. Throws `unusable_path` or `invalid_input`.
 GRAMSCOPE_API std::unique_ptr<Source> open_matrix(const std::filesystem::path& path,
                                                   const ReadOptions& options = {});
 

@@ -53,8 +53,12 @@ struct KernelResult {
   std::shared_ptr<const void> memory;  ///< Owns what `kernels` views.
 };
 
-/// The same from sources, into memory of its own. `against` may be null.
+/// The same from sources or views, into memory of its own. `against` may be null.
 GRAMSCOPE_API KernelResult kernel(Context& context, const Source& data, const Source* against,
+                                  const std::vector<Activation>& activations,
+                                  const KernelOptions& options = {});
+GRAMSCOPE_API KernelResult kernel(Context& context, ConstMatrixView data,
+                                  const ConstMatrixView* against,
                                   const std::vector<Activation>& activations,
                                   const KernelOptions& options = {});
 

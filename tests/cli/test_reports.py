@@ -13,8 +13,32 @@ from safetensors.numpy import save_file
 HOSTILE = "<script>alert('x')<!-- &amp; \"><img src=x>"
 SVG = "{http://www.w3.org/2000/svg}"
 TAGS = set(
-    "html head meta title style body main h1 h2 section p figure figcaption div table tr th td "
-    "footer svg rect path text tspan".split()
+    [
+        "html",
+        "head",
+        "meta",
+        "title",
+        "style",
+        "body",
+        "main",
+        "h1",
+        "h2",
+        "section",
+        "p",
+        "figure",
+        "figcaption",
+        "div",
+        "table",
+        "tr",
+        "th",
+        "td",
+        "footer",
+        "svg",
+        "rect",
+        "path",
+        "text",
+        "tspan",
+    ]
 )
 
 

@@ -35,3 +35,14 @@ add_executable(emulator_tests emulator_test.cpp)
 target_include_directories(emulator_tests PRIVATE ${PROJECT_SOURCE_DIR}/include)
 target_link_libraries(emulator_tests PRIVATE planted_faults GTest::gtest_main)
 add_test(NAME emulator COMMAND emulator_tests)
+
+add_executable(caller_tests caller_test.cpp)
+target_link_libraries(caller_tests PRIVATE gramscope cuda_emulator GTest::gtest_main)
+add_test(NAME caller COMMAND caller_tests)
+set_tests_properties(caller PROPERTIES ENVIRONMENT
+                     GRAMSCOPE_CUDA_MODULE=$<TARGET_FILE:gramscope_emulated>)
+
+# tests/package builds the example against the installed library; here it is for the linter.
+add_emulated_library(cuda_example OBJECT ${PROJECT_SOURCE_DIR}/examples/cuda/main.cu)
+set_target_properties(cuda_example PROPERTIES EXCLUDE_FROM_ALL ON)
+file(GENERATE OUTPUT cuda_headers.txt CONTENT "${CUDAToolkit_INCLUDE_DIRS}")

@@ -38,6 +38,9 @@ void require_device_memory(const void* pointer, std::size_t bytes, const char* w
 /// Faults if any word of a kernel's argument is the address of host memory.
 void reject_host_pointers(const void* argument, std::size_t bytes);
 
+/// How much has been copied from a device to the host.
+std::size_t downloaded_bytes();
+
 // Streams
 
 void enqueue(cudaStream_t stream, std::function<void()> work);

@@ -97,6 +97,7 @@ cublasStatus_t cublasCreate(cublasHandle_t* handle) {
 }
 
 cublasStatus_t cublasDestroy(cublasHandle_t handle) {
+  cudaDeviceSynchronize();
   delete handle;
   return CUBLAS_STATUS_SUCCESS;
 }
@@ -164,18 +165,8 @@ cusolverStatus_t cusolverDnCreate(cusolverDnHandle_t* handle) {
   return CUSOLVER_STATUS_SUCCESS;
 }
 
-cusolverStatus_t cusolverDnDestroy(cusolverDnHandle_t handle) {
-  delete handle;
-  return CUSOLVER_STATUS_SUCCESS;
-}
-
 cusolverStatus_t cusolverDnCreateParams(cusolverDnParams_t* parameters) {
   *parameters = new cusolverDnParams;
-  return CUSOLVER_STATUS_SUCCESS;
-}
-
-cusolverStatus_t cusolverDnDestroyParams(cusolverDnParams_t parameters) {
-  delete parameters;
   return CUSOLVER_STATUS_SUCCESS;
 }
 

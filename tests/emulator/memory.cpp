@@ -38,6 +38,7 @@ struct Allocation {
 char* arena = nullptr;
 std::size_t arena_used = 0;
 std::size_t allocated = 0;
+std::size_t downloaded = 0;
 int accesses = 0;
 std::map<const char*, Allocation> allocations;
 struct sigaction earlier_handler;
@@ -106,6 +107,8 @@ bool is_device_memory(const void* pointer, std::size_t bytes) {
   const std::span<char> owner = std::prev(after)->second.bytes;
   return start + bytes <= owner.data() + owner.size();
 }
+
+std::size_t downloaded_bytes() { return downloaded; }
 
 void require_device_memory(const void* pointer, std::size_t bytes, const char* what) {
   if (!is_device_memory(pointer, bytes)) fault(std::string(what) + " is not in device memory");
@@ -188,6 +191,7 @@ cudaError_t cudaHostAlloc(void** pointer, std::size_t size, unsigned /*flags*/) 
 }
 
 cudaError_t cudaFreeHost(void* pointer) {
+  cudaDeviceSynchronize();
   delete[] static_cast<char*>(pointer);
   return cudaSuccess;
 }
@@ -207,6 +211,7 @@ cudaError_t cudaMemcpy2DAsync(void* to, std::size_t to_pitch, const void* from,
     fault("a copy's direction or size does not match its memory");
   }
   enqueue(stream, [=] {
+    if (kind == cudaMemcpyDeviceToHost) downloaded += width * height;
     for (std::size_t row = 0; row < height; ++row) {
       std::memcpy(static_cast<char*>(to) + row * to_pitch,
                   static_cast<const char*>(from) + row * from_pitch, width);

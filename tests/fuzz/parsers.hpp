@@ -12,6 +12,7 @@
 #include "io/inflate.hpp"
 #include "io/labels.hpp"
 #include "io/npy.hpp"
+#include "io/recording.hpp"
 #include "io/safetensors.hpp"
 #include "io/text_table.hpp"
 #include "io/torch.hpp"
@@ -53,6 +54,13 @@ inline const std::map<std::string, void (*)(const SharedBytes&)>& parsers() {
        }},
       {"text_labels", [](const SharedBytes& bytes) { labels_in_text(*bytes, 3); }},
       {"safetensors", [](const SharedBytes& bytes) { touch(read_safetensors(bytes)); }},
+      {"recording",
+       [](const SharedBytes& bytes) {
+         const Recording recording(bytes);
+         std::vector<float> row(recording.cols());
+         for (Index at = 0; at < recording.rows(); ++at)
+           recording.read(at, 0, view_of(row.data(), 1, recording.cols()));
+       }},
       {"shard_index", [](const SharedBytes& bytes) { read_shard_index(*bytes); }},
       {"zip", [](const SharedBytes& bytes) { touch(read_weights(bytes)); }},
       // Without the archive around it, so that every byte reaches the pickle.

@@ -8,8 +8,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-ROOT = Path(__file__).resolve().parents[2]
+ROOT = Path(__file__).resolve().parents[1]
 BUILD = Path(os.environ.get("GRAMSCOPE_BUILD", ROOT / "build"))
+EMULATOR = BUILD / "tests/emulator"
+needs_emulator = pytest.mark.skipif(not EMULATOR.exists(), reason="built without a CUDA toolkit")
 
 
 class Program:

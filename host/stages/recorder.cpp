@@ -1,0 +1,169 @@
+#include "gramscope/recorder.hpp"
+
+#include <fcntl.h>
+#include <sys/file.h>
+
+#include <cerrno>
+
+#include "core/engine.hpp"
+#include "core/text.hpp"
+#include "io/output_file.hpp"
+#include "io/packing.hpp"
+#include "io/recording.hpp"
+
+namespace gramscope {
+namespace {
+
+using namespace detail;
+
+RecordingHeader sketch_of(Context& context, std::span<const ConstMatrixView> parameters,
+                          Index width, std::uint64_t seed) {
+  Job job(context);
+  RecordingHeader sketch{seed, 0, 0, std::vector<double>(width)};
+  const MatrixView on_host = view_of(sketch.start.data(), 1, width);
+  const Array on_device = Array::zeros(job.device(), 1, width);
+  for (ConstMatrixView tensor : parameters) {
+    job.check_view(tensor, "a parameter");
+    if (tensor.rows > 1 && tensor.stride != tensor.cols) reject("a parameter is not contiguous");
+    const Index count = tensor.rows * tensor.cols;
+    tensor = {tensor.data, 1, count, count, tensor.type, tensor.space};
+    const bool host = tensor.space == MemorySpace::host;
+    if (count > 0) {
+      (host ? job.host() : job.device())
+          .add_sketch(tensor, sketch.dims, seed, host ? on_host : on_device);
+    }
+    sketch.dims += count;
+    sketch.layout = checksum(raw_bytes(std::span(&count, 1)), sketch.layout);
+  }
+  if (sketch.dims == 0) reject("there are no parameters to record");
+  job.host().combine(1, download(job.device(), on_device).view(), 1, on_host);
+  return sketch;
+}
+
+}  // namespace
+
+struct Recorder::State {
+  State(Context& owner, std::filesystem::path file) : context(owner), path(std::move(file)) {}
+  State(const State&) = delete;
+  State& operator=(const State&) = delete;
+  ~State() {
+    if (!descriptor || getpid() != process) return;
+    fdatasync(descriptor.get());
+    // Closing would not do: a forked data loader holds the same lock.
+    flock(descriptor.get(), LOCK_UN);
+  }
+
+  [[noreturn]] void refuse(const std::string& reason) const {
+    throw Error(ErrorKind::unusable_path,
+                fmt::format("cannot record to {}: {}", path.string(), reason));
+  }
+
+  void lock() {
+    std::error_code ignored;
+    std::filesystem::create_directories(path.parent_path(), ignored);
+    Descriptor opened(open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666));
+    if (!opened) refuse(system_message(errno));
+    if (flock(opened.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
+      refuse("another recorder is writing to it");
+    }
+    descriptor = std::move(opened);
+  }
+
+  /// After a failure, the next one overwrites what it left.
+  void append(std::string_view bytes) {
+    if (const int error = write_at(descriptor, end, bytes); error != 0) {
+      throw Error(ErrorKind::write_failed,
+                  fmt::format("cannot write {}: {}", path.string(), system_message(error)));
+    }
+    end += std::ssize(bytes);
+  }
+
+  std::vector<float> displacement_of(const RecordingHeader& now) const {
+    if (now.dims != header.dims || now.layout != header.layout) {
+      reject("{} records {}, but these are {}", path.string(), counted(header.dims, "parameter"),
+             now.dims == header.dims ? "cut into other tensors" : format_count(now.dims));
+    }
+    std::vector<float> displacement(header.width());
+    for (Index at = 0; at < header.width(); ++at) {
+      displacement[at] = static_cast<float>(now.start[at] - header.start[at]);
+    }
+    return displacement;
+  }
+
+  void resume(const Recording& recording, const RecordingHeader& now) {
+    header = recording.header();
+    if (header.width() != now.width() || header.seed != now.seed) {
+      reject("{} was started with width {} and seed {}", path.string(), header.width(),
+             header.seed);
+    }
+    end = recording.end();
+    const std::vector<float> wanted = displacement_of(now);
+    std::vector<float> stored(wanted.size());
+    const auto holds_them = [&](Index row) {
+      recording.read(row, 0, view_of(stored.data(), 1, header.width()));
+      double gap = 0;
+      double rounding = 0;
+      for (Index at = 0; at < header.width(); ++at) {
+        gap += std::abs(static_cast<double>(stored[at]) - wanted[at]);
+        // Another device adds in another order, which may move a last bit.
+        rounding += 1e-8 * std::abs(wanted[at]) + 1e-13 * std::abs(now.start[at]);
+      }
+      return gap <= rounding;
+    };
+    Index row = recording.rows() - 1;
+    while (row >= 0 && !holds_them(row)) --row;
+    continuous = row >= 0;
+    if (recording.rows() > 0) step = recording.steps()[continuous ? row : recording.rows() - 1];
+  }
+
+  Context& context;
+  std::filesystem::path path;
+  pid_t process = getpid();
+  Descriptor descriptor;
+  RecordingHeader header;
+  Index end = 0;
+  Index step = 0;
+  bool continuous = true;
+};
+
+Recorder::Recorder(Context& context, const std::filesystem::path& path,
+                   std::span<const ConstMatrixView> parameters, const RecorderOptions& options)
+    : state_(std::make_unique<State>(context, path)) {
+  if (options.width < 1 || options.width > kWidestSketch) {
+    reject("width must be between 1 and {}, not {}", format_count(kWidestSketch), options.width);
+  }
+  State& state = *state_;
+  RecordingHeader now = sketch_of(context, parameters, options.width, options.seed);
+  state.lock();
+  const SharedBytes existing = open_file(path);
+  const std::string beginning = now.encode() + encode_record(0, std::vector<float>(options.width));
+  // An empty file, or what a kill left of this very beginning, holds nothing to lose.
+  if (existing->size() < std::ssize(beginning) &&
+      beginning.starts_with(existing->head(existing->size()))) {
+    state.header = std::move(now);
+    state.append(beginning);
+  } else if (options.resume) {
+    state.resume(Recording(existing), now);
+  } else {
+    state.refuse("it exists; resume it, or choose another name");
+  }
+}
+
+Recorder::Recorder(Recorder&&) noexcept = default;
+Recorder& Recorder::operator=(Recorder&&) noexcept = default;
+Recorder::~Recorder() = default;
+
+void Recorder::record(std::span<const ConstMatrixView> parameters, std::optional<Index> step) {
+  State& state = *state_;
+  const Index number = step.value_or(state.step + 1);
+  if (number < 0 || number > Index{1} << 53) reject("a step is from 0 to 2^53, not {}", number);
+  const RecordingHeader now =
+      sketch_of(state.context, parameters, state.header.width(), state.header.seed);
+  state.append(encode_record(number, state.displacement_of(now)));
+  state.step = number;
+}
+
+Index Recorder::step() const { return state_->step; }
+bool Recorder::continuous() const { return state_->continuous; }
+
+}  // namespace gramscope

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <span>
+
+#include "gramscope/context.hpp"
+
+namespace gramscope {
+
+struct RecorderOptions {
+  Index width = 30'000;  ///< Numbers kept for each step.
+  std::uint64_t seed = 0;
+  /// Go on with the file if it exists. Otherwise such a file is refused.
+  bool resume = false;
+};
+
+/// Appends a sparse sign sketch of a model's displacement from its start to a file that `open_run`
+/// reads. Parameters are contiguous matrices of any type, on the host or the context's device, of
+/// the same sizes and in the same order each time. The context must outlive the recorder.
+class GRAMSCOPE_API Recorder {
+ public:
+  /// A new file gets these parameters as step 0. A resumed one goes on from the step at which it
+  /// holds them, or else from its last. Throws `unusable_path`, and `invalid_input` for a file of
+  /// other sizes or options.
+  Recorder(Context& context, const std::filesystem::path& path,
+           std::span<const ConstMatrixView> parameters, const RecorderOptions& options = {});
+  Recorder(Recorder&&) noexcept;
+  Recorder& operator=(Recorder&&) noexcept;
+  ~Recorder();
+
+  /// Without a step, takes the one after `step()`. Readers ignore what was recorded before for this
+  /// step and later ones. Waits. Throws `write_failed`, and the file then stays readable.
+  void record(std::span<const ConstMatrixView> parameters, std::optional<Index> step = {});
+
+  /// The step last recorded, or resumed from.
+  Index step() const;
+  /// False where a resumed file held no step with the parameters given.
+  bool continuous() const;
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace gramscope

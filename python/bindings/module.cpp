@@ -1,0 +1,236 @@
+// Contexts, errors and the calls. Options come as a dict, and each call then releases the GIL.
+#include <nanobind/stl/unique_ptr.h>
+
+#include <chrono>
+#include <cstring>
+
+#include "bindings.hpp"
+
+namespace gramscope::python {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// Python runs its signal handlers only when asked. Taking the GIL can wait for another thread, so
+/// that is not done at every report.
+class SignalCheck {
+ public:
+  bool operator()(const Progress& /*progress*/) {
+    const auto now = std::chrono::steady_clock::now();
+    if (now - last_ < std::chrono::milliseconds(50)) return true;
+    last_ = now;
+    const nb::gil_scoped_acquire gil;
+    if (PyErr_CheckSignals() != 0) throw nb::python_error();
+    return true;
+  }
+
+ private:
+  std::chrono::steady_clock::time_point last_ = std::chrono::steady_clock::now();
+};
+
+PyObject* exception_for(ErrorKind kind) {
+  if (kind == ErrorKind::invalid_input) return PyExc_ValueError;
+  return kind == ErrorKind::too_large ? PyExc_MemoryError : PyExc_OSError;
+}
+
+void translate(const std::exception_ptr& thrown, void* /*payload*/) {
+  try {
+    std::rethrow_exception(thrown);
+  } catch (const Error& error) {
+    const auto length = static_cast<Py_ssize_t>(std::strlen(error.what()));
+    const nb::object message = nb::steal(PyUnicode_DecodeUTF8(error.what(), length, "replace"));
+    PyErr_SetObject(exception_for(error.kind()), message.ptr());
+  }
+}
+
+/// Sets fields from the keys that a dict has. Enumerations come as their numbers.
+class Reader {
+ public:
+  explicit Reader(const nb::dict& options) : options_(options) {}
+
+  template <class T>
+  const Reader& operator()(const char* key, T& field) const {
+    if (!options_.contains(key) || options_[key].is_none()) return *this;
+    const nb::object value = options_[key];
+    if constexpr (std::is_enum_v<T>) {
+      field = static_cast<T>(nb::cast<int>(value));
+    } else if (!nb::try_cast(value, field)) {
+      throw Error(ErrorKind::invalid_input,
+                  std::string(key) + " cannot be " + nb::repr(value).c_str());
+    }
+    return *this;
+  }
+
+ private:
+  const nb::dict& options_;
+};
+
+PcaOptions pca_options(const nb::dict& given) {
+  PcaOptions options;
+  const Reader read(given);
+  read("components", options.components)("spectrum", options.spectrum);
+  read("precision", options.precision)("verdict", options.verdict)("per_layer", options.per_layer);
+  read("project", options.project)("seed", options.seed)("band", options.band_draws);
+  return options;
+}
+
+KernelOptions kernel_options(const nb::dict& given) {
+  KernelOptions options;
+  const Reader read(given);
+  read("precision", options.precision)("features", options.features)("seed", options.seed);
+  read("normalize", options.normalize);
+  return options;
+}
+
+ClusterOptions cluster_options(const nb::dict& given) {
+  ClusterOptions options;
+  std::string activation;
+  const Reader read(given);
+  read("clusters", options.clusters)("activation", activation)("components", options.components);
+  read("precision", options.precision)("features", options.features)("seed", options.seed);
+  read("normalize", options.normalize)("labels", options.labels)("classes", options.classes);
+  if (activation != "auto") options.activation = Activation::parse(activation);
+  return options;
+}
+
+Walk walk_of(const nb::dict& given) {
+  Walk walk;
+  const Reader read(given);
+  read("steps", walk.steps)("dims", walk.dims)("alpha", walk.alpha)("momentum", walk.momentum);
+  read("drift", walk.drift)("decay", walk.decay)("seed", walk.seed)("repeat", walk.repeat);
+  read("noise", walk.noise.law)("degrees", walk.noise.degrees)("variances", walk.noise.variances);
+  read("random_covariance", walk.noise.random_covariance)("curvatures", walk.curvatures.values);
+  read("start", walk.start)("start_on_sphere", walk.start_on_sphere)("method", walk.method);
+  nb::ndarray<const double, nb::ndim<2>, nb::c_contig, nb::device::cpu> covariance;
+  read("covariance", covariance);
+  if (covariance.is_valid()) {
+    walk.noise.covariance =
+        Matrix(static_cast<Index>(covariance.shape(0)), static_cast<Index>(covariance.shape(1)));
+    std::copy_n(covariance.data(), covariance.size(), walk.noise.covariance.data());
+  }
+  return walk;
+}
+
+std::unique_ptr<Source> open_source(const std::vector<fs::path>& paths, bool as_run,
+                                    const nb::dict& given) {
+  RunOptions options;
+  const Reader read(given);
+  read("include", options.include)("exclude", options.exclude)("range", options.range);
+  read("every", options.every)("skip_damaged", options.skip_damaged);
+  read("running_stats", options.running_stats)("label_column", options.text.label_column);
+  read("skip_columns", options.text.skip_columns);
+  const nb::gil_scoped_release released;
+  return as_run ? open_run(paths, options) : open_matrix(paths.at(0), options.text);
+}
+
+/// Calls `body` with a source or a view, and without the GIL.
+template <class Body>
+auto with_input(nb::handle data, const Body& body) {
+  const Source* source = nb::isinstance<Source>(data) ? nb::cast<const Source*>(data) : nullptr;
+  const ConstMatrixView view = source != nullptr ? MatrixView() : nb::cast<Array&>(data).matrix();
+  const nb::gil_scoped_release released;
+  return source != nullptr ? body(*source) : body(view);
+}
+
+KernelResult run_kernel(Context& context, nb::handle data, nb::handle against,
+                        const std::string& activation, const nb::dict& given) {
+  const KernelOptions options = kernel_options(given);
+  const std::vector activations{Activation::parse(activation)};
+  const bool symmetric = against.is_none();
+  if (nb::isinstance<Source>(data)) {
+    const auto& left = nb::cast<const Source&>(data);
+    const Source* right = symmetric ? nullptr : nb::cast<const Source*>(against);
+    const nb::gil_scoped_release released;
+    return kernel(context, left, right, activations, options);
+  }
+  const ConstMatrixView left = nb::cast<Array&>(data).matrix();
+  const ConstMatrixView right =
+      symmetric ? left : ConstMatrixView(nb::cast<Array&>(against).matrix());
+  const nb::gil_scoped_release released;
+  return kernel(context, left, symmetric ? nullptr : &right, activations, options);
+}
+
+std::vector<ConstMatrixView> views_of(const std::vector<const Array*>& arrays) {
+  std::vector<ConstMatrixView> views(arrays.size());
+  for (std::size_t at = 0; at < arrays.size(); ++at) views[at] = arrays[at]->matrix();
+  return views;
+}
+
+void bind_calls(nb::module_& module) {
+  module.def("open_source", open_source);
+  module.def("simulate", [](Context& context, const nb::dict& given) {
+    const Walk walk = walk_of(given);
+    const PcaOptions options = pca_options(given);
+    const nb::gil_scoped_release released;
+    return simulate(context, walk, options);
+  });
+  module.def("pca", [](Context& context, nb::handle data, const nb::dict& given) {
+    const PcaOptions options = pca_options(given);
+    return with_input(data, [&](const auto& input) { return pca(context, input, options); });
+  });
+  module.def("cluster", [](Context& context, nb::handle data, const nb::dict& given) {
+    ClusterOptions options = cluster_options(given);
+    if (options.labels.empty() && nb::isinstance<Source>(data)) {
+      options.labels = nb::cast<const Source&>(data).labels();
+    }
+    return with_input(data, [&](const auto& input) { return cluster(context, input, options); });
+  });
+  module.def("kernel", run_kernel, "context"_a, "data"_a, "against"_a.none(), "activation"_a,
+             "options"_a);
+  module.def("random_features", [](Context& context, const Array& data, const Array& out,
+                                   const std::string& activation, const nb::dict& given) {
+    const KernelOptions options = kernel_options(given);
+    const nb::gil_scoped_release released;
+    random_features(context, data.matrix(), {Activation::parse(activation), out.matrix()}, options);
+  });
+}
+
+void bind_recorder(nb::module_& module) {
+  nb::class_<Recorder>(module, "Recorder")
+      .def(
+          "__init__",
+          [](Recorder* self, Context& context, const fs::path& path,
+             const std::vector<const Array*>& parameters, const nb::dict& given) {
+            RecorderOptions options;
+            const Reader read(given);
+            read("width", options.width)("seed", options.seed)("resume", options.resume);
+            const nb::gil_scoped_release released;
+            new (self) Recorder(context, path, views_of(parameters), options);
+          },
+          nb::keep_alive<1, 2>())
+      .def(
+          "record",
+          [](Recorder& self, const std::vector<const Array*>& parameters,
+             std::optional<Index> step) { self.record(views_of(parameters), step); },
+          "parameters"_a, "step"_a.none(), WithoutGil())
+      .def_prop_ro("step", &Recorder::step)
+      .def_prop_ro("continuous", &Recorder::continuous);
+}
+
+}  // namespace
+}  // namespace gramscope::python
+
+// NOLINTNEXTLINE(performance-unnecessary-value-param): the macro's own signature.
+NB_MODULE(_core, module) {
+  using namespace gramscope;
+  using namespace gramscope::python;
+  nb::register_exception_translator(translate);
+  module.attr("version") = std::string(version());
+  nb::class_<Context>(module, "Context")
+      .def("__init__",
+           [](Context* self, const nb::dict& given) {
+             ContextOptions options{.progress = SignalCheck()};
+             const Reader read(given);
+             read("device", options.device)("threads", options.threads)("memory", options.memory);
+             const nb::gil_scoped_release released;
+             new (self) Context(options);
+           })
+      .def_prop_ro("stream", [](const Context& self) {
+        return reinterpret_cast<std::uintptr_t>(self.stream());
+      });
+  nb::class_<Source>(module, "Source").def_prop_ro("rows", &Source::rows);
+  bind_arrays(module);
+  bind_results(module);
+  bind_calls(module);
+  bind_recorder(module);
+}

@@ -1,0 +1,37 @@
+"""Spectra of the Gram matrices of very high-dimensional data.
+
+>>> import gramscope
+>>> walk = gramscope.simulate(300, 30_000)
+>>> round(float(walk.explained_variance_ratio[0]), 1)
+0.6
+
+Bad input raises ValueError, a job that does not fit MemoryError, and a failing file or device
+OSError. `gramscope.estimators` has the scikit-learn estimators.
+"""
+
+from gramscope import _core
+from gramscope._calls import cluster, kernel, pca, simulate
+from gramscope._recorder import Recorder
+from gramscope._results import (
+    ClusterResult,
+    Fit,
+    KernelResult,
+    Layer,
+    PcaResult,
+    SimulationResult,
+)
+
+__version__: str = _core.version
+__all__ = [
+    "ClusterResult",
+    "Fit",
+    "KernelResult",
+    "Layer",
+    "PcaResult",
+    "Recorder",
+    "SimulationResult",
+    "cluster",
+    "kernel",
+    "pca",
+    "simulate",
+]

@@ -1,0 +1,117 @@
+"""Takes in other libraries' arrays through DLPack."""
+
+import sys
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from gramscope import _core
+
+# DLPack's numbers for kinds of memory and of elements.
+_HOST_MEMORY = (1, 3)
+_CUDA_MEMORY = (2, 13)
+_COMPLEX = 5
+
+
+def _is_torch(data: object) -> bool:
+    return "torch" in sys.modules and isinstance(data, sys.modules["torch"].Tensor)
+
+
+def gpu_of(data: Any) -> int | None:
+    """The number of the CUDA device that holds an array."""
+    if isinstance(data, np.ndarray) or not hasattr(data, "__dlpack_device__"):
+        return None
+    memory, number = data.__dlpack_device__()
+    if memory not in _HOST_MEMORY + _CUDA_MEMORY:
+        raise ValueError("the array is neither on the host nor on a CUDA device; move it to one")
+    return int(number) if memory in _CUDA_MEMORY else None
+
+
+def context_for(
+    arrays: Iterable[Any], device: str, threads: int = 0, memory: int = 0
+) -> _core.Context:
+    """A context on the GPU that holds the arrays, if one does."""
+    homes = sorted({f"cuda:{gpu}" for gpu in map(gpu_of, arrays) if gpu is not None})
+    if len(homes) > 1:
+        raise ValueError(f"the arrays lie on {' and '.join(homes)}, but must share one GPU")
+    device = str(device)
+    if homes and device not in ("auto", "cuda", homes[0]):
+        raise ValueError(f"the array lies on {homes[0]}, but the device is {device}")
+    chosen = homes[0] if homes else device
+    return _core.Context({"device": chosen, "threads": threads, "memory": memory})
+
+
+def _from_numpy(data: Any, flat: bool) -> _core.Array:
+    if np.ma.is_masked(data):
+        raise ValueError("the array has masked values; fill them or drop their rows")
+    if hasattr(data, "nnz"):
+        raise ValueError("the matrix is sparse; make it dense first")
+    array = np.asarray(data)
+    if array.dtype.kind in "cSUMm":
+        raise ValueError(f"the array must hold real numbers, not {array.dtype}")
+    if array.dtype.name == "bfloat16":
+        return _core.Array(np.require(array.view(np.uint16), None, ["C", "A"]), False, flat, True)
+    if array.dtype in (np.float32, np.float64) and array.flags.aligned:
+        taken = _core.Array(array, False, flat, False)
+        if taken.usable:
+            return taken
+    narrow = array.dtype.itemsize <= 2 or array.dtype.char == "f"
+    try:
+        converted = np.array(array, np.float32 if narrow else np.float64, order="C")
+    except TypeError as error:
+        raise ValueError(f"the array must hold real numbers: {error}") from error
+    return _core.Array(converted, False, flat, False)
+
+
+def _converted(data: Any, taken: _core.Array, on_gpu: bool) -> Any:
+    """A contiguous copy in a floating type that keeps the values, made where they lie."""
+    narrow = taken.bits <= 16 or str(getattr(data, "dtype", "")).endswith("float32")
+    if _is_torch(data):
+        return (data.float() if narrow else data.double()).contiguous()
+    if "cupy" in sys.modules and isinstance(data, sys.modules["cupy"].ndarray):
+        return data.astype("float32" if narrow else "float64", order="C")
+    if not on_gpu:
+        return np.asarray(data) if hasattr(data, "__array__") else np.from_dlpack(data)
+    if hasattr(data, "astype"):
+        # JAX has float64 only on request, and `float` is the widest type that it allows.
+        return data.astype("float32" if narrow else float)
+    raise ValueError("an array on a GPU must be float32, float64 or bfloat16, with contiguous rows")
+
+
+def _export(data: Any, context: _core.Context, flat: bool) -> _core.Array:
+    on_gpu = gpu_of(data) is not None
+    if not on_gpu:
+        return _core.Array(data.__dlpack__(), False, flat, False)
+    # Told our stream, the array's library makes it wait for the work that fills the array.
+    if not _is_torch(data):
+        return _core.Array(data.__dlpack__(stream=context.stream), True, flat, False)
+    with sys.modules["torch"].cuda.device(data.device):
+        return _core.Array(data.__dlpack__(stream=context.stream), True, flat, False)
+
+
+def take(data: Any, context: _core.Context, flat: bool = False) -> _core.Array:
+    """An array as the engine reads it: itself, unless its type or layout needs a copy.
+
+    Its first axis gives the rows. With `flat` it is one row.
+    """
+    if _is_torch(data):
+        data = data.detach().resolve_neg()
+    if isinstance(data, np.ndarray) or not hasattr(data, "__dlpack__"):
+        taken = _from_numpy(data, flat)
+    else:
+        try:
+            taken = _export(data, context, flat)
+        except BufferError as error:
+            raise ValueError(f"the array cannot be shared: {error}") from error
+        if taken.code == _COMPLEX:
+            raise ValueError("the array must hold real numbers, not complex ones")
+        if not taken.usable:
+            copy = _converted(data, taken, gpu_of(data) is not None)
+            is_numpy = isinstance(copy, np.ndarray)
+            taken = _from_numpy(copy, flat) if is_numpy else _export(copy, context, flat)
+        if not taken.usable:
+            raise ValueError("the array's rows must be contiguous")
+    if not flat and taken.axes < 2:
+        raise ValueError(f"the array needs rows and columns, but has {taken.axes} axes")
+    return taken

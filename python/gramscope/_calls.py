@@ -1,0 +1,254 @@
+"""The four computations."""
+
+from __future__ import annotations
+
+import os
+import warnings
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any, Literal, TypeVar, get_args
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from gramscope import _core
+from gramscope._arrays import context_for, take
+from gramscope._results import ClusterResult, KernelResult, PcaResult, Result, SimulationResult
+
+# The words stand in the order of the engine's enumerations.
+Precision = Literal["double", "mixed", "fast"]
+Spectrum = Literal["full", "top"]
+NoiseLaw = Literal["gaussian", "uniform", "sign", "student-t"]
+Method = Literal["direct", "wishart"]
+
+_R = TypeVar("_R", bound=Result)
+
+
+def number_of(option: str, word: str, choices: Any) -> int:
+    words = get_args(choices)
+    if word not in words:
+        raise ValueError(f"{option} must be one of {', '.join(words)}, not {word!r}")
+    return words.index(word)
+
+
+def _paths_in(data: Any) -> list[Path]:
+    items = data if isinstance(data, list | tuple) else [data]
+    are_paths = all(isinstance(item, str | os.PathLike) for item in items)
+    return [Path(item) for item in items] if are_paths else []
+
+
+def _words(items: Any) -> list[str] | None:
+    if items is None or isinstance(items, str):
+        return items if items is None else [items]
+    return [str(item) for item in (items.tolist() if hasattr(items, "tolist") else items)]
+
+
+def _matrix(data: Any, context: _core.Context, **reading: Any) -> _core.Source | _core.Array:
+    if isinstance(data, str | os.PathLike):
+        return _core.open_source([Path(data)], False, reading)
+    _refuse_for_arrays(reading)
+    return take(data, context)
+
+
+def _refuse_for_arrays(reading: dict[str, Any]) -> None:
+    if given := [option for option, value in reading.items() if value]:
+        raise ValueError(f"{given[0]} applies to files, not to arrays")
+
+
+def _deliver(kind: type[_R], native: _core.Result, inputs: Sequence[Path] = ()) -> _R:
+    result = kind._of(native, inputs)
+    for text in result.warnings:
+        warnings.warn(text, stacklevel=3)
+    return result
+
+
+def simulate(
+    steps: int,
+    dims: int,
+    *,
+    alpha: float = 0,
+    momentum: float = 0,
+    drift: float = 0,
+    decay: float = 0,
+    noise: NoiseLaw = "gaussian",
+    degrees: float = 5,
+    covariance: ArrayLike | Literal["random"] | None = None,
+    curvatures: ArrayLike | None = None,
+    start: float | Literal["sphere"] = 0,
+    method: Method = "direct",
+    band: int = 0,
+    seed: int = 0,
+    repeat: int = 0,
+    components: int = 10,
+    spectrum: Spectrum = "full",
+    precision: Precision = "mixed",
+    device: str = "auto",
+    threads: int = 0,
+    memory: int = 0,
+) -> SimulationResult:
+    """Simulates a walk and runs exact PCA on it, without ever holding the trajectory.
+
+    Each step is `v = momentum * v - alpha * x + exp(-decay * t) * noise + drift`, with noise of
+    length 1. `covariance` is the noise's: one variance for each dimension, a matrix, or "random".
+    `curvatures` gives each dimension its own alpha. `start` is a distance from the origin.
+    `repeat` picks one of the seed's independent draws, and `band` is the number of Wishart draws
+    for the report's band. `memory` is in bytes; for it and `threads`, 0 takes what is there.
+    """
+    on_sphere = isinstance(start, str) and start == "sphere"
+    options: dict[str, Any] = {
+        "steps": steps,
+        "dims": dims,
+        "alpha": alpha,
+        "momentum": momentum,
+        "drift": drift,
+        "decay": decay,
+        "noise": number_of("noise", noise, NoiseLaw),
+        "degrees": degrees,
+        "curvatures": None if curvatures is None else np.ravel(curvatures).tolist(),
+        "start": 0 if on_sphere else start,
+        "start_on_sphere": on_sphere,
+        "method": number_of("method", method, Method),
+        "band": band,
+        "seed": seed,
+        "repeat": repeat,
+        "components": components,
+        "spectrum": number_of("spectrum", spectrum, Spectrum),
+        "precision": number_of("precision", precision, Precision),
+    }
+    if isinstance(covariance, str) and covariance == "random":
+        options["random_covariance"] = True
+    elif covariance is not None:
+        values = np.ascontiguousarray(covariance, np.float64)
+        options |= {"variances": values.tolist()} if values.ndim == 1 else {"covariance": values}
+    context = context_for([], device, threads, memory)
+    return _deliver(SimulationResult, _core.simulate(context, options))
+
+
+def pca(
+    data: Any,
+    components: int = 10,
+    *,
+    spectrum: Spectrum = "full",
+    precision: Precision = "mixed",
+    verdict: bool = True,
+    per_layer: bool = False,
+    project: int = 0,
+    seed: int = 0,
+    include: str | Iterable[str] | None = None,
+    exclude: str | Iterable[str] | None = None,
+    range: str | None = None,
+    every: int = 1,
+    skip_damaged: bool = False,
+    running_stats: bool = False,
+    device: str = "auto",
+    threads: int = 0,
+    memory: int = 0,
+) -> PcaResult:
+    """Exact PCA of a trajectory, with a verdict on whether it is more than a random walk.
+
+    `data` is an array with one row for each step, or the path of a matrix file, a recording or a
+    folder of checkpoints, or a list of checkpoints. Pass `verdict=False` where the rows are not
+    steps in time. `project` first projects onto that many Gaussian directions.
+
+    For files, `include` and `exclude` choose tensors by a piece of their name or a glob, `range`
+    is "FIRST:LAST" in steps or such as "25%:75%", and `every` takes each N-th row.
+    """
+    options = {
+        "components": components,
+        "spectrum": number_of("spectrum", spectrum, Spectrum),
+        "precision": number_of("precision", precision, Precision),
+        "verdict": verdict,
+        "per_layer": per_layer,
+        "project": project,
+        "seed": seed,
+    }
+    reading = {
+        "include": _words(include),
+        "exclude": _words(exclude),
+        "range": range,
+        "every": None if every == 1 else every,
+        "skip_damaged": skip_damaged,
+        "running_stats": running_stats,
+    }
+    context = context_for([data], device, threads, memory)
+    if paths := _paths_in(data):
+        source = _core.open_source(paths, True, reading)
+        return _deliver(PcaResult, _core.pca(context, source, options), paths)
+    _refuse_for_arrays(reading)
+    return _deliver(PcaResult, _core.pca(context, take(data, context), options))
+
+
+def kernel(
+    data: Any,
+    activation: str = "relu",
+    *,
+    against: Any = None,
+    features: int = 0,
+    normalize: bool = False,
+    seed: int = 0,
+    precision: Precision = "mixed",
+    device: str = "auto",
+    threads: int = 0,
+    memory: int = 0,
+) -> KernelResult:
+    """The kernel E σ(wᵀx) σ(wᵀy) among the rows of `data`, or between them and those of `against`.
+
+    Both are arrays, or both paths. The activation is linear, relu, abs, leaky-relu:A,B, step, sign,
+    quadratic:A,B,C, cos, sin, erf, gauss, rbf, tanh, gelu or silu. `features` takes the mean over
+    that many seeded draws of w in place of the exact kernel. `normalize` first centres the data and
+    scales it to a mean squared norm of 1.
+    """
+    paths = _paths_in(data) + _paths_in(against)
+    if against is not None and len(paths) == 1:
+        raise ValueError("data and against must both be arrays, or both paths")
+    options = {
+        "precision": number_of("precision", precision, Precision),
+        "features": features,
+        "seed": seed,
+        "normalize": normalize,
+    }
+    context = context_for([data, against], device, threads, memory)
+    other = None if against is None else _matrix(against, context)
+    native = _core.kernel(context, _matrix(data, context), other, str(activation), options)
+    return _deliver(KernelResult, native, paths)
+
+
+def cluster(
+    data: Any,
+    clusters: int,
+    *,
+    activation: str = "auto",
+    components: int = 0,
+    features: int = 0,
+    normalize: bool = True,
+    labels: Any = None,
+    classes: Iterable[Any] | None = None,
+    label_column: str | int | None = None,
+    skip_columns: Iterable[str | int] | None = None,
+    seed: int = 0,
+    precision: Precision = "mixed",
+    device: str = "auto",
+    threads: int = 0,
+    memory: int = 0,
+) -> ClusterResult:
+    """Spectral clustering of the rows of an array or a matrix file, with a random-feature kernel.
+
+    The activation is as for `kernel`, or "auto" to choose it from the data. `components` is the
+    number of eigenvectors; 0 takes those that stand apart. `labels`, or a text file's
+    `label_column`, only score the result, and with `classes` choose its rows.
+    """
+    options = {
+        "clusters": clusters,
+        "activation": activation,
+        "components": components,
+        "features": features,
+        "normalize": normalize,
+        "labels": _words(labels),
+        "classes": _words(classes),
+        "seed": seed,
+        "precision": number_of("precision", precision, Precision),
+    }
+    context = context_for([data], device, threads, memory)
+    column = None if label_column is None else str(label_column)
+    rows = _matrix(data, context, label_column=column, skip_columns=_words(skip_columns))
+    return _deliver(ClusterResult, _core.cluster(context, rows, options), _paths_in(data))

@@ -1,0 +1,212 @@
+"""What the computations return."""
+
+from __future__ import annotations
+
+import html
+import json
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from gramscope import _core, _plots
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+Floats = NDArray[np.float64]
+Integers = NDArray[np.int64]
+_R = TypeVar("_R", bound="Result")
+
+
+def _build(kind: Any, values: dict[str, Any]) -> Any:
+    return kind(**{item.name: values.get(item.name) for item in fields(kind)})
+
+
+@dataclass(frozen=True, kw_only=True)
+class Fit:
+    """The simplest adequate process, in the terms of `simulate`. Errors are standard deviations."""
+
+    model: str
+    adequate: bool
+    alpha: float
+    alpha_error: float
+    momentum: float
+    momentum_error: float
+    drift: float
+    drift_error: float
+    decay: float
+    decay_error: float
+    noise: float
+    effective_dims: float
+    critical_radius: float | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Layer:
+    """One layer's part in a run, and its own verdict."""
+
+    name: str
+    dims: int
+    variance_share: float
+    motion_share: float
+    verdict: list[str]
+    p_value: float | None
+    fit: Fit | None
+
+
+def _verdict_in(details: dict[str, Any]) -> dict[str, Any]:
+    test, fit = details.get("random_walk"), details.get("fit")
+    return {"p_value": test and test["p_value"], "fit": fit and _build(Fit, fit)}
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Result:
+    """What every result has. A pickled one keeps its values, but not its report or `save`."""
+
+    device: str
+    precision: str
+    """As run, which can be finer than asked for."""
+    timings: dict[str, float]
+    warnings: list[str]
+    notes: list[str]
+    details: dict[str, Any]
+    """All of result.json."""
+    _summary: str
+    _native: _core.Result | None
+    _inputs: list[Path] = field(default_factory=list)
+
+    @classmethod
+    def _of(cls: type[_R], native: _core.Result, inputs: Sequence[Path]) -> _R:
+        details = json.loads(native.json())
+        layers = [_build(Layer, layer | _verdict_in(layer)) for layer in details.get("layers", [])]
+        values = details.get("prediction", {}) | details | _verdict_in(details)
+        values |= native.arrays() | {"details": details, "layers": layers, "_native": native}
+        values |= {"_summary": native.summary(), "_inputs": [path.absolute() for path in inputs]}
+        result: _R = _build(cls, values)
+        return result
+
+    def save(self, folder: str | os.PathLike[str], *, force: bool = False) -> None:
+        """Writes the files that the program writes. `force` replaces an earlier result."""
+        if self._native is None:
+            raise ValueError("a copied or unpickled result cannot be saved; save the original")
+        self._native.save(Path(folder), force, self._inputs)
+
+    def __repr__(self) -> str:
+        return self._summary.rstrip()
+
+    def _repr_html_(self) -> str | None:
+        page = self._native and self._native.html()
+        if not page:
+            return None
+        # A frame keeps the page's styles out of the notebook's.
+        style = "width:100%;height:720px;border:0"
+        return f'<iframe sandbox style="{style}" srcdoc="{html.escape(page)}"></iframe>'
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"_native": None}
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Components(Result):
+    """The principal components of n rows."""
+
+    eigenvalues: Floats
+    """Of the centred Gram matrix, not divided by n; descending."""
+    reliable_eigenvalues: int
+    """How many of them stand above the rounding floor."""
+    total_variance: float
+    scores: Floats
+    """One row for each step, and one column for each component."""
+    explained_variance_ratio: Floats
+    cosine_content: Floats
+    """Each score's squared overlap with its cosine; 1 for an ideal random walk."""
+    step_lengths: Floats
+    dims: int
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class PcaResult(Components):
+    """The components of a trajectory, and the verdict on it."""
+
+    steps: Integers
+    """The training step of each row; empty where they are not known."""
+    start_distances: Floats
+    verdict: list[str]
+    p_value: float | None
+    """Of the test against a random walk. Where it is None, `warnings` says why."""
+    fit: Fit | None
+    layers: list[Layer]
+
+    def plot(self) -> Figure:
+        """Draws the spectrum, the scores over time and the first two against each other."""
+        rows, count = len(self.scores), self.reliable_eigenvalues
+        ideal = np.sin(np.pi * np.arange(1, rows) / (2 * rows)) ** -2.0
+        expected = self.total_variance * ideal[:count] / ideal.sum()
+        spectrum = self.eigenvalues[:count]
+        return _plots.components(spectrum, expected, "ideal random walk", self.scores, self.steps)
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class SimulationResult(Components):
+    """The components of a simulated walk, beside what theory expects as dims → ∞."""
+
+    origin_distances: Floats
+    predicted_eigenvalues: Floats
+    """The leading ones, exact at this number of steps."""
+    predicted_scores: Floats
+    asymptotic_eigenvalues: Floats
+    """All of them by the large-n formulas; empty with drift, decay or a start at a distance."""
+    critical_radius: float | None
+
+    def plot(self) -> Figure:
+        """Draws the spectrum with its prediction, and the scores."""
+        asymptotic = self.asymptotic_eigenvalues[: len(self.eigenvalues)]
+        expected = asymptotic if len(asymptotic) else self.predicted_eigenvalues
+        spectrum = self.eigenvalues[: self.reliable_eigenvalues]
+        return _plots.components(spectrum, expected, "theory", self.scores, np.array([], np.int64))
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class KernelResult(Result):
+    """A kernel matrix. NumPy takes the result itself for that matrix."""
+
+    matrix: NDArray[np.floating[Any]]
+    """Uncentred, and on the host: float64 in that precision, else float32."""
+    tau: float
+    """The mean squared norm of the rows, after any normalising."""
+
+    def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
+        return np.array(self.matrix, dtype) if copy else np.asarray(self.matrix, dtype)
+
+    def plot(self) -> Figure:
+        """Draws the matrix."""
+        return _plots.matrix(self.matrix)
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class ClusterResult(Result):
+    """A clustering, and the spectrum behind it."""
+
+    labels: Integers
+    """A cluster for each of `rows`, numbered in order of first appearance."""
+    rows: Integers
+    """Which rows of the input were clustered."""
+    activation: str
+    reason: str | None
+    """Why that activation, where it was chosen."""
+    eigenvalues: Floats
+    eigenvectors: Floats
+    """The unit columns that k-means was given."""
+    leading_pair: Floats
+    """The first two eigenvectors, for pictures."""
+    accuracy: float | None
+    """Against the given labels, under the best matching."""
+
+    def plot(self) -> Figure:
+        """Draws the leading eigenvalues, and the rows in the first two eigenvectors."""
+        return _plots.clusters(self.eigenvalues, self.leading_pair, self.labels)

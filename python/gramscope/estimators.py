@@ -1,0 +1,197 @@
+"""Estimators for scikit-learn 1.6 or later."""
+
+from __future__ import annotations
+
+import numbers
+import warnings
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+try:
+    from sklearn import base
+    from sklearn.utils.validation import (
+        check_array,
+        check_is_fitted,
+        check_random_state,
+        validate_data,
+    )
+except ImportError as error:
+    raise ImportError("these estimators need: pip install 'scikit-learn>=1.6'") from error
+
+from gramscope import _core
+from gramscope._arrays import context_for, take
+from gramscope._calls import Precision, cluster, number_of, pca
+
+__all__ = ["PCA", "RandomFeatures", "SpectralClustering"]
+
+_FLOATS = [np.float64, np.float32]
+
+
+def _seed_of(random_state: Any) -> int:
+    if isinstance(random_state, numbers.Integral):
+        return int(random_state)
+    return int(check_random_state(random_state).randint(2**31))
+
+
+def _precision_for(data: NDArray[Any], asked: Precision | None) -> Precision:
+    return asked or ("double" if data.dtype == np.float64 else "mixed")
+
+
+class _Transformer(base.ClassNamePrefixFeaturesOutMixin, base.TransformerMixin, base.BaseEstimator):
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+
+class PCA(_Transformer):
+    """Exact PCA, with the fitted attributes of scikit-learn's own.
+
+    `n_components=None` keeps all of the at most n_samples − 1. A component below the rounding floor
+    is a row of zeros. `precision=None` follows the type of the data.
+    """
+
+    def __init__(
+        self,
+        n_components: int | None = None,
+        *,
+        precision: Precision | None = None,
+        device: str = "auto",
+    ) -> None:
+        self.n_components = n_components
+        self.precision = precision
+        self.device = device
+
+    def fit(self, X: Any, y: object = None) -> PCA:
+        """Finds the components of X."""
+        X = validate_data(self, X, dtype=_FLOATS, ensure_min_samples=2)
+        wanted = min(X.shape) if self.n_components is None else self.n_components
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "only the first")
+            result = pca(
+                X,
+                wanted,
+                spectrum="top",
+                precision=_precision_for(X, self.precision),
+                verdict=False,
+                device=self.device,
+            )
+        self.n_components_ = self._n_features_out = result.scores.shape[1]
+        self.mean_ = X.mean(axis=0, dtype=np.float64).astype(X.dtype)
+        self.components_ = np.zeros((self.n_components_, X.shape[1]), X.dtype)
+        sound = result.reliable_eigenvalues
+        weights = (result.scores[:, :sound] / result.eigenvalues[:sound]).T
+        # In strips, so that X is never copied whole.
+        strip = max(1, 2**22 // len(X))
+        for first in range(0, X.shape[1], strip):
+            part = X[:, first : first + strip].astype(np.float64)
+            self.components_[:sound, first : first + strip] = weights @ (part - part.mean(axis=0))
+        self.singular_values_ = np.sqrt(result.eigenvalues)
+        self.explained_variance_ = result.eigenvalues / (len(X) - 1)
+        self.explained_variance_ratio_ = result.explained_variance_ratio
+        return self
+
+    def transform(self, X: Any) -> Any:
+        """The scores of X."""
+        check_is_fitted(self)
+        X = validate_data(self, X, dtype=_FLOATS, reset=False)
+        return (X - self.mean_) @ self.components_.T
+
+    def inverse_transform(self, X: Any) -> Any:
+        """The points that have these scores."""
+        check_is_fitted(self)
+        return check_array(X, dtype=_FLOATS) @ self.components_ + self.mean_
+
+
+class RandomFeatures(_Transformer):
+    """σ(X Wᵀ)/√N for N Gaussian rows of W, whose products approach `gramscope.kernel`.
+
+    W is drawn again from its seed for each call, so it takes no memory.
+    """
+
+    def __init__(
+        self,
+        n_components: int = 100,
+        *,
+        activation: str = "relu",
+        random_state: Any = None,
+        precision: Precision | None = None,
+        device: str = "auto",
+    ) -> None:
+        self.n_components = n_components
+        self.activation = activation
+        self.random_state = random_state
+        self.precision = precision
+        self.device = device
+
+    def fit(self, X: Any, y: object = None) -> RandomFeatures:
+        """Fixes the seed and the number of columns."""
+        X = validate_data(self, X, dtype=_FLOATS)
+        if not isinstance(self.n_components, numbers.Integral) or self.n_components < 1:
+            raise ValueError(f"n_components must be at least 1, not {self.n_components!r}")
+        self.seed_: int = _seed_of(self.random_state)
+        self._n_features_out: int = int(self.n_components)
+        # A wrong option is then found by fit.
+        self._features(X[:1])
+        return self
+
+    def transform(self, X: Any) -> Any:
+        """The features of X."""
+        check_is_fitted(self)
+        return self._features(validate_data(self, X, dtype=_FLOATS, reset=False))
+
+    def _features(self, data: NDArray[Any]) -> NDArray[Any]:
+        out = np.empty((len(data), self._n_features_out), data.dtype)
+        precision = number_of("precision", _precision_for(data, self.precision), Precision)
+        context = context_for([], self.device)
+        options = {"seed": self.seed_, "precision": precision}
+        _core.random_features(
+            context, take(data, context), take(out, context), self.activation, options
+        )
+        out /= np.sqrt(out.shape[1])
+        return out
+
+
+class SpectralClustering(base.ClusterMixin, base.BaseEstimator):
+    """`gramscope.cluster` as an estimator. Sets `labels_`, `embedding_` and `activation_`."""
+
+    def __init__(
+        self,
+        n_clusters: int = 2,
+        *,
+        activation: str = "auto",
+        n_components: int | None = None,
+        normalize: bool = True,
+        random_state: Any = None,
+        precision: Precision = "mixed",
+        device: str = "auto",
+    ) -> None:
+        self.n_clusters = n_clusters
+        self.activation = activation
+        self.n_components = n_components
+        self.normalize = normalize
+        self.random_state = random_state
+        self.precision = precision
+        self.device = device
+
+    def fit(self, X: Any, y: object = None) -> SpectralClustering:
+        """Clusters the rows of X."""
+        X = validate_data(self, X, dtype=_FLOATS, ensure_min_samples=2)
+        # scikit-learn allows one cluster, where the engine has nothing to decide.
+        single = self.n_clusters == 1
+        result = cluster(
+            X,
+            2 if single else self.n_clusters,
+            activation=self.activation,
+            components=self.n_components or 0,
+            normalize=self.normalize,
+            seed=_seed_of(self.random_state),
+            precision=self.precision,
+            device=self.device,
+        )
+        self.labels_ = np.zeros_like(result.labels) if single else result.labels
+        self.embedding_ = result.eigenvectors
+        self.activation_ = result.activation
+        return self

@@ -1,0 +1,126 @@
+// What a CUDA program that links the library may count on. The emulator runs queued work only when
+// something waits for it, so work that is still pending shows that nothing synchronised the device.
+#include <gtest/gtest.h>
+
+#include <map>
+#include <thread>
+
+#include "emulator.hpp"
+#include "gramscope/gramscope.hpp"
+
+namespace {
+
+using namespace gramscope;
+
+constexpr Walk kWalk{.steps = 16, .dims = 20'000, .alpha = 0.1};
+
+class Caller : public testing::Test {
+ protected:
+  void SetUp() override { cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking); }
+  void TearDown() override {
+    cudaStreamDestroy(stream);
+    cudaSetDevice(0);
+  }
+
+  MatrixView on_device(Index rows, Index cols) {
+    void* memory = nullptr;
+    cudaMallocAsync(&memory, rows * (cols + 3) * sizeof(float), stream);
+    return view_of(static_cast<float*>(memory), rows, cols, cols + 3, MemorySpace::device);
+  }
+
+  cudaStream_t stream = nullptr;
+};
+
+double first_on_the_cpu() {
+  Context cpu({.device = "cpu"});
+  return simulate(cpu, kWalk).eigenvalues[0];
+}
+
+TEST_F(Caller, DataStaysOnTheDeviceAndOtherStreamsAreLeftAlone) {
+  cudaStream_t other = nullptr;
+  cudaStreamCreateWithFlags(&other, cudaStreamNonBlocking);
+  bool other_ran = false;
+  emulator::enqueue(other, [&] { other_ran = true; });
+  const std::size_t downloaded = emulator::downloaded_bytes();
+  const MatrixView data = on_device(kWalk.steps, kWalk.dims);
+  {
+    // Two contexts, so that only the shared stream orders the writing before the reading.
+    Context writer({.device = "cuda", .stream = stream});
+    Context context({.device = "cuda", .stream = stream});
+    EXPECT_EQ(context.stream(), stream);
+    generate_trajectory(writer, kWalk, data);
+    EXPECT_NEAR(pca(context, data).eigenvalues[0] / first_on_the_cpu(), 1, 1e-4);
+    const MatrixView gram = on_device(kWalk.steps, kWalk.steps);
+    const std::array outputs{KernelOutput{{}, gram}};
+    kernel(context, data, outputs);
+    GramAccumulator sum(context, kWalk.steps);
+    sum.add(data);
+    sum.finish(gram);
+    EXPECT_NEAR(eigenpairs(context, gram, {})[0] / first_on_the_cpu(), 1, 1e-4);
+  }
+  EXPECT_LT(emulator::downloaded_bytes() - downloaded, kWalk.steps * kWalk.dims * 4 / 20);
+  EXPECT_FALSE(other_ran);
+  cudaStreamDestroy(other);
+  EXPECT_TRUE(other_ran);
+}
+
+TEST_F(Caller, EveryAllocationIsTheCallersAndIsGivenBack) {
+  std::map<void*, std::size_t> held;
+  std::size_t held_bytes = 0;
+  std::size_t free_before = 0, total = 0;
+  cudaMemGetInfo(&free_before, &total);
+  bool exhausted = false;
+  const Allocator allocator{[&](std::size_t bytes, void* on) {
+                              EXPECT_EQ(on, stream);
+                              if (exhausted) throw std::bad_alloc();
+                              cudaStreamSynchronize(stream);
+                              std::size_t free = 0;
+                              cudaMemGetInfo(&free, &total);
+                              EXPECT_EQ(free_before - free, held_bytes);
+                              void* memory = nullptr;
+                              cudaMallocAsync(&memory, bytes, stream);
+                              held_bytes += held[memory] = bytes;
+                              return memory;
+                            },
+                            [&](void* memory, std::size_t bytes, void* /*on*/) {
+                              EXPECT_EQ(held.extract(memory).mapped(), bytes);
+                              held_bytes -= bytes;
+                              cudaFreeAsync(memory, stream);
+                            }};
+  {
+    Context context({.device = "cuda", .stream = stream, .allocator = allocator});
+    EXPECT_NEAR(simulate(context, kWalk).eigenvalues[0] / first_on_the_cpu(), 1, 1e-4);
+    EXPECT_FALSE(held.empty());
+    exhausted = true;
+    try {
+      simulate(context, kWalk);
+      ADD_FAILURE();
+    } catch (const Error& error) {
+      EXPECT_EQ(error.kind(), ErrorKind::too_large);
+    }
+  }
+  EXPECT_TRUE(held.empty());
+}
+
+TEST_F(Caller, ThreadsAreIndependentAndKeepTheirDevice) {
+  const double expected = first_on_the_cpu();
+  const auto work = [&](int own, const char* device) {
+    cudaSetDevice(own);
+    int current = -1;
+    {
+      Context context({.device = device});
+      EXPECT_TRUE(context.device().starts_with("cuda:1"));
+      const GramAccumulator outlives_its_calls(context, 4);
+      EXPECT_NEAR(simulate(context, kWalk).eigenvalues[0] / expected, 1, 1e-4);
+      EXPECT_THROW(pca(context, Matrix(1, 1).view()), Error);
+      cudaGetDevice(&current);
+      EXPECT_EQ(current, own);
+    }
+    cudaGetDevice(&current);
+    EXPECT_EQ(current, own);
+  };
+  const std::jthread first(work, 0, "cuda:1");
+  const std::jthread second(work, 1, "cuda");
+}
+
+}  // namespace

@@ -3,6 +3,7 @@ project(gramscope VERSION 0.1.0 LANGUAGES CXX
         DESCRIPTION "Spectra of the Gram matrices of very high-dimensional data")
 
 set(GRAMSCOPE_CUDA AUTO CACHE STRING "Build the CUDA module: AUTO, ON or OFF")
+set(GRAMSCOPE_MPI AUTO CACHE STRING "Build the program's MPI module: AUTO, ON or OFF")
 option(GRAMSCOPE_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(GRAMSCOPE_BENCHMARKS "Build the benchmarks" ${PROJECT_IS_TOP_LEVEL})
 option(GRAMSCOPE_INSTALL "Add the install rules" ${PROJECT_IS_TOP_LEVEL})
@@ -17,6 +18,7 @@ include(cmake/Dependencies.cmake)
 
 add_subdirectory(host)
 add_subdirectory(kernels)
+add_subdirectory(mpi)
 if(GRAMSCOPE_PYTHON)
   add_subdirectory(python)
 endif()

@@ -16,6 +16,7 @@ dependencies:
   - ninja
   - nlohmann_json
   - openblas
+  - openmpi
   - patchelf
   - pkg-config
   - python=3.12

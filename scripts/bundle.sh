@@ -17,6 +17,9 @@ else
   echo "bundle.sh: this build has no CUDA module, so the bundle is for the CPU only" >&2
 fi
 
+# The module goes with the node's own MPI, which must be of the same family.
+[[ ! -e build/lib/libgramscope_mpi.so ]] || cp build/lib/libgramscope_mpi.so "$root/lib/"
+
 from_the_node='^(libc|libm|libdl|librt|libpthread|ld-linux[^.]*)\.so'
 ldd "${binaries[@]}" | awk '$2 == "=>" {print $1, $3}' | sort -u | while read -r name path; do
   [[ $name =~ $from_the_node ]] || cp -L "$path" "$root/lib/$name"

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Installs what is missing, with apt or, without root, from conda-forge into .conda.
-# Usage: scripts/install.sh [test] [lint] [bench] [bundle] [fuzz] [wheel]
+# Usage: scripts/install.sh [test] [lint] [bench] [bundle] [fuzz] [wheel] [mpi]
 # GRAMSCOPE_INSTALLER=conda chooses conda-forge even where apt would do.
 source "$(dirname "$0")/env.sh"
 
@@ -9,11 +9,12 @@ packages=(g++ make cmake ninja-build pkg-config ccache libopenblas-openmp-dev li
 requirements=()
 for group in "$@"; do
   case $group in
-    test) packages+=(python3-venv python3-dev patchelf git) requirements+=(wheel test) ;;
+    test) packages+=(python3-venv python3-dev patchelf git libopenmpi-dev openmpi-bin) requirements+=(wheel test) ;;
     wheel) packages+=(python3-venv python3-dev) requirements+=(wheel) ;;
-    lint) packages+=(python3-venv python3-dev clang-format-19 clang-tidy-19 libomp-19-dev)
+    lint) packages+=(python3-venv python3-dev clang-format-19 clang-tidy-19 libomp-19-dev libopenmpi-dev)
       requirements+=(wheel lint) ;;
-    bench) packages+=(python3-venv time) requirements+=(bench) ;;
+    bench) packages+=(python3-venv time libopenmpi-dev openmpi-bin) requirements+=(bench) ;;
+    mpi) packages+=(libopenmpi-dev openmpi-bin) ;;
     bundle) packages+=(patchelf) ;;
     fuzz) packages+=(clang-19 libclang-rt-19-dev libomp-19-dev) ;;
     *) echo "install.sh: unknown group $group" >&2; exit 2 ;;

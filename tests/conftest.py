@@ -3,6 +3,7 @@
 import json
 import os
 import subprocess
+import time
 from pathlib import Path
 
 import numpy as np
@@ -19,9 +20,10 @@ class Program:
 
     def __init__(self, folder):
         self.folder = folder
+        self.launcher = []
 
     def words(self, *words):
-        return [str(word) for word in (self.path, *words)]
+        return [str(word) for word in (*self.launcher, self.path, *words)]
 
     def run(self, *words, **options):
         return subprocess.run(
@@ -78,3 +80,29 @@ def assert_pca_of(program, data, rtol=1e-4):
         program.array("eigenvalues"), expected, rtol=rtol, atol=1e-8 * rtol * expected[0]
     )
     assert abs(program.array("scores")[:, 0] @ left[:, 0]) == pytest.approx(singular[0], rel=rtol)
+
+
+def wait_for(path):
+    for _ in range(6000):
+        if path.exists():
+            return
+        time.sleep(0.01)
+    pytest.fail(f"{path} never appeared")
+
+
+def launcher(ranks):
+    """The words that start so many ranks on this machine."""
+    if not (BUILD / "lib/libgramscope_mpi.so").exists():
+        pytest.skip("built without MPI")
+    locally = [
+        "--mca",
+        "btl",
+        "self,vader",
+        "--mca",
+        "pml",
+        "ob1",
+        "--mca",
+        "mpi_yield_when_idle",
+        "1",
+    ]
+    return ["mpirun", "--allow-run-as-root", "--oversubscribe", *locally, "-n", str(ranks)]

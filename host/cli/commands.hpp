@@ -15,11 +15,14 @@ struct CommonArguments {
   bool force = false;
   bool quiet = false;
   bool json = false;
+  bool dry_run = false;
 };
 
 struct SimulateArguments {
   Walk walk;
   WalkSettings settings;
+  WalkLists lists;
+  std::optional<Index> repeats;
   PcaOptions options;
   std::optional<Index> band;
   bool save_trajectory = false;

@@ -1,11 +1,12 @@
 // The command line: its grammar and its exit statuses.
 #include <CLI/CLI.hpp>
-#include <cstdio>
+#include <csignal>
 #include <map>
 
 #include "cli/commands.hpp"
 #include "cli/environment.hpp"
 #include "cli/interrupt.hpp"
+#include "cli/ranks.hpp"
 #include "cli/values.hpp"
 
 namespace gramscope::cli {
@@ -85,6 +86,22 @@ void add_common(CLI::App& command, CommonArguments& common) {
   command.add_flag("--json", common.json, "Print result.json in place of the summary");
 }
 
+void add_dry_run(CLI::App& command, CommonArguments& common) {
+  command.add_flag("--dry-run", common.dry_run,
+                   "Print the panels, memory and operations, and stop");
+}
+
+void add_restart(CLI::App& command, CommonArguments& common) {
+  Restart& restart = common.context.restart;
+  command
+      .add_flag("--resume", restart.resume, "Go on from the folder's restart.state, if it has one")
+      ->needs("--out");
+  add_parsed(command, "--save-every", "SECONDS", restart.interval, parse_real,
+             "How often that state is saved; default 600")
+      ->needs("--out");
+  add_dry_run(command, common);
+}
+
 void add_pca_options(CLI::App& command, CommonArguments& common, PcaOptions& options) {
   add_count(command, "--components", options.components, "Eigenvectors to return; default 10");
   add_choice(command, "--spectrum", options.spectrum,
@@ -98,12 +115,24 @@ void add_simulate(CLI::App& app, CommonArguments& common, SimulateArguments& arg
   CLI::App& command =
       *app.add_subcommand("simulate", "Simulate a walk, and compare its PCA with theory");
   Walk& walk = arguments.walk;
-  add_count(command, "--steps", walk.steps, "Number of steps")->required();
-  add_count(command, "--dims", walk.dims, "Number of dimensions")->required();
-  command.add_option("--alpha", walk.alpha, "Pull towards the origin (Ornstein-Uhlenbeck)");
-  command.add_option("--momentum", walk.momentum, "Share of the velocity that a step keeps");
-  command.add_option("--drift", walk.drift, "Length of a constant step; the noise has length 1");
-  command.add_option("--decay", walk.decay, "Rate at which the noise shrinks, each step");
+  WalkLists& lists = arguments.lists;
+  add_parsed(command, "--steps", "N,...", lists.steps, parse_counts,
+             "Number of steps. Lists here and in the next five make a sweep")
+      ->required();
+  add_parsed(command, "--dims", "N,...", lists.dims, parse_counts, "Number of dimensions")
+      ->required();
+  add_parsed(command, "--alpha", "X,...", lists.alpha, parse_reals,
+             "Pull towards the origin (Ornstein-Uhlenbeck)");
+  add_parsed(command, "--momentum", "X,...", lists.momentum, parse_reals,
+             "Share of the velocity that a step keeps");
+  add_parsed(command, "--drift", "X,...", lists.drift, parse_reals,
+             "Length of a constant step; the noise has length 1");
+  add_parsed(command, "--decay", "X,...", lists.decay, parse_reals,
+             "Rate at which the noise shrinks, each step");
+  add_parsed(command, "--repeats", "N", arguments.repeats, parse_count,
+             "Independent draws of each setting, for means and bands");
+  add_count(command, "--first-repeat", walk.repeat,
+            "The number of the first, or only, draw; default 0");
   WalkSettings& settings = arguments.settings;
   command.add_option("--noise", settings.noise,
                      "gaussian (the default), uniform, sign or student-t[:DEGREES]");
@@ -123,6 +152,7 @@ void add_simulate(CLI::App& app, CommonArguments& common, SimulateArguments& arg
   add_pca_options(command, common, arguments.options);
   command.add_flag("--save-trajectory", arguments.save_trajectory, "Also write trajectory.npy")
       ->needs("--out");
+  add_restart(command, common);
   command.callback([&] { run_simulate(common, arguments); });
 }
 
@@ -187,6 +217,7 @@ void add_pca(CLI::App& app, CommonArguments& common, PcaArguments& arguments) {
       ->needs("--out")
       ->excludes("--project");
   add_reading(command, reading.text);
+  add_restart(command, common);
   command.callback([&] { run_pca(common, arguments); });
 }
 
@@ -237,6 +268,7 @@ void add_cluster(CLI::App& app, CommonArguments& common, ClusterArguments& argum
   add_seed(command, options.seed);
   add_precision(command, options.precision);
   add_common(command, common);
+  add_dry_run(command, common);
   command.callback([&] { run_cluster(common, arguments); });
 }
 
@@ -252,13 +284,9 @@ void add_mixture(CLI::App& app, CommonArguments& common, MixtureArguments& argum
   command.callback([&] { run_mixture(common, arguments); });
 }
 
-int complain(const char* message, int status) {
-  std::fprintf(stderr, "gramscope: %s\n", message);
-  return status;
-}
-
 int status_of(ErrorKind kind) {
-  if (kind == ErrorKind::interrupted) return 128 + pending_interrupt();
+  if (kind == ErrorKind::interrupted)
+    return 128 + (pending_interrupt() != 0 ? pending_interrupt() : SIGTERM);
   return kind == ErrorKind::failed || kind == ErrorKind::write_failed ? kFailure : kBadInput;
 }
 
@@ -287,9 +315,9 @@ int parse_and_run(int count, char** words) {
   } catch (const CLI::Success& request) {
     return app.exit(request);
   } catch (const CLI::ParseError& error) {
-    return complain((error.what() + std::string("; see --help")).c_str(), kBadInput);
+    return fail_ranks(error.what() + std::string("; see --help"), kBadInput);
   }
-  return app.get_subcommands().empty() ? complain("name a command; see --help", kBadInput) : 0;
+  return app.get_subcommands().empty() ? fail_ranks("name a command; see --help", kBadInput) : 0;
 }
 
 }  // namespace
@@ -300,12 +328,14 @@ int main(int count, char** words) {
   try {
     restart_with_short_spins(words);
     watch_for_interrupts();
-    return parse_and_run(count, words);
+    const int status = parse_and_run(count, words);
+    leave_ranks();
+    return status;
   } catch (const gramscope::Error& error) {
-    return complain(error.what(), status_of(error.kind()));
+    return fail_ranks(error.what(), status_of(error.kind()));
   } catch (const std::bad_alloc&) {
-    return complain("out of memory; a lower --memory makes the panels smaller", kFailure);
+    return fail_ranks("out of memory; a lower --memory makes the panels smaller", kFailure);
   } catch (const std::exception& error) {
-    return complain(error.what(), kFailure);
+    return fail_ranks(error.what(), kFailure);
   }
 }

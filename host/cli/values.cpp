@@ -1,5 +1,6 @@
 #include "cli/values.hpp"
 
+#include <algorithm>
 #include <cctype>
 #include <charconv>
 #include <cmath>
@@ -22,6 +23,20 @@ std::string without_grouping(std::string text) {
   return text;
 }
 
+/// Between commas, of which one may end the text.
+std::vector<std::string> items_of(const std::string& text) {
+  std::vector<std::string> items(1);
+  for (const char letter : text)
+    letter == ',' ? void(items.emplace_back()) : items.back().push_back(letter);
+  if (items.size() > 1 && items.back().empty()) items.pop_back();
+  return items;
+}
+
+bool has_leading_zero(const std::string& item) {
+  return item.size() > 1 && item[0] == '0' &&
+         std::isdigit(static_cast<unsigned char>(item[1])) != 0;
+}
+
 }  // namespace
 
 Index parse_count(const std::string& option, const std::string& text) {
@@ -41,6 +56,35 @@ double parse_real(const std::string& option, const std::string& text) {
   if (parsed.ec != std::errc() || parsed.ptr != text.data() + text.size())
     refuse(option, text, "a number");
   return value;
+}
+
+std::vector<Index> parse_counts(const std::string& option, const std::string& text) {
+  const std::vector<std::string> items = items_of(text);
+  const bool grouped = items.size() > 1 && items[0].size() <= 3 &&
+                       without_grouping(text).find_first_not_of("0123456789") == std::string::npos;
+  if (std::ranges::any_of(items, has_leading_zero) || (grouped && items[0].size() == 1)) {
+    return {parse_count(option, text)};
+  }
+  if (grouped) {
+    throw Error(ErrorKind::invalid_input,
+                option + " " + text + " could be one number or a list; write " +
+                    without_grouping(text) + " for the number, or end the list with a comma");
+  }
+  std::vector<Index> counts(items.size());
+  std::ranges::transform(items, counts.begin(),
+                         [&](const auto& item) { return parse_count(option, item); });
+  return counts;
+}
+
+std::vector<double> parse_reals(const std::string& option, const std::string& text) {
+  const std::vector<std::string> items = items_of(text);
+  if (items.size() > 1 && std::ranges::any_of(items, has_leading_zero)) {
+    refuse(option, text, "a point as the decimal mark, since commas make a list");
+  }
+  std::vector<double> reals(items.size());
+  std::ranges::transform(items, reals.begin(),
+                         [&](const auto& item) { return parse_real(option, item); });
+  return reals;
 }
 
 char parse_character(const std::string& option, const std::string& text) {

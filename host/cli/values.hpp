@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <string>
+#include <vector>
 
 #include "gramscope/matrix.hpp"
 
@@ -12,6 +13,10 @@ namespace gramscope::cli {
 Index parse_count(const std::string& option, const std::string& text);
 
 double parse_real(const std::string& option, const std::string& text);
+
+/// One value, or several between commas. A comma that could also group digits is refused.
+std::vector<Index> parse_counts(const std::string& option, const std::string& text);
+std::vector<double> parse_reals(const std::string& option, const std::string& text);
 
 /// One character, or "tab", "space", "comma", "semicolon" or "point".
 char parse_character(const std::string& option, const std::string& text);

@@ -1,6 +1,7 @@
 #include "cli/walk_settings.hpp"
 
 #include <map>
+#include <utility>
 
 #include "cli/values.hpp"
 #include "gramscope/gramscope.hpp"
@@ -68,6 +69,25 @@ void apply(const WalkSettings& settings, Walk& walk, std::vector<std::filesystem
   if (settings.start != "origin" && !walk.start_on_sphere) {
     walk.start = parse_real("--start, unless it is origin or sphere,", settings.start);
   }
+}
+
+std::vector<Walk> combinations(const WalkLists& lists, const Walk& walk) {
+  constexpr std::size_t kMostSettings = 10'000;
+  std::vector<Walk> walks{walk};
+  const auto vary = [&](auto field, const auto& values) {
+    if (walks.size() * values.size() > kMostSettings)
+      refuse("a sweep takes at most 10,000 settings");
+    for (const Walk& earlier : std::exchange(walks, {})) {
+      for (const auto value : values) walks.emplace_back(earlier).*field = value;
+    }
+  };
+  vary(&Walk::steps, lists.steps);
+  vary(&Walk::dims, lists.dims);
+  vary(&Walk::alpha, lists.alpha);
+  vary(&Walk::momentum, lists.momentum);
+  vary(&Walk::drift, lists.drift);
+  vary(&Walk::decay, lists.decay);
+  return walks;
 }
 
 }  // namespace gramscope::cli

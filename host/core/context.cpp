@@ -31,7 +31,10 @@ std::shared_ptr<Backend> open_gpu(const ContextOptions& options) {
   const std::optional<int> named = cuda_ordinal(options.device);
   const CudaModule& module = load_cuda_module();
   const int count = module.device_count();
-  const int ordinal = named ? *named : module.current_device();
+  const Team& team = options.team;
+  const int ordinal = named           ? *named
+                      : team.size > 1 ? team.local_rank % std::max(count, 1)
+                                      : module.current_device();
   if (ordinal >= count) {
     reject("there is no device cuda:{}: this process sees {}", ordinal, counted(count, "GPU"));
   }
@@ -49,8 +52,14 @@ Context::Context(const ContextOptions& options) : engine_(std::make_unique<Engin
   if (!options.allocator.allocate != !options.allocator.release) {
     reject("an allocator needs both allocate and release");
   }
+  const Team& team = options.team;
+  if (team.rank < 0 || team.rank >= team.size || team.local_rank < 0 ||
+      team.local_rank >= team.local_size || team.core_sharers < 1 || (team.size > 1 && !team.sum)) {
+    reject("a team needs a sum, and ranks from 0 to below its sizes");
+  }
+  if (!(options.restart.interval > 0)) reject("the interval between saves must be above 0 seconds");
   engine_->options = options;
-  if (options.threads == 0) engine_->options.threads = default_threads();
+  if (options.threads == 0) engine_->options.threads = default_threads("/", team);
   engine_->device = engine_->host = std::make_shared<CpuBackend>(engine_->options.threads);
   if (options.device == "auto") {
     try {
@@ -69,6 +78,18 @@ Context::~Context() = default;
 
 std::string Context::device() const { return engine_->device->name(); }
 void* Context::stream() const { return engine_->device->native_stream(); }
+
+Plan plan(Context& context, const std::function<void()>& call) {
+  const std::unique_ptr<bool, void (*)(bool*)> planning(&context.engine().planning,
+                                                        [](bool* flag) { *flag = false; });
+  *planning = true;
+  try {
+    call();
+  } catch (Planned& planned) {
+    return std::move(planned.plan);
+  }
+  reject("only simulate, sweep, pca and cluster make a plan");
+}
 
 std::string_view version() { return GRAMSCOPE_VERSION; }
 

@@ -13,6 +13,7 @@ Job::Job(Context& context) : engine_(context.engine()) {
   try {
     budget_ = kUsableShare * static_cast<double>(device().free_memory());
     run.device = device().name();
+    if (device().space() == MemorySpace::host) budget_ /= team().local_size;
   } catch (...) {
     device().leave();
     throw;
@@ -35,6 +36,15 @@ Job::~Job() {
   device().leave();
 }
 
+void Job::announce(Plan plan) const {
+  if (!engine_.planning) return;
+  plan.memory += set_aside_;
+  plan.device = run.device;
+  plan.threads = threads();
+  plan.ranks = team().size;
+  throw Planned{std::move(plan)};
+}
+
 void Job::require(double bytes, const std::string& what, const std::string& advice) const {
   bytes += set_aside_;
   if (bytes <= budget_) return;
@@ -52,7 +62,8 @@ void Job::set_aside(double bytes, const std::string& what) {
 
 void Job::set_aside_on_host(double bytes, const std::string& what) {
   if (device().space() == MemorySpace::host) return set_aside(bytes, what);
-  if (const Index free = host().free_memory(); bytes > static_cast<double>(free)) {
+  if (const Index free = host().free_memory() / team().local_size;
+      bytes > static_cast<double>(free)) {
     throw Error(ErrorKind::too_large, fmt::format("{} needs {} of host memory, but {} is free",
                                                   what, format_bytes(bytes), format_bytes(free)));
   }
@@ -95,13 +106,15 @@ void Job::begin(std::string stage) {
 }
 
 void Job::report(double fraction) {
-  fraction_ = (part_.first + fraction) / part_.second;
+  fraction_ = (part_.index + fraction) / part_.count;
   check_interrupt();
 }
 
-void Job::check_interrupt() const {
+void Job::check_interrupt() {
+  if (restart().request) request = std::max(request, restart().request());
   const auto& progress = engine_.options.progress;
-  if (progress && !progress({stage_, fraction_})) {
+  if ((progress && !progress({part_.stage.empty() ? stage_ : part_.stage, fraction_})) ||
+      (request == SaveRequest::save_and_stop && !can_save)) {
     throw Error(ErrorKind::interrupted, "interrupted");
   }
 }

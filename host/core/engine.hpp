@@ -15,6 +15,12 @@ struct Engine {
   std::shared_ptr<Backend> host;    ///< The CPU, which also takes the small side problems.
   std::shared_ptr<Backend> device;  ///< The same object where there is no GPU.
   std::string why_no_gpu;           ///< Set where "auto" found a GPU that it could not use.
+  bool planning = false;            ///< A call is to stop with its plan.
+};
+
+/// Ends a dry run.
+struct Planned {
+  Plan plan;
 };
 
 /// One public call: it holds the device, the memory budget and the record of what happened.
@@ -29,6 +35,12 @@ class Job {
   Backend& host() const { return *engine_.host; }
   int threads() const { return engine_.options.threads; }
   double budget() const { return budget_; }
+  const Team& team() const { return engine_.options.team; }
+  const Restart& restart() const { return engine_.options.restart; }
+
+  bool is_planning() const { return engine_.planning; }
+  /// In a dry run this throws the plan, with what is set aside added to its memory.
+  void announce(Plan plan) const;
 
   /// Throws `too_large` unless `bytes` fit the budget beside what is set aside. `what` is the
   /// subject of "needs".
@@ -63,21 +75,26 @@ class Job {
   void begin(std::string stage);
   /// Reports on the current stage. Throws `interrupted` when the caller wants to stop.
   void report(double fraction);
-  void check_interrupt() const;
+  void check_interrupt();
 
-  /// While it lives, reports are of one of `count` equal parts of the stage.
+  /// While it lives, reports are of one of `count` equal parts of the stage, whatever stages begin.
   class Part {
    public:
     Part(Job& job, Index index, Index count) : job_(job) {
-      job.part_ = {static_cast<double>(index), static_cast<double>(count)};
+      job.part_ = {static_cast<double>(index), static_cast<double>(count), job.stage_};
     }
     Part(const Part&) = delete;
     Part& operator=(const Part&) = delete;
-    ~Part() { job_.part_ = {0, 1}; }
+    ~Part() { job_.part_ = {}; }
 
    private:
     Job& job_;
   };
+
+  /// What the caller has asked for and no save has answered yet.
+  SaveRequest request = SaveRequest::none;
+  /// A request to stop waits for a save, and does not throw at once.
+  bool can_save = false;
 
   Poll poll() {
     return [this](double fraction) { report(fraction); };
@@ -94,7 +111,11 @@ class Job {
   double budget_ = 0;
   double set_aside_ = 0;
   double fraction_ = 0;
-  std::pair<double, double> part_{0, 1};
+  struct Share {
+    double index = 0;
+    double count = 1;
+    std::string stage = {};
+  } part_;
   std::string stage_;
   std::chrono::steady_clock::time_point stage_start_;
 };

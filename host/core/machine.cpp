@@ -60,16 +60,17 @@ Index free_host_memory(const fs::path& root) {
   return std::max<Index>(bytes, 0);
 }
 
-int default_threads(const fs::path& root) {
+int default_threads(const fs::path& root, const Team& team) {
   if (std::getenv("OMP_NUM_THREADS") != nullptr) return omp_get_max_threads();
-  Index threads = omp_get_num_procs();
+  Index threads = omp_get_num_procs() / team.core_sharers;
   for (const fs::path& folder : cgroup_folders(root, "cpu")) {
     Index quota = number_in(folder / "cpu.cfs_quota_us").value_or(0);
     Index period = number_in(folder / "cpu.cfs_period_us").value_or(0);
     std::ifstream(folder / "cpu.max") >> quota >> period;
-    if (quota > 0 && period > 0) threads = std::min(threads, (quota + period - 1) / period);
+    if (quota > 0 && period > 0)
+      threads = std::min(threads, (quota + period - 1) / period / team.local_size);
   }
-  return static_cast<int>(threads);
+  return static_cast<int>(std::max<Index>(threads, 1));
 }
 
 }  // namespace gramscope::detail

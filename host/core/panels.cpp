@@ -37,9 +37,18 @@ class ReadPanels : public Panels {
   }
   std::string locate(Index row, Index col) const override { return source_.locate(row, col); }
 
+  void reserve(const Tiling& tiling) override {
+    if (slot_bytes_for(tiling) == slot_bytes_) return;
+    uploader_.reset();
+    slot_bytes_ = 0;
+    uploader_ = job_.device().make_uploader(slot_bytes_for(tiling));
+    slot_bytes_ = slot_bytes_for(tiling);
+  }
+
   void for_each(const Tiling& tiling, const Visit& visit) override {
     const Index stride = padded_stride(tiling.width(), source_.type());
-    reserve(tiling.height() * stride * size_of(source_.type()));
+    // Pinned memory is slow to get, so it is kept from one pass to the next.
+    if (slot_bytes_for(tiling) > slot_bytes_) reserve(tiling);
     const Visit use = widening(job_.device(), tiling, source_.type(), visit);
     // Futures of std::async wait when destroyed, so no reader outlives an exception.
     Reading next = start_reading(tiling[0], 0, stride);
@@ -58,12 +67,9 @@ class ReadPanels : public Panels {
     std::vector<std::future<void>> readers;
   };
 
-  /// Pinned memory is slow to get, so it is kept from one pass to the next.
-  void reserve(Index slot_bytes) {
-    if (slot_bytes <= slot_bytes_) return;
-    uploader_.reset();
-    uploader_ = job_.device().make_uploader(slot_bytes);
-    slot_bytes_ = slot_bytes;
+  Index slot_bytes_for(const Tiling& tiling) const {
+    return tiling.height() * padded_stride(tiling.width(), source_.type()) *
+           size_of(source_.type());
   }
 
   Reading start_reading(Region region, int slot, Index stride) {
@@ -169,7 +175,7 @@ void for_each_finite(Job& job, Panels& panels, const Tiling& tiling,
   try {
     panels.for_each(tiling, [&](Region region, ConstMatrixView panel) {
       if (!visit(region, panel)) throw NotFinite{};
-      job.report(static_cast<double>(region.col + region.cols) / static_cast<double>(whole.cols));
+      job.check_interrupt();
     });
   } catch (const NotFinite&) {
     reject_non_finite(job, panels, Tiling::by_columns(whole, tiling.width()));

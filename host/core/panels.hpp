@@ -54,6 +54,8 @@ class Panels {
   virtual ElementType type() const = 0;
   /// The device memory that `for_each` takes for each entry of a panel.
   virtual Index bytes_per_entry() const = 0;
+  /// Takes the memory for panels of this size now, so that a shortage shows before the work.
+  virtual void reserve(const Tiling& /*tiling*/) {}
   virtual void for_each(const Tiling& tiling, const Visit& visit) = 0;
   virtual std::string locate(Index row, Index col) const;
 };
@@ -82,7 +84,7 @@ class MatrixSource : public Source {
 /// use once a sum has come out as one, since it reads everything again.
 [[noreturn]] void reject_non_finite(Job& job, Panels& panels, const Tiling& tiling);
 
-/// Visits panels of whole columns and reports progress, until `visit` returns false on meeting a
+/// Visits panels of whole columns until `visit` returns false on meeting a
 /// sum that is not finite, and then rejects the value behind it.
 void for_each_finite(Job& job, Panels& panels, const Tiling& tiling,
                      const std::function<bool(Region, ConstMatrixView)>& visit);

@@ -3,12 +3,15 @@
 #include <map>
 #include <set>
 
+#include "core/team.hpp"
 #include "core/text.hpp"
 #include "features/choice.hpp"
 #include "features/kmeans.hpp"
 #include "features/matching.hpp"
 #include "features/spectrum.hpp"
 #include "features/statistics.hpp"
+#include "share/archive.hpp"
+#include "share/identity.hpp"
 
 namespace gramscope {
 namespace {
@@ -95,7 +98,7 @@ void embed(Job& job, ConstMatrixView rows, ElementType products, ClusterResult& 
       options.components > 0 ? std::min(options.components, rows.rows - 1) : options.clusters - 1;
   KernelSpectrum spectrum =
       kernel_spectrum(job, UnitRows(job, rows, products), result.activation,
-                      {.features = options.features, .seed = options.seed}, most);
+                      {.features = options.features, .seed = options.seed}, most, &job.team());
   Index count = most;
   if (options.components == 0) count = count_isolated(spectrum.values, most, rows.rows);
   if (count == 0) {
@@ -108,6 +111,25 @@ void embed(Job& job, ConstMatrixView rows, ElementType products, ClusterResult& 
       job.host(), cols_of(spectrum.vectors.view(), 0, std::min<Index>(2, spectrum.vectors.cols())));
   result.eigenvalues = std::move(spectrum.values);
   result.tiled = spectrum.tiled;
+}
+
+/// Every rank takes the first one's activation, since rounding could tip a close choice.
+void agree(Job& job, ClusterResult& result) {
+  const Team& team = job.team();
+  if (team.size == 1) return;
+  const ClusterOptions& options = result.options;
+  Identity identity;
+  identity.add("cluster", fmt::format("{} {} {} {} {} {} {}", result.rows.size(), result.dims,
+                                      options.clusters, options.components, options.features,
+                                      options.seed, options.normalize));
+  require_agreement(team, identity);
+  int kind = static_cast<int>(result.activation.kind);
+  auto& [p, q, r] = result.activation.parameters;
+  std::string choice = Archive()(kind, p, q, r, result.reason).take();
+  broadcast(team, choice);
+  Archive{choice}(kind, p, q, r, result.reason);
+  result.activation.kind = static_cast<Activation::Kind>(kind);
+  job.run.notes.push_back(fmt::format("{} ranks shared the work", team.size));
 }
 
 ClusterResult analyse(Job& job, Panels& panels, std::string input, const ClusterOptions& options) {
@@ -128,6 +150,7 @@ ClusterResult analyse(Job& job, Panels& panels, std::string input, const Cluster
                                      : choose_activation(job, rows, options.clusters, options.seed);
   result.activation = choice.activation;
   result.reason = std::move(choice.reason);
+  agree(job, result);
   embed(job, rows, products, result);
 
   job.begin("k-means");

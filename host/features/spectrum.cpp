@@ -4,6 +4,7 @@
 
 #include "core/eigenpairs.hpp"
 #include "core/symmetric.hpp"
+#include "core/team.hpp"
 #include "core/text.hpp"
 
 namespace gramscope::detail {
@@ -38,16 +39,19 @@ Eigenpairs iterate(Job& job, const Operator& apply, double scale, const KrylovPl
 }
 
 Eigenpairs from_stored_kernel(Job& job, const UnitRows& rows, const PreparedActivation& activation,
-                              const KernelOptions& options, const KrylovPlan& plan, bool dense) {
+                              const KernelOptions& options, const KrylovPlan& plan, bool dense,
+                              const Team& team) {
   Backend& device = job.device();
   job.begin("kernel");
   const Array kernel(device, plan.order, plan.order);
+  if (team.size > 1) device.zero(kernel);
   {
-    KernelTiles tiles(job, rows, rows, options);
+    KernelTiles tiles(job, rows, rows, options, team);
     tiles.for_each([&](Region place) {
       tiles.map(activation, kernel.block(place.row, place.col, place.rows, place.cols));
     });
   }
+  sum_over(team, device, kernel);
   device.symmetrize(kernel, nullptr, nullptr);
   centre(device, kernel);
   job.begin("eigenpairs");
@@ -59,11 +63,40 @@ Eigenpairs from_stored_kernel(Job& job, const UnitRows& rows, const PreparedActi
   return iterate(job, apply, trace_of(device, kernel), plan);
 }
 
+/// Rank 0 alone runs the solver, since rounding could make the others decide differently. They
+/// multiply the vectors that it sends, until it sends none, and then get its result.
+Eigenpairs iterate_together(Job& job, const Team& team, const Operator& apply, double scale,
+                            const KrylovPlan& plan) {
+  Backend& device = job.device();
+  const auto from_first = [&](ConstMatrixView rows) {
+    std::vector<double> values = download_values(device, rows);
+    broadcast(team, values);
+    return upload(device, view_of(values.data(), std::ssize(values) / plan.order, plan.order));
+  };
+  const Operator summed = [&](ConstMatrixView in, MatrixView out) {
+    apply(in, out);
+    sum_over(team, device, out);
+  };
+  Eigenpairs pairs;
+  if (team.rank == 0) {
+    pairs = iterate(
+        job, [&](ConstMatrixView in, MatrixView out) { summed(from_first(in), out); }, scale, plan);
+    from_first({});
+  } else {
+    for (Array in = from_first({}); in.rows > 0; in = from_first({})) {
+      summed(in, Array(device, in.rows, in.cols));
+    }
+  }
+  broadcast(team, pairs.values);
+  pairs.vectors = from_first(pairs.vectors);
+  return pairs;
+}
+
 Eigenpairs from_tiles(Job& job, const UnitRows& rows, const PreparedActivation& activation,
-                      const KernelOptions& options, const KrylovPlan& plan) {
+                      const KernelOptions& options, const KrylovPlan& plan, const Team& team) {
   Backend& device = job.device();
   job.begin("passes over the kernel");
-  KernelTiles tiles(job, rows, rows, options);
+  KernelTiles tiles(job, rows, rows, options, team);
   const Array buffer(device, tiles.most_rows(), tiles.most_cols());
   const Array ones = upload(device, std::vector<double>(plan.order, 1.0));
   const Array centred(device, plan.block, plan.order);
@@ -83,7 +116,9 @@ Eigenpairs from_tiles(Job& job, const UnitRows& rows, const PreparedActivation& 
     });
     centre_rows(device, ones, out);
   };
-  return iterate(job, apply, std::pow(activation.amplitude(rows.longest), 2), plan);
+  const double scale = std::pow(activation.amplitude(rows.longest), 2);
+  return team.size > 1 ? iterate_together(job, team, apply, scale, plan)
+                       : iterate(job, apply, scale, plan);
 }
 
 /// The slope of the eigenvalues from `first` on against index^(2/3), their law at a bulk's edge.
@@ -104,7 +139,8 @@ double edge_slope(const std::vector<double>& values, Index first) {
 }  // namespace
 
 KernelSpectrum kernel_spectrum(Job& job, const UnitRows& rows, const Activation& activation,
-                               const KernelOptions& options, Index vectors) {
+                               const KernelOptions& options, Index vectors, const Team* team) {
+  const Team ranks = team != nullptr ? *team : Team();
   const Index n = rows.data.rows;
   const PreparedActivation prepared(job.device(), activation);
   check_range(prepared, rows.longest, options.features > 0 ? rows.unit.type : ElementType::float64);
@@ -112,16 +148,30 @@ KernelSpectrum kernel_spectrum(Job& job, const UnitRows& rows, const Activation&
   plan.rough = kEdgeValues;
   plan.tolerance = 1e-6;
 
-  const double spare = 0.9 * (job.budget() - job.set_aside_bytes());
+  const double spare = least(ranks, 0.9 * (job.budget() - job.set_aside_bytes()));
   const double stored = bytes_of(n, n);
   const auto dense_bytes = [&] { return stored + eigenpairs_bytes(job, n, vectors, true); };
-  const bool dense = !plan.worthwhile() || (n <= kDenseOrder && dense_bytes() <= spare);
+  const bool dense =
+      !plan.worthwhile() || least(ranks, n <= kDenseOrder && dense_bytes() <= spare) > 0;
   const bool tiled = !dense && stored + plan.bytes() > spare;
   const Job::Scope scope(job);
   job.require(dense ? dense_bytes() : plan.bytes(), "the data with the eigensolver");
   job.set_aside(tiled ? plan.bytes() : stored, "the data with the eigensolver");
-  Eigenpairs pairs = tiled ? from_tiles(job, rows, prepared, options, plan)
-                           : from_stored_kernel(job, rows, prepared, options, plan, dense);
+  if (team != nullptr && job.is_planning()) {
+    const KernelTiles tiles(job, rows, rows, options, ranks);
+    const auto length =
+        static_cast<double>(options.features > 0 ? options.features : rows.data.cols);
+    job.announce({fmt::format("clustering {} with a kernel that is {}", counted(n, "row"),
+                              tiled ? "made again for each of some tens of passes" : "stored"),
+                  tiles.count(), tiles.most_rows(), tiles.most_cols(),
+                  std::max(3 * bytes_of(tiles.most_rows(), tiles.most_cols()),
+                           tiled   ? 0
+                           : dense ? dense_bytes() - stored
+                                   : plan.bytes()),
+                  stored / 8 * length, tiled ? 2 * bytes_of(plan.block, n) : stored});
+  }
+  Eigenpairs pairs = tiled ? from_tiles(job, rows, prepared, options, plan, ranks)
+                           : from_stored_kernel(job, rows, prepared, options, plan, dense, ranks);
 
   KernelSpectrum spectrum{
       std::move(pairs.values),

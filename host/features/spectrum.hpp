@@ -11,8 +11,10 @@ struct KernelSpectrum {
   bool tiled = false;
 };
 
+/// With a team, all its ranks call it together, and it is the work that the job plans.
 KernelSpectrum kernel_spectrum(Job& job, const UnitRows& rows, const Activation& activation,
-                               const KernelOptions& options, Index vectors);
+                               const KernelOptions& options, Index vectors,
+                               const Team* team = nullptr);
 
 /// How many of the first `most` eigenvalues stand apart from the bulk that follows them.
 Index count_isolated(const std::vector<double>& values, Index most, Index rows);

@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "core/team.hpp"
 #include "core/text.hpp"
 
 namespace gramscope::detail {
@@ -74,11 +75,12 @@ void FeatureMaker::make(const UnitRows& rows, Index first_row, const Activation&
 }
 
 KernelTiles::KernelTiles(Job& job, const UnitRows& left, const UnitRows& right,
-                         const KernelOptions& options)
+                         const KernelOptions& options, Team team)
     : job_(job),
       left_(left),
       right_(right),
       options_(options),
+      team_(std::move(team)),
       height_(left.data.rows / options.batch),
       width_(right.data.rows / options.batch) {
   constexpr Index kSmallestEdge = 24;
@@ -99,6 +101,9 @@ KernelTiles::KernelTiles(Job& job, const UnitRows& left, const UnitRows& right,
     return bytes(std::min(edge, height_), std::min(edge, width_), 1);
   };
   for (edge_ = 256 * kSmallestEdge; edge_ > kSmallestEdge && bytes_at(edge_) > allowed;) edge_ /= 2;
+  // Each rank should get several tiles, and all must cut alike.
+  while (team_.size > 1 && edge_ > 8 * kSmallestEdge && count() < Index{4} * team_.size) edge_ /= 2;
+  edge_ = static_cast<Index>(least(team_, static_cast<double>(edge_)));
   job.require(bytes_at(edge_), "the data with the smallest tile of its kernel");
   if (std::max(height_, width_) <= std::min(edge_, kLargestBatched)) {
     while (group_ < options.batch && bytes(height_, width_, 2 * group_) <= allowed) group_ *= 2;
@@ -113,16 +118,20 @@ KernelTiles::KernelTiles(Job& job, const UnitRows& left, const UnitRows& right,
   right_features_ = Array::panel(device, right_rows, panel, left.unit.type);
 }
 
+Index KernelTiles::count() const {
+  const Index down = ceil_div(height_, edge_);
+  return &left_ == &right_ ? down * (down + 1) / 2 : down * ceil_div(width_, edge_);
+}
+
 void KernelTiles::for_each(const std::function<void(Region)>& visit) {
   const bool symmetric = &left_ == &right_;
-  const Index down = ceil_div(height_, edge_);
-  const Index tiles = ceil_div(options_.batch, group_) *
-                      (symmetric ? down * (down + 1) / 2 : down * ceil_div(width_, edge_));
+  const Index tiles = ceil_div(options_.batch, group_) * count();
   Index done = 0;
   for (Index set = 0; set < options_.batch; set += group_) {
     for (Index row = 0; row < height_; row += edge_) {
       for (Index col = 0; col < (symmetric ? row + 1 : width_); col += edge_) {
         job_.report(static_cast<double>(done++) / static_cast<double>(tiles));
+        if (done % team_.size != team_.rank) continue;
         tile_ = {set * height_ + row,
                  set * width_ + col,
                  std::min(edge_, height_ - row),

@@ -39,7 +39,9 @@ class FeatureMaker {
 class KernelTiles {
  public:
   /// For a symmetric kernel, `right` is `left` itself. The tile is as large as is useful and fits.
-  KernelTiles(Job& job, const UnitRows& left, const UnitRows& right, const KernelOptions& options);
+  /// The ranks of a team take the tiles in turn.
+  KernelTiles(Job& job, const UnitRows& left, const UnitRows& right, const KernelOptions& options,
+              Team team = {});
 
   /// Calls `visit` with each tile's place in the output; for a symmetric kernel, only those on or
   /// below the diagonal. It may call `map`, as often as it likes. Reports progress.
@@ -49,6 +51,8 @@ class KernelTiles {
   /// Where the current tile's transpose belongs, unless it has no such twin.
   std::optional<Region> mirror_place() const;
 
+  /// Of one data set's tiles, over all ranks.
+  Index count() const;
   Index most_rows() const { return sums_.rows; }
   Index most_cols() const { return sums_.cols; }
 
@@ -66,6 +70,7 @@ class KernelTiles {
   const UnitRows& left_;
   const UnitRows& right_;
   KernelOptions options_;
+  Team team_;
   Index height_;  ///< Of one data set's kernel.
   Index width_;
   Index edge_ = 0;

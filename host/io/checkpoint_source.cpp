@@ -65,6 +65,19 @@ class Checkpoints : public Source {
   std::vector<Index> steps() const override { return steps_; }
   std::vector<Part> parts() const override { return parts_; }
 
+  std::vector<std::string> files() const override {
+    std::set<std::string> names;
+    for (const std::vector<Slot>& row : slots_) {
+      // A member of an archive is named ARCHIVE:MEMBER.
+      for (std::string file; const Slot& slot : row) {
+        const std::string& name = slot.bytes->name();
+        if (name == file || name.starts_with(file + ":")) continue;
+        names.insert(file = split_key(name).first);
+      }
+    }
+    return {names.begin(), names.end()};
+  }
+
   std::string row_name(Index row) const override {
     const bool alike = paths_[0].filename() == paths_[1].filename();
     return (alike ? paths_[row].parent_path() : paths_[row]).filename();

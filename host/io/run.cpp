@@ -70,6 +70,7 @@ class Window : public Source {
   std::string row_name(Index row) const override { return whole_->row_name(rows_[row]); }
   std::vector<std::string> notes() const override { return whole_->notes(); }
   std::vector<std::string> warnings() const override { return whole_->warnings(); }
+  std::vector<std::string> files() const override { return whole_->files(); }
   std::vector<Index> steps() const override {
     const std::vector<Index> all = whole_->steps();
     std::vector<Index> chosen = rows_;

@@ -82,6 +82,23 @@ void check_pca_job(Job& job, Index rows, Index dims, const PcaOptions& options,
       full ? "use --spectrum top, or fewer rows or components" : "use fewer rows or components");
 }
 
+Plan plan_of_pca(Job& job, Region whole, const Tiling& tiling, double summing_bytes,
+                 const PcaOptions& options) {
+  const auto [order, longer] = std::minmax(whole.rows, whole.cols);
+  const Index count = std::min(options.components, rank_bound(whole.rows, whole.cols));
+  const double square = bytes_of(order, order);
+  const double solving =
+      square + eigenpairs_bytes(job, order, count, options.spectrum == Spectrum::full);
+  return {fmt::format("PCA of {} rows in {}", format_count(whole.rows),
+                      counted(whole.cols, "dimension")),
+          tiling.count(),
+          tiling.height(),
+          tiling.width(),
+          std::max(summing_bytes, solving),
+          square / 8 * static_cast<double>(longer),
+          whole.rows > whole.cols ? 0 : square};
+}
+
 Components components_of(Job& job, const CentredGram& gram, Index dims, const PcaOptions& options) {
   Components result;
   result.rows = gram.matrix.rows;
@@ -107,6 +124,10 @@ Components tall_components(Job& job, Panels& panels, const PcaOptions& options) 
     job.run.notes.emplace_back("with more rows than dimensions, products are float64");
   }
   job.choose_products(Precision::float64);
+  job.announce(plan_of_pca(
+      job, whole, blocks,
+      bytes_of(whole.cols, whole.cols) + row_bytes * static_cast<double>(blocks.height()),
+      options));
 
   job.begin("gram");
   const Covariance covariance = sum_covariance(job, panels, blocks);

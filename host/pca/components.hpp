@@ -11,6 +11,11 @@ namespace gramscope::detail {
 void check_pca_job(Job& job, Index rows, Index dims, const PcaOptions& options,
                    double summing_bytes);
 
+/// The plan of summing a Gram matrix over these panels, with `summing_bytes` in all, and solving
+/// it.
+Plan plan_of_pca(Job& job, Region whole, const Tiling& tiling, double summing_bytes,
+                 const PcaOptions& options);
+
 /// From the n × n side.
 Components components_of(Job& job, const CentredGram& gram, Index dims, const PcaOptions& options);
 

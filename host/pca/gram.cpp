@@ -61,11 +61,32 @@ double trace_tolerance(ElementType type) {
   return type == ElementType::float32 ? 1e-4 : 3e-2;
 }
 
-WhitenedSum::WhitenedSum(Backend& device, Index rows, Index widest, ElementType products)
-    : device_(device),
-      rows_(rows),
-      moments_(device, kColumnMoments, widest),
-      whitened_(Array::panel(device, rows, widest, products)) {}
+WhitenedSum::WhitenedSum(Backend& device, Index rows, ElementType products)
+    : device_(device), rows_(rows), products_(products) {}
+
+void WhitenedSum::reserve_squares() {
+  for (Array* square : {&pending_, &spare_, &total_.matrix}) {
+    if (square->data == nullptr) *square = Array(device_, rows_, rows_);
+  }
+}
+
+void WhitenedSum::reserve(Index widest) {
+  if (whitened_.cols != widest) whitened_ = {};
+  reserve_squares();
+  if (whitened_.cols == widest) return;
+  moments_ = {};
+  moments_ = Array(device_, kColumnMoments, widest);
+  whitened_ = Array::panel(device_, rows_, widest, products_);
+}
+
+std::vector<MatrixView> WhitenedSum::parts() {
+  reserve_squares();
+  if (pending_variance_ > 0) undo_filter();
+  if (!std::exchange(has_total_, true)) device_.zero(total_.matrix);
+  total_.floor.resize(rows_ - 1);
+  return {total_.matrix, view_of(total_.floor.data(), 1, rows_ - 1),
+          view_of(&total_variance_, 1, 1)};
+}
 
 double WhitenedSum::column_bytes(Index rows, ElementType products) {
   return bytes_of(kColumnMoments, 1) + static_cast<double>(rows * size_of(products));
@@ -94,7 +115,7 @@ bool WhitenedSum::add(ConstMatrixView panel) {
   if (pending_variance_ > 0 && !suits(wanted)) undo_filter();
   const bool first = pending_variance_ == 0;
   if (first) filter_ = wanted;
-  if (pending_.data == nullptr) pending_ = Array(device_, rows_, rows_);
+  reserve_squares();
   const MatrixView whitened = cols_of(whitened_, 0, panel.cols);
   device_.whiten(panel, moments.row<double>(kMean), filter_, whitened);
   device_.product(whitened, whitened, {.lower = true, .accumulate = !first}, pending_);
@@ -109,11 +130,10 @@ void WhitenedSum::undo_filter() {
   // The first row holds the trend, whose rounding changes only the component that it makes.
   const double energy =
       device_.sum(rows_of(diagonal_of(pending_), 1, rows_ - 1)) / static_cast<double>(rows_ - 1);
-  add_product_floor(total_.floor, rows_, inverse, energy, pending_variance_, whitened_.type);
+  add_product_floor(total_.floor, rows_, inverse, energy, pending_variance_, products_);
   restore_trend(device_, pending_);
-  Array spare(device_, rows_, rows_);
-  filter_both_sides(device_, inverse, pending_, spare);
-  if (total_.matrix.data == nullptr) {
+  filter_both_sides(device_, inverse, pending_, spare_);
+  if (!std::exchange(has_total_, true)) {
     std::swap(total_.matrix, pending_);
   } else {
     device_.combine(1, pending_, 1, total_.matrix);
@@ -122,14 +142,15 @@ void WhitenedSum::undo_filter() {
 }
 
 CentredGram WhitenedSum::finish() {
-  if (pending_variance_ > 0) undo_filter();
+  parts();
   pending_ = {};
-  if (total_.matrix.data == nullptr) total_.matrix = Array::zeros(device_, rows_, rows_);
+  spare_ = {};
+  has_total_ = false;
   device_.symmetrize(total_.matrix, nullptr, nullptr);
   centre(device_, total_.matrix);
   total_.trace_error =
       check_agreement("the trace of the Gram matrix", trace_of(device_, total_.matrix),
-                      std::exchange(total_variance_, 0), trace_tolerance(whitened_.type));
+                      std::exchange(total_variance_, 0), trace_tolerance(products_));
   return std::exchange(total_, {});
 }
 

@@ -34,7 +34,12 @@ double trace_tolerance(ElementType type);
 /// Panels that want a like filter share one sum, and the filter is undone once for all of them.
 class WhitenedSum {
  public:
-  WhitenedSum(Backend& device, Index rows, Index widest, ElementType products);
+  WhitenedSum(Backend& device, Index rows, ElementType products);
+
+  /// Takes all the memory that `add` needs for panels up to this wide.
+  void reserve(Index widest);
+  /// What adds up over the sums of different panels. Changing them changes the sum.
+  std::vector<MatrixView> parts();
 
   /// Returns false, and adds nothing, if the panel's variance is not finite.
   [[nodiscard]] bool add(ConstMatrixView panel);
@@ -49,16 +54,20 @@ class WhitenedSum {
 
  private:
   bool suits(Whitening wanted) const;
+  void reserve_squares();
   void undo_filter();
 
   Backend& device_;
   Index rows_;
+  ElementType products_;
   Array moments_;
   Array whitened_;
   Array pending_;  ///< The sum of filtered panels, as a lower triangle.
   Whitening filter_;
   double pending_variance_ = 0;
+  Array spare_;
   CentredGram total_;
+  bool has_total_ = false;  ///< Until then, its matrix is only reserved.
   double total_variance_ = 0;
 };
 

@@ -7,6 +7,7 @@
 #include "core/symmetric.hpp"
 #include "core/text.hpp"
 #include "pca/components.hpp"
+#include "pca/layer_memo.hpp"
 #include "pca/projection.hpp"
 #include "verdict/verdict.hpp"
 
@@ -49,6 +50,17 @@ struct Summed {
     for (std::size_t k = 0; k < other.gram.floor.size(); ++k) gram.floor[k] += other.gram.floor[k];
     gram.trace_error = std::max(gram.trace_error, other.gram.trace_error);
   }
+
+  /// Writes itself, or reads itself where it is empty.
+  void pass_through(Archive& archive, Backend& device, Index rows) {
+    for (const auto& [array, height] : {std::pair{&gram.matrix, rows}, {&steps, 2}}) {
+      std::vector<double> values = download_values(device, *array);
+      archive(values);
+      if (std::ssize(values) != height * rows) reject("the restart state is damaged");
+      if (array->data == nullptr) *array = upload(device, view_of(values.data(), height, rows));
+    }
+    archive(gram.floor, gram.trace_error);
+  }
 };
 
 class Analysis {
@@ -70,8 +82,9 @@ class Analysis {
   }
 
   PcaResult run(Panels& panels) {
+    SharedSum shared(job_, identity_of(source_, options_));
     if (options_.project == 0) {
-      analyse(panels);
+      analyse(panels, shared);
     } else {
       if (options_.per_layer)
         reject("a projection mixes the layers, so it excludes per-layer results");
@@ -81,13 +94,15 @@ class Analysis {
       // Rows are only centred here, and bfloat16 would lose the steps between them.
       const ElementType products =
           options_.precision == Precision::float64 ? ElementType::float64 : ElementType::float32;
-      Projection projection = project(job_, panels, options_.project, products, options_.seed);
+      Projection projection =
+          project(job_, shared, panels, options_.project, products, options_.seed);
       stored_rounding_ = std::move(projection.rounding);
       job_.run.notes.push_back(fmt::format(
           "projected {} onto {}, so eigenvalues are estimates within about {:.2g}%",
           counted(whole.cols, "dimension"), counted(options_.project, "Gaussian direction"),
           200 * std::sqrt(2 / static_cast<double>(options_.project))));
-      analyse(*panels_of(job_, projection.rows));
+      SharedSum alone(job_);
+      analyse(*panels_of(job_, projection.rows), alone);
       result_.dims = whole.cols;
     }
     if (!result_.verdict.withheld.empty()) {
@@ -100,20 +115,21 @@ class Analysis {
   }
 
  private:
-  void analyse(Panels& panels) {
+  void analyse(Panels& panels, SharedSum& shared) {
     const Region whole = panels.whole();
     if (whole.rows > whole.cols) {
       if (options_.per_layer) reject("per-layer results need at least as many dimensions as rows");
+      shared.note_unshared("PCA of more rows than dimensions");
       static_cast<Components&>(result_) = tall_components(job_, panels, options_);
       if (options_.verdict) result_.verdict = no_verdict("there are more rows than dimensions");
       return;
     }
-    Summed total = sum_groups(panels);
+    Summed total = sum_groups(panels, shared);
     static_cast<Components&>(result_) = components_of(job_, total.gram, whole.cols, options_);
     if (options_.verdict) add_verdict(take_trajectory(std::move(total)), whole.cols);
   }
 
-  Summed sum_groups(Panels& panels) {
+  Summed sum_groups(Panels& panels, SharedSum& shared) {
     Backend& device = job_.device();
     const Region whole = panels.whole();
     const ElementType products = job_.choose_products(options_.precision);
@@ -127,19 +143,46 @@ class Analysis {
                                 static_cast<double>(whole.rows * panels.bytes_per_entry());
     const Index width = job_.panel_size(whole.cols, column_bytes, fixed);
 
-    WhitenedSum sum(device, whole.rows, width, products);
+    const std::vector<Group> groups =
+        options_.per_layer ? groups_of(source_) : std::vector<Group>{{"", whole}};
+    Plan plan = plan_of_pca(job_, whole, Tiling::by_columns(whole, width),
+                            fixed + column_bytes * static_cast<double>(width), options_);
+    plan.traffic *= static_cast<double>(groups.size());
+    job_.announce(plan);
+
+    WhitenedSum sum(device, whole.rows, products);
     Summed total;
-    for (const Group& group :
-         options_.per_layer ? groups_of(source_) : std::vector<Group>{{"", whole}}) {
+    const auto pass_finished = [&](Archive archive) {
+      total.pass_through(archive(result_.layers), device, whole.rows);
+      return archive.take();
+    };
+    if (shared.finished() > 0) pass_finished(Archive(shared.memo()));
+    for (Index index = shared.finished(); index < std::ssize(groups); ++index) {
+      const Group& group = groups[index];
       job_.begin("gram");
       Summed part{{}, Array::zeros(device, 2, whole.rows)};
-      for_each_finite(job_, panels, Tiling::by_columns(group.region, width),
-                      [&](Region, ConstMatrixView panel) {
-                        if (!sum.add(panel)) return false;
-                        if (options_.verdict || options_.per_layer)
-                          device.add_step_moments(panel, sum.rounding(), part.steps);
-                        return true;
-                      });
+      const auto add_panel = [&](Region, ConstMatrixView panel) {
+        if (!sum.add(panel)) return false;
+        if (options_.verdict || options_.per_layer)
+          device.add_step_moments(panel, sum.rounding(), part.steps);
+        return true;
+      };
+      shared.run({.region = group.region,
+                  .width = width,
+                  .prepare =
+                      [&](const Tiling& widest) {
+                        sum.reserve(widest.width());
+                        panels.reserve(widest);
+                      },
+                  .add = adding_finite(job_, panels, add_panel),
+                  .parts =
+                      [&] {
+                        std::vector<MatrixView> parts = sum.parts();
+                        parts.push_back(part.steps);
+                        return parts;
+                      },
+                  .memo = [&] { return index > 0 ? pass_finished({}) : ""; },
+                  .last = index + 1 == std::ssize(groups)});
       part.gram = sum.finish();
       if (options_.per_layer) add_layer(group, part);
       if (total.steps.data == nullptr) {

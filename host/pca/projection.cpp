@@ -6,7 +6,8 @@
 
 namespace gramscope::detail {
 
-Projection project(Job& job, Panels& panels, Index dims, ElementType products, std::uint64_t seed) {
+Projection project(Job& job, SharedSum& shared, Panels& panels, Index dims, ElementType products,
+                   std::uint64_t seed) {
   constexpr Index kDirectionsAtOnce = 480;
   Backend& device = job.device();
   const Region whole = panels.whole();
@@ -19,14 +20,27 @@ Projection project(Job& job, Panels& panels, Index dims, ElementType products, s
       whole,
       job.panel_size(whole.cols, static_cast<double>(column_bytes), bytes_of(whole.rows, height)));
 
+  job.announce({fmt::format("a projection of {} rows from {} onto {}", format_count(whole.rows),
+                            format_count(whole.cols), counted(dims, "dimension")),
+                tiling.count(), whole.rows, tiling.width(),
+                static_cast<double>(column_bytes * tiling.width()) +
+                    3 * bytes_of(whole.rows, std::min(whole.rows, dims)),
+                bytes_of(whole.rows, dims) / 4 * static_cast<double>(whole.cols),
+                bytes_of(whole.rows, dims)});
+
   job.begin("projection");
   Array projected = Array::zeros(device, whole.rows, dims);
   const Array steps = Array::zeros(device, 2, whole.rows);
-  const Array all_moments(device, kColumnMoments, tiling.width());
-  const Array all_centred = Array::panel(device, whole.rows, tiling.width(), products);
-  const Array all_directions = Array::panel(device, height, tiling.width(), products);
   const Array part(device, whole.rows, height);
-  for_each_finite(job, panels, tiling, [&](Region region, ConstMatrixView panel) {
+  Array all_moments, all_centred, all_directions;
+  const auto prepare = [&](const Tiling& widest) {
+    for (Array* buffer : {&all_moments, &all_centred, &all_directions}) *buffer = {};
+    panels.reserve(widest);
+    all_moments = Array(device, kColumnMoments, widest.width());
+    all_centred = Array::panel(device, whole.rows, widest.width(), products);
+    all_directions = Array::panel(device, height, widest.width(), products);
+  };
+  const auto add_panel = [&](Region region, ConstMatrixView panel) {
     const MatrixView moments = cols_of(all_moments, 0, region.cols);
     const MatrixView centred = cols_of(all_centred, 0, region.cols);
     device.column_moments(panel, moments);
@@ -46,7 +60,9 @@ Projection project(Job& job, Panels& panels, Index dims, ElementType products, s
       job.check_interrupt();
     }
     return true;
-  });
+  };
+  shared.run({whole, tiling.width(), prepare, adding_finite(job, panels, add_panel),
+              [&] { return std::vector<MatrixView>{projected, steps}; }});
   return {std::move(projected), download_values(device, rows_of(steps, 1, 1))};
 }
 

@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "core/panels.hpp"
+#include "share/shared_sum.hpp"
 
 namespace gramscope::detail {
 
@@ -13,6 +13,7 @@ struct Projection {
 
 /// X R / √D for a seeded Gaussian R, which is generated a block at a time. The result's memory is
 /// set aside in the job.
-Projection project(Job& job, Panels& panels, Index dims, ElementType products, std::uint64_t seed);
+Projection project(Job& job, SharedSum& shared, Panels& panels, Index dims, ElementType products,
+                   std::uint64_t seed);
 
 }  // namespace gramscope::detail

@@ -47,6 +47,7 @@ class Page {
 
 Page page_of(const PcaResult& result);
 Page page_of(const SimulationResult& result);
+Page page_of(const SweepResult& result);
 Page page_of(const RegressionResult& result);
 Page page_of(const ClusterResult& result);
 

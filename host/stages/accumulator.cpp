@@ -21,7 +21,7 @@ struct GramAccumulator::State {
 
   void start(Backend& device) {
     if (centred) {
-      whitened.emplace(device, rows, width, products);
+      whitened.emplace(device, rows, products).reserve(width);
     } else {
       device.zero(sum);
     }

@@ -53,22 +53,67 @@ void remove_first_row(Backend& device, Recurrence recurrence, MatrixView pushes,
 
 }  // namespace
 
-NoiseGram sum_noise(Job& job, const Walk& walk, ElementType products) {
+Index noise_width(Job& job, const Walk& walk, ElementType products) {
+  return job.panel_size(walk.dims, static_cast<double>(walk.steps * size_of(products)),
+                        bytes_of(walk.steps + 2, walk.steps));
+}
+
+NoiseGram sum_noise(Job& job, SharedSum& shared, const Walk& walk, ElementType products,
+                    const std::function<std::string()>& memo) {
   Backend& device = job.device();
-  Array gram(device, walk.steps, walk.steps);
-  const Index width = job.panel_size(walk.dims, static_cast<double>(walk.steps * size_of(products)),
-                                     bytes_of(walk.steps + 2, walk.steps));
-  const Array buffer = Array::panel(device, walk.steps, width, products);
+  Array gram = Array::zeros(device, walk.steps, walk.steps);
   const Array moments = Array::zeros(device, 2, walk.steps);
-  for (Index col = 0; col < walk.dims; col += width) {
-    const MatrixView noise = cols_of(buffer, 0, std::min(width, walk.dims - col));
-    device.noise(noise_of(walk).at(0, col), noise);
-    device.add_row_moments(noise, moments);
-    device.product(noise, noise, {.lower = true, .accumulate = col > 0}, gram);
-    device.pace();
-    job.report(static_cast<double>(col + noise.cols) / static_cast<double>(walk.dims));
-  }
+  Array buffer;
+  const auto add = [&](const Tiling& tiling, const Advance& advance) {
+    for (Index index = 0; index < tiling.count(); ++index) {
+      const MatrixView noise = cols_of(buffer, 0, tiling[index].cols);
+      device.noise(noise_of(walk).at(0, tiling[index].col), noise);
+      device.add_row_moments(noise, moments);
+      device.product(noise, noise, {.lower = true, .accumulate = true}, gram);
+      device.pace();
+      advance(noise.cols);
+    }
+  };
+  shared.run({{0, 0, walk.steps, walk.dims},
+              noise_width(job, walk, products),
+              [&](const Tiling& widest) {
+                buffer = Array::panel(device, walk.steps, widest.width(), products);
+              },
+              add,
+              [&] { return std::vector<MatrixView>{gram, moments}; },
+              memo});
   return {std::move(gram), download(device, moments), products};
+}
+
+Index repeats_in_batch(Job& job, const Walk& walk, ElementType products) {
+  constexpr Index kMostSteps = 256;
+  constexpr double kMostRepeats = 256;
+  if (walk.steps > kMostSteps) return 1;
+  const double each =
+      2 * bytes_of(walk.steps, walk.steps) +
+      static_cast<double>(walk.steps * size_of(products)) * static_cast<double>(walk.dims + 64);
+  const double room = std::min(static_cast<double>(job.device().ideal_panel_bytes()),
+                               (job.budget() - job.set_aside_bytes()) / 4);
+  return static_cast<Index>(std::clamp(room / each, 1.0, kMostRepeats));
+}
+
+std::vector<NoiseGram> multiply_repeats(Job& job, const Walk& walk, Index count,
+                                        ElementType products) {
+  Backend& device = job.device();
+  const Index n = walk.steps;
+  const Array noise = Array::panel(device, count * n, walk.dims, products);
+  NoiseBlock block = noise_of(walk);
+  for (Index item = 0; item < count; ++item, ++block.repeat)
+    device.noise(block, rows_of(noise, item * n, n));
+  const Array grams(device, count * n, n);
+  device.product(noise, noise, {.lower = true, .batch = count}, grams);
+  const Matrix moments = row_moments(device, noise);
+  std::vector<NoiseGram> repeats(count);
+  for (Index item = 0; item < count; ++item) {
+    repeats[item] = {upload(device, rows_of(grams, item * n, n)),
+                     download(job.host(), cols_of(moments.view(), item * n, n)), products};
+  }
+  return repeats;
 }
 
 NoiseGram draw_wishart(Job& job, const Walk& walk, Purpose purpose, Index repeat) {

@@ -4,6 +4,7 @@
 #pragma once
 
 #include "pca/gram.hpp"
+#include "share/shared_sum.hpp"
 #include "walk/process.hpp"
 
 namespace gramscope::detail {
@@ -15,7 +16,18 @@ struct NoiseGram {
   ElementType products = ElementType::float64;
 };
 
-NoiseGram sum_noise(Job& job, const Walk& walk, ElementType products);
+/// The columns in a panel of noise.
+Index noise_width(Job& job, const Walk& walk, ElementType products);
+
+/// `memo` is as in `ColumnSum`.
+NoiseGram sum_noise(Job& job, SharedSum& shared, const Walk& walk, ElementType products,
+                    const std::function<std::string()>& memo);
+
+/// How many repeats `multiply_repeats` should take at once; 1 where they are too large for it.
+Index repeats_in_batch(Job& job, const Walk& walk, ElementType products);
+/// For `count` repeats from the walk's own on, in one batched product.
+std::vector<NoiseGram> multiply_repeats(Job& job, const Walk& walk, Index count,
+                                        ElementType products);
 
 /// The same in distribution, for Gaussian noise and dims ≥ steps. `purpose` and `repeat` pick the
 /// draw.

@@ -1,8 +1,10 @@
 #include "core/eigenpairs.hpp"
 #include "core/symmetric.hpp"
+#include "core/team.hpp"
 #include "core/text.hpp"
 #include "pca/components.hpp"
 #include "walk/motion.hpp"
+#include "walk/walk_gram.hpp"
 
 namespace gramscope {
 namespace {
@@ -11,49 +13,23 @@ using namespace detail;
 
 constexpr Index kMostBandDraws = 10'000;
 
-/// Dimensions that differ share no filter, so their trajectory is formed and taken as data.
-WalkGram sum_trajectory(Job& job, const Walk& walk, ElementType products) {
-  Backend& device = job.device();
-  const Job::Scope scope(job);
-  WalkPanels panels(job, walk, ElementType::float64);
-  const Index width = job.panel_size(walk.dims,
-                                     WhitenedSum::column_bytes(walk.steps, products) +
-                                         static_cast<double>(walk.steps * panels.bytes_per_entry()),
-                                     WhitenedSum::fixed_bytes(walk.steps));
-  WhitenedSum sum(device, walk.steps, width, products);
-  const Array moments = Array::zeros(device, 2, walk.steps);
-  for_each_finite(job, panels, Tiling::by_columns(panels.whole(), width),
-                  [&](Region, ConstMatrixView panel) {
-                    device.add_row_moments(panel, moments);
-                    return sum.add(panel);
-                  });
-  return {sum.finish(), download_values(device, rows_of(moments, 1, 1))};
-}
-
-WalkGram gram_of(Job& job, const Walk& walk, Precision precision) {
-  if (walk.method == Method::wishart) {
-    job.choose_products(Precision::float64);
-    return filter_noise(job, walk, draw_wishart(job, walk, Purpose::wishart, walk.repeat));
-  }
-  const ElementType products = job.choose_products(precision);
-  if (!is_isotropic(walk)) return sum_trajectory(job, walk, products);
-  return filter_noise(job, walk, sum_noise(job, walk, products));
-}
-
 void measure(Job& job, SimulationResult& result) {
   const Walk& walk = result.walk;
   Components& components = result;
+  SharedSum shared(job, identity_of(walk, result.options));
   if (walk.steps > walk.dims) {
+    shared.note_unshared("a walk of more steps than dimensions");
     WalkPanels panels(job, walk, ElementType::float64);
     components = tall_components(job, panels, result.options);
     result.motion = measure_motion(panels);
     return;
   }
-  check_pca_job(job, walk.steps, walk.dims, result.options,
-                is_isotropic(walk) ? 2 * bytes_of(walk.steps, walk.steps)
-                                   : WhitenedSum::fixed_bytes(walk.steps));
+  check_walk_job(job, walk, result.options);
+  const ElementType products = job.choose_products(
+      walk.method == Method::wishart ? Precision::float64 : result.options.precision);
+  job.announce(plan_of_walk(job, walk, result.options, products));
   job.begin("gram");
-  const WalkGram gram = gram_of(job, walk, result.options.precision);
+  const WalkGram gram = gram_of(job, shared, walk, products);
   components = components_of(job, gram.centred, walk.dims, result.options);
   job.begin("motion");
   measure_motion(job, gram, result);
@@ -71,15 +47,16 @@ void check_band(const Walk& walk, Index draws) {
 NullBand draw_band(Job& job, const SimulationResult& result) {
   const Index draws = result.options.band_draws;
   const bool full = result.options.spectrum == Spectrum::full;
-  std::vector<std::vector<double>> samples(result.eigenvalues.size());
-  for (Index draw = 0; draw < draws; ++draw) {
+  std::vector<std::vector<double>> samples(result.eigenvalues.size(), std::vector<double>(draws));
+  for (Index draw = job.team().rank; draw < draws; draw += job.team().size) {
     const Job::Part part(job, draw, draws);
     const WalkGram gram =
         filter_noise(job, result.walk, draw_wishart(job, result.walk, Purpose::band, draw));
     const std::vector<double> values =
         leading_eigenpairs(job, gram.centred.matrix, full ? 1 : std::ssize(samples), full).values;
-    for (std::size_t k = 0; k < samples.size(); ++k) samples[k].push_back(std::max(0.0, values[k]));
+    for (std::size_t k = 0; k < samples.size(); ++k) samples[k][draw] = std::max(0.0, values[k]);
   }
+  for (std::vector<double>& values : samples) sum_over(job.team(), values);
   return band_of(std::move(samples));
 }
 

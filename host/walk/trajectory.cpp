@@ -88,13 +88,19 @@ void WalkPanels::advance(Region region, MatrixView state, MatrixView out) {
   }
 }
 
+void WalkPanels::reserve(const Tiling& tiling) {
+  buffer_ = {};
+  state_ = {};
+  state_ = Array(job_.device(), kStateRows, tiling.width());
+  buffer_ = Array::panel(job_.device(), tiling.height(), tiling.width(), type_);
+}
+
 void WalkPanels::for_each(const Tiling& tiling, const Visit& visit) {
-  const Array buffer = Array::panel(job_.device(), tiling.height(), tiling.width(), type_);
-  const Array state(job_.device(), kStateRows, tiling.width());
+  if (buffer_.rows < tiling.height() || buffer_.cols < tiling.width()) reserve(tiling);
   for (Index index = 0; index < tiling.count(); ++index) {
     const Region region = tiling[index];
-    const MatrixView panel = buffer.block(0, 0, region.rows, region.cols);
-    advance(region, cols_of(state, 0, region.cols), panel);
+    const MatrixView panel = buffer_.block(0, 0, region.rows, region.cols);
+    advance(region, cols_of(state_, 0, region.cols), panel);
     visit(region, panel);
   }
 }

@@ -13,6 +13,7 @@ class WalkPanels : public Panels {
   Region whole() const override { return {0, 0, walk_.steps, walk_.dims}; }
   ElementType type() const override { return type_; }
   Index bytes_per_entry() const override;
+  void reserve(const Tiling& tiling) override;
   void for_each(const Tiling& tiling, const Visit& visit) override;
 
   /// Hands over all of it in host memory, cut along the longer side, and reports progress.
@@ -32,6 +33,8 @@ class WalkPanels : public Panels {
   ElementType type_;
   Modes modes_;
   std::vector<double> variances_;
+  Array buffer_;
+  Array state_;
   Array mixing_;  ///< With a full covariance: the noise is this times a white vector.
 };
 

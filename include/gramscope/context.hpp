@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "gramscope/export.hpp"
+#include "gramscope/jobs.hpp"
 #include "gramscope/matrix.hpp"
 
 namespace gramscope {
@@ -35,7 +36,7 @@ struct Allocator {
 
 struct ContextOptions {
   /// "auto" takes a usable GPU, else the CPU. "cpu", "cuda" and "cuda:N" never fall back.
-  /// Without an N, the GPU is the calling thread's current one.
+  /// Without an N, the GPU is the calling thread's current one, or in a team the local rank's.
   std::string device = "auto";
   /// 0 takes the cores that the process may run on, or OMP_NUM_THREADS.
   int threads = 0;
@@ -51,6 +52,8 @@ struct ContextOptions {
   /// Leave the GPU current after each call. That suits a program with no CUDA code of its own,
   /// where putting device 0 back would only take memory there.
   bool adopt_device = false;
+  Team team = {};
+  Restart restart = {};
 };
 
 struct Timing {
@@ -93,6 +96,10 @@ class GRAMSCOPE_API Context {
  private:
   std::unique_ptr<detail::Engine> engine_;
 };
+
+/// Runs `call`, which gives this context to `simulate`, `sweep`, `pca` or `cluster`, and stops it
+/// once it has planned its work. Throws what that call would have thrown until then.
+GRAMSCOPE_API Plan plan(Context& context, const std::function<void()>& call);
 
 /// Such as "0.1.0".
 GRAMSCOPE_API std::string_view version();

@@ -16,5 +16,6 @@
 #include "gramscope/results.hpp"
 #include "gramscope/source.hpp"
 #include "gramscope/stages.hpp"
+#include "gramscope/sweep.hpp"
 #include "gramscope/verdict.hpp"
 #include "gramscope/walk.hpp"

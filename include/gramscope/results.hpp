@@ -9,6 +9,7 @@
 #include "gramscope/pca.hpp"
 #include "gramscope/regression.hpp"
 #include "gramscope/reproduce.hpp"
+#include "gramscope/sweep.hpp"
 #include "gramscope/walk.hpp"
 
 namespace gramscope {
@@ -51,6 +52,7 @@ class GRAMSCOPE_API ResultFolder {
 /// Writes the result's files and publishes the folder. Throws `write_failed`.
 GRAMSCOPE_API void save(ResultFolder& folder, const PcaResult& result);
 GRAMSCOPE_API void save(ResultFolder& folder, const SimulationResult& result);
+GRAMSCOPE_API void save(ResultFolder& folder, const SweepResult& result);
 GRAMSCOPE_API void save(ResultFolder& folder, const RegressionResult& result);
 GRAMSCOPE_API void save(ResultFolder& folder, const Reproduction& result);
 GRAMSCOPE_API void save(ResultFolder& folder, const KernelResult& result);
@@ -65,25 +67,30 @@ GRAMSCOPE_API void save_directions(ResultFolder& folder, Context& context, const
 /// The text of result.json.
 GRAMSCOPE_API std::string to_json(const PcaResult& result);
 GRAMSCOPE_API std::string to_json(const SimulationResult& result);
+GRAMSCOPE_API std::string to_json(const SweepResult& result);
 GRAMSCOPE_API std::string to_json(const RegressionResult& result);
 GRAMSCOPE_API std::string to_json(const Reproduction& result);
 GRAMSCOPE_API std::string to_json(const KernelResult& result);
 GRAMSCOPE_API std::string to_json(const ClusterResult& result);
 GRAMSCOPE_API std::string to_json(const MixtureSample& result);
+GRAMSCOPE_API std::string to_json(const Plan& plan);
 
 /// The text of report.html.
 GRAMSCOPE_API std::string to_html(const PcaResult& result);
 GRAMSCOPE_API std::string to_html(const SimulationResult& result);
+GRAMSCOPE_API std::string to_html(const SweepResult& result);
 GRAMSCOPE_API std::string to_html(const RegressionResult& result);
 GRAMSCOPE_API std::string to_html(const ClusterResult& result);
 
 /// A few lines and a table, for people.
 GRAMSCOPE_API std::string summary(const PcaResult& result);
 GRAMSCOPE_API std::string summary(const SimulationResult& result);
+GRAMSCOPE_API std::string summary(const SweepResult& result);
 GRAMSCOPE_API std::string summary(const RegressionResult& result);
 GRAMSCOPE_API std::string summary(const Reproduction& result);
 GRAMSCOPE_API std::string summary(const KernelResult& result);
 GRAMSCOPE_API std::string summary(const ClusterResult& result);
 GRAMSCOPE_API std::string summary(const MixtureSample& result);
+GRAMSCOPE_API std::string summary(const Plan& plan);
 
 }  // namespace gramscope

@@ -52,6 +52,9 @@ class GRAMSCOPE_API Source {
 
   /// One for each row, where the source has them.
   virtual std::vector<std::string> labels() const { return {}; }
+
+  /// The files behind it, by whose sizes and times a restart notices a change.
+  virtual std::vector<std::string> files() const { return {name()}; }
 };
 
 }  // namespace gramscope

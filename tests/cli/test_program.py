@@ -9,7 +9,7 @@ import time
 
 import numpy as np
 import pytest
-from conftest import BUILD, assert_pca_of
+from conftest import BUILD, assert_pca_of, wait_for
 
 SMALL = ("simulate", "--steps", 40, "--dims", 600)
 ENDLESS = ("simulate", "--steps", 500, "--dims", "1e12", "--device", "cpu")
@@ -17,14 +17,6 @@ ENDLESS = ("simulate", "--steps", 500, "--dims", "1e12", "--device", "cpu")
 
 def contents(folder):
     return {path.name: path.read_bytes() for path in folder.iterdir()}
-
-
-def wait_for(path):
-    for _ in range(3000):
-        if path.exists():
-            return
-        time.sleep(0.01)
-    pytest.fail(f"{path} never appeared")
 
 
 @pytest.mark.parametrize(("mode", "dtype"), [("double", np.float64), ("mixed", np.float32)])
@@ -128,7 +120,9 @@ def test_a_running_job_owns_its_folder_and_stops_cleanly(program, number):
             assert job.wait(60) == 128 + number
         finally:
             job.kill()
-    assert list(program.folder.iterdir()) == []
+    assert {path.name for path in program.folder.rglob("*")} <= (
+        {"out", "restart.state"} if number == signal.SIGTERM else set()
+    )
 
 
 def test_progress_is_a_bar_on_a_terminal_and_lines_elsewhere(program):

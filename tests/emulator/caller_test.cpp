@@ -102,6 +102,28 @@ TEST_F(Caller, EveryAllocationIsTheCallersAndIsGivenBack) {
   EXPECT_TRUE(held.empty());
 }
 
+TEST_F(Caller, PanelsShrinkWhenMemoryRunsOut) {
+  bool short_of_memory = false;
+  const Allocator allocator{
+      [&](std::size_t bytes, void*) {
+        void* memory = nullptr;
+        if (!short_of_memory || bytes < 100'000) cudaMallocAsync(&memory, bytes, stream);
+        return memory;
+      },
+      [&](void* memory, std::size_t, void*) { cudaFreeAsync(memory, stream); }};
+  Context context({.device = "cuda", .stream = stream, .allocator = allocator});
+  Matrix data(kWalk.steps, kWalk.dims);
+  generate_trajectory(context, kWalk, data.view());
+  short_of_memory = true;
+  const SimulationResult simulated = simulate(context, kWalk);
+  const PcaResult analysed = pca(context, data.view());
+  for (const auto& [values, run] :
+       {std::pair{simulated.eigenvalues, simulated.run}, {analysed.eigenvalues, analysed.run}}) {
+    EXPECT_NEAR(values[0] / first_on_the_cpu(), 1, 1e-4);
+    EXPECT_TRUE(run.notes.at(0).starts_with("memory ran short"));
+  }
+}
+
 TEST_F(Caller, ThreadsAreIndependentAndKeepTheirDevice) {
   const double expected = first_on_the_cpu();
   const auto work = [&](int own, const char* device) {

@@ -9,8 +9,15 @@
 
 namespace {
 
-constexpr int kDevices = 2;
 thread_local int current_device = 0;
+
+/// Which of the two devices each number stands for.
+std::string visible_devices() {
+  const char* chosen = std::getenv("CUDA_VISIBLE_DEVICES");
+  std::string devices = chosen != nullptr ? chosen : "0,1";
+  std::erase(devices, ',');
+  return devices.substr(0, devices.find_first_not_of("01"));
+}
 
 struct Queue {
   int device = current_device;
@@ -125,8 +132,8 @@ cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned
 }
 
 cudaError_t cudaGetDeviceCount(int* count) {
-  *count = kDevices;
-  return cudaSuccess;
+  *count = static_cast<int>(visible_devices().size());
+  return *count > 0 ? cudaSuccess : cudaErrorNoDevice;
 }
 
 cudaError_t cudaGetDevice(int* device) {
@@ -135,7 +142,7 @@ cudaError_t cudaGetDevice(int* device) {
 }
 
 cudaError_t cudaSetDevice(int device) {
-  if (device < 0 || device >= kDevices) return cudaErrorInvalidDevice;
+  if (device < 0 || device >= std::ssize(visible_devices())) return cudaErrorInvalidDevice;
   current_device = device;
   return cudaSuccess;
 }
@@ -143,6 +150,7 @@ cudaError_t cudaSetDevice(int device) {
 /// Device 0 poses as Hopper. Device 1 poses as Turing, without bfloat16 or memory pools.
 cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int device) {
   *properties = {};
+  device = visible_devices().at(device) - '0';
   std::snprintf(properties->name, sizeof properties->name, "test emulator, not a GPU");
   properties->major = device == 0 ? 9 : 7;
   properties->minor = device == 0 ? 0 : 5;

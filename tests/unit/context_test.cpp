@@ -26,6 +26,7 @@ TEST(Machine, RespectsTheTightestCgroup) {
   root.write("sys/fs/cgroup/job/cpu.max", "50000 100000\n");
   if (std::getenv("OMP_NUM_THREADS") == nullptr) {
     EXPECT_EQ(detail::default_threads(root / ""), 1);
+    EXPECT_EQ(detail::default_threads("/", {.core_sharers = 4096}), 1);
   }
 
   root.write("proc/self/cgroup", "4:cpu,cpuacct:/other\n3:memory:/old\n");

@@ -1,0 +1,22 @@
+// This process among those that a launcher started.
+#pragma once
+
+#include <string>
+
+#include "gramscope/jobs.hpp"
+
+namespace gramscope::cli {
+
+/// How many ranks the launcher says there are; 1 without one, or with GRAMSCOPE_MPI=off.
+int launched_ranks();
+
+/// Starts MPI where there are several ranks. Throws `invalid_input` if that is not possible.
+Team join_ranks();
+
+/// After a success, waits for the other ranks.
+void leave_ranks();
+
+/// Prints the message, once where all ranks fail alike, and ends any others. Returns `status`.
+int fail_ranks(const std::string& message, int status);
+
+}  // namespace gramscope::cli

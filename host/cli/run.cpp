@@ -1,0 +1,71 @@
+#include "cli/run.hpp"
+
+#include <fmt/core.h>
+
+#include <cstdio>
+
+#include "cli/interrupt.hpp"
+#include "cli/ranks.hpp"
+
+namespace gramscope::cli {
+
+Run::Run(const CommonArguments& common, Reach reach, std::vector<std::filesystem::path> inputs,
+         std::vector<std::string> outputs)
+    : common_(common) {
+  ContextOptions options = common.context;
+  options.team = join_ranks();
+  if (reach == Reach::one_process && options.team.size > 1) {
+    throw Error(ErrorKind::invalid_input, "only simulate, pca and cluster run on several ranks");
+  }
+  leads_ = options.team.rank == 0;
+  options.adopt_device = true;
+  options.progress = [this](const Progress& progress) {
+    if (leads_ && !common_.quiet) display_.update(progress);
+    return !must_stop();
+  };
+  const bool writes = !common.out.empty() && !common.dry_run;
+  if (writes && reach == Reach::ranks_and_restart) {
+    options.restart.file = state_ = std::filesystem::path(common.out) / "restart.state";
+    options.restart.request = take_save_request;
+    save_on_termination();
+  }
+  context_.emplace(options);
+  if (writes && leads_) open_folder(std::move(inputs), std::move(outputs));
+}
+
+Run::~Run() { set_interrupt_clean_up({}); }
+
+void Run::open_folder(std::vector<std::filesystem::path> inputs, std::vector<std::string> outputs) {
+  folder_.emplace(common_.out, FolderOptions{common_.force, std::move(inputs), std::move(outputs)});
+  if (std::error_code error;
+      !common_.force && !common_.context.restart.resume && std::filesystem::exists(state_, error)) {
+    throw Error(ErrorKind::unusable_path,
+                fmt::format("{} holds a run that is not finished; --resume goes on with it, and "
+                            "--force starts again",
+                            common_.out));
+  }
+  set_interrupt_clean_up([this] { folder_->discard(); });
+}
+
+void Run::check_not_stopped() {
+  display_.clear();
+  if (must_stop()) throw Error(ErrorKind::interrupted, "interrupted");
+}
+
+void Run::print(const std::string& text) {
+  display_.clear();
+  if (leads_ && (std::fwrite(text.data(), 1, text.size(), stdout) < text.size() ||
+                 std::fflush(stdout) != 0)) {
+    throw Error(ErrorKind::write_failed, "cannot write to standard output");
+  }
+}
+
+void Run::conclude(const std::string& text, const RunInfo& run) {
+  if (std::error_code ignored; !state_.empty()) std::filesystem::remove(state_, ignored);
+  print(folder_ && !common_.json && !common_.quiet ? text + "Results are in " + common_.out + "\n"
+                                                   : text);
+  for (const std::string& warning : run.warnings)
+    fmt::print(stderr, "gramscope: warning: {}\n", warning);
+}
+
+}  // namespace gramscope::cli

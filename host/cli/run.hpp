@@ -1,0 +1,65 @@
+// What every computing command sets up before its work, and does with its result.
+#pragma once
+
+#include <optional>
+
+#include "cli/commands.hpp"
+#include "cli/progress.hpp"
+
+namespace gramscope::cli {
+
+enum class Reach {
+  one_process,
+  ranks,
+  ranks_and_restart,
+};
+
+class Run {
+ public:
+  Run(const CommonArguments& common, Reach reach, std::vector<std::filesystem::path> inputs,
+      std::vector<std::string> outputs);
+  Run(const Run&) = delete;
+  Run& operator=(const Run&) = delete;
+  ~Run();
+
+  Context& context() { return context_.value(); }
+  /// Only rank 0 has a folder, and none in a dry run.
+  ResultFolder* folder() { return folder_ ? &*folder_ : nullptr; }
+
+  /// Prints the plan of `compute` in a dry run. Otherwise saves and prints what it returns.
+  template <class Compute>
+  void perform(const Compute& compute) {
+    if (common_.dry_run) {
+      const Plan planned = plan(context(), compute);
+      return print(common_.json ? to_json(planned) : summary(planned));
+    }
+    deliver(compute());
+  }
+
+  template <class Result>
+  void deliver(const Result& result) {
+    if (!leads_) return;
+    check_not_stopped();
+    if (folder_) save(*folder_, result);
+    if (common_.json) {
+      conclude(folder_ ? folder_->published() : to_json(result), result.run);
+    } else {
+      conclude(common_.quiet ? "" : summary(result), result.run);
+    }
+  }
+
+ private:
+  void open_folder(std::vector<std::filesystem::path> inputs, std::vector<std::string> outputs);
+  void check_not_stopped();
+  void print(const std::string& text);
+  void conclude(const std::string& text, const RunInfo& run);
+
+  const CommonArguments& common_;
+  bool leads_ = true;
+  std::filesystem::path state_;
+  ProgressDisplay display_;
+  std::optional<Context> context_;
+  std::optional<ResultFolder> folder_;
+};
+
+}  // namespace gramscope::cli

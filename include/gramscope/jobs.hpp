@@ -1,0 +1,55 @@
+#pragma once
+
+#include <filesystem>
+#include <functional>
+#include <span>
+#include <string>
+
+#include "gramscope/matrix.hpp"
+
+namespace gramscope {
+
+/// Processes that share each call of `simulate`, `sweep`, `pca` and `cluster`. All of them make the
+/// call with the same arguments, and all get the result. If one throws, the others may wait for it
+/// forever, so end the job. Other calls stay within their process.
+struct Team {
+  int rank = 0;
+  int size = 1;
+  /// Replaces the values by their sums over all ranks, as `MPI_Allreduce` does. It is called on the
+  /// caller's thread, with at most 2²² values on the host.
+  std::function<void(std::span<double>)> sum = {};
+  /// Among the ranks on this machine. They share its memory, and take its GPUs in turn.
+  int local_rank = 0;
+  int local_size = 1;
+  int core_sharers = 1;  ///< How many of those, this one included, may run on this one's cores.
+};
+
+enum class SaveRequest { none, save, save_and_stop };
+
+/// Lets `simulate`, `sweep` and `pca` go on after they were stopped, with any number of ranks.
+struct Restart {
+  /// Where rank 0 saves the partial sum. It stays after the call. Empty turns saving off.
+  std::filesystem::path file = {};
+  /// Go on from that file, if it exists. One from other options or files is `invalid_input`; a
+  /// matrix in memory is known by its shape alone.
+  bool resume = false;
+  double interval = 600;  ///< Seconds between saves.
+  /// Asked as often as progress is reported. Stopping throws `interrupted`.
+  std::function<SaveRequest()> request = {};
+};
+
+/// What a call would do.
+struct Plan {
+  std::string work;  ///< In words.
+  Index panels = 0;  ///< Or tiles, or members of a sweep; over all ranks.
+  Index panel_rows = 0;
+  Index panel_cols = 0;
+  double memory = 0;      ///< Bytes on each rank's device, at the peak.
+  double operations = 0;  ///< Of the large products over all ranks, counted as n²d.
+  double traffic = 0;     ///< Bytes that several ranks would reduce.
+  std::string device = {};
+  int threads = 0;
+  int ranks = 1;
+};
+
+}  // namespace gramscope

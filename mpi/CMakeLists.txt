@@ -1,0 +1,17 @@
+if(NOT GRAMSCOPE_MPI OR SKBUILD)
+  # A wheel cannot carry a cluster's own MPI.
+  return()
+endif()
+set(MPI_CXX_SKIP_MPICXX ON)
+find_package(MPI QUIET COMPONENTS CXX)
+if(NOT MPI_FOUND AND GRAMSCOPE_MPI STREQUAL AUTO)
+  message(STATUS "gramscope: building without MPI")
+  return()
+endif()
+gramscope_require(MPI_FOUND MPI libopenmpi-dev openmpi)
+
+add_library(gramscope_mpi MODULE module.cpp)
+target_include_directories(gramscope_mpi PRIVATE ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/host)
+target_link_libraries(gramscope_mpi PRIVATE MPI::MPI_CXX)
+add_dependencies(gramscope_program gramscope_mpi)
+set(GRAMSCOPE_MODULES ${GRAMSCOPE_MODULES} gramscope_mpi PARENT_SCOPE)

@@ -1,0 +1,177 @@
+"""Saving, killing and resuming."""
+
+import json
+import os
+import resource
+import shutil
+import signal
+import struct
+import subprocess
+import time
+import zlib
+
+import numpy as np
+import pytest
+from conftest import ROOT, launcher, wait_for
+
+LONG = ("simulate", "--steps", 64, "--dims", "2e6", "--alpha", 0.1, "--band", 0, "--device", "cpu")
+ENDLESS = ("simulate", "--steps", 64, "--dims", "1e12", "--device", "cpu")
+STORED = ROOT / "tests/fixtures/restart_format_1.state"
+
+
+def start(program, *words, **options):
+    return subprocess.Popen(
+        program.words(*words, "--out", "out", "--quiet"),
+        cwd=program.folder,
+        stderr=subprocess.PIPE,
+        text=True,
+        **options,
+    )
+
+
+def stop_once_saved(program, *words):
+    with start(program, *words, "--save-every", 0.001) as job:
+        wait_for(program.folder / "out/restart.state")
+        job.kill()
+    return program.folder / "out/restart.state"
+
+
+def resume_refusal(program, *words):
+    before = (program.folder / "out/restart.state").read_bytes()
+    done = program.run(*words, "--out", "out", "--resume", timeout=60)
+    assert done.returncode == 2
+    assert (program.folder / "out/restart.state").read_bytes() == before
+    return done.stderr
+
+
+def test_kills_at_random_moments(program, rng):
+    began = time.monotonic()
+    program.result(*LONG)
+    whole = time.monotonic() - began
+    expected = program.array("eigenvalues")
+    out = program.folder / "out"
+    shutil.rmtree(out)
+    stop_once_saved(program, *LONG)
+    for attempt in range(60):
+        with start(program, *LONG, "--resume", "--save-every", 0.005) as job:
+            time.sleep(rng.uniform(0, whole) * (attempt + 4) / 20)
+            job.kill()
+            assert job.wait() in (0, -signal.SIGKILL), job.stderr.read()
+        if (out / "result.json").exists():
+            break
+    np.testing.assert_allclose(program.array("eigenvalues"), expected, rtol=1e-5)
+    assert "resumed" in (out / "result.json").read_text()
+    assert not list(out.glob("*.partial"))
+
+
+def test_a_state_from_three_ranks_resumes_on_two(program):
+    program.result(*LONG)
+    expected = program.array("eigenvalues")
+    shutil.rmtree(program.folder / "out")
+    program.launcher = launcher(3)
+    with start(program, *LONG, "--memory", "300K", "--save-every", 0.01) as job:
+        wait_for(program.folder / "out/restart.state")
+        job.terminate()
+    assert not (program.folder / "out/result.json").exists()
+    program.launcher = launcher(2)
+    assert any("resumed" in note for note in program.result(*LONG, "--resume")["notes"])
+    np.testing.assert_allclose(program.array("eigenvalues"), expected, rtol=1e-5)
+    assert not (program.folder / "out/restart.state").exists()
+
+
+def test_sigusr1_saves_and_sigterm_saves_and_stops(program):
+    state = program.folder / "out/restart.state"
+    with start(program, *ENDLESS) as job:
+        try:
+            wait_for(program.folder / "out/.gramscope-partial")
+            job.send_signal(signal.SIGUSR1)
+            wait_for(state)
+            first = state.read_bytes()
+            assert "another run" in program.run(*ENDLESS, "--out", "out", "--resume").stderr
+            job.terminate()
+            assert job.wait(60) == 143
+        finally:
+            job.kill()
+        assert "--resume" in job.stderr.read()
+    assert state.read_bytes() != first
+    assert "--resume goes on" in program.run(*ENDLESS, "--out", "out", timeout=60).stderr
+
+
+def test_other_options_and_damage_are_refused_by_name(program):
+    state = stop_once_saved(program, *ENDLESS)
+    assert "had seed 0, not 7" in resume_refusal(program, *ENDLESS, "--seed", 7)
+    assert "had command simulate, not sweep" in resume_refusal(program, *ENDLESS, "--repeats", 2)
+    assert "had method direct" in resume_refusal(program, *ENDLESS, "--method", "wishart")
+    whole = state.read_bytes()
+    for damaged in (b"", whole[:30], whole[:-1], whole[:999] + b"?" + whole[1000:], whole + b"0"):
+        state.write_bytes(damaged)
+        assert "restart.state: it is damaged" in resume_refusal(program, *ENDLESS)
+    later = whole[:8] + struct.pack("<I", 2) + whole[12:-4]
+    state.write_bytes(later + struct.pack("<I", zlib.crc32(later)))
+    assert "format 2" in resume_refusal(program, *ENDLESS)
+
+
+def test_changed_inputs_are_refused_by_name(program, rng):
+    run = program.folder / "run"
+    run.mkdir()
+    for step in range(4):
+        np.savez(run / f"step_{step}.npz", weight=rng.standard_normal(300_000))
+    words = ("pca", "run", "--memory", "40K", "--no-verdict", "--device", "cpu")
+    stop_once_saved(program, *words)
+    times = (run / "step_2.npz").stat()
+    os.utime(run / "step_2.npz", ns=(0, times.st_mtime_ns + 1000))
+    assert '"step_2.npz", which has changed' in resume_refusal(program, *words)
+    os.utime(run / "step_2.npz", ns=(0, times.st_mtime_ns))
+    shutil.copy(run / "step_3.npz", run / "step_4.npz")
+    assert 'did not read "step_4.npz"' in resume_refusal(program, *words)
+    (run / "step_4.npz").unlink()
+    assert any("resumed" in note for note in program.result(*words, "--resume")["notes"])
+
+
+def test_a_full_disk_keeps_the_earlier_state_and_passes_nothing_as_finished(program):
+    def fill_the_disk():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (5000, 5000))
+
+    state = stop_once_saved(program, *LONG)
+    before = state.read_bytes()
+    with start(program, *LONG, "--resume", "--save-every", 0.05, preexec_fn=fill_the_disk) as job:
+        assert job.wait(120) == 1
+        assert "cannot write" in job.stderr.read()
+    assert list(state.parent.iterdir()) == [state]
+    assert state.read_bytes() == before
+    assert any("resumed" in note for note in program.result(*LONG, "--resume")["notes"])
+
+
+def test_an_unwritable_folder_is_found_before_the_work(program):
+    done = program.run(*ENDLESS, "--out", "/proc/self/results", timeout=60)
+    assert done.returncode == 2
+    assert "cannot write results" in done.stderr
+
+
+def test_a_stored_state_of_format_1_resumes(program):
+    words = ("simulate", "--steps", 8, "--dims", "3e6", "--alpha", 0.1, "--seed", 5)
+    program.result(*words)
+    expected = program.array("eigenvalues")
+    shutil.copy(STORED, program.folder / "out/restart.state")
+    assert any("resumed" in note for note in program.result(*words, "--resume")["notes"])
+    np.testing.assert_allclose(program.array("eigenvalues"), expected, rtol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("words", "operations"),
+    [
+        (("simulate", "--steps", 1500, "--dims", "175e9"), 1500**2 * 175e9),
+        (("simulate", "--steps", 100, "--dims", "1e9", "--alpha", "0,1", "--repeats", 3), 3e13),
+        (("simulate", "--steps", "1e6", "--dims", 10), 1e8),
+        (("pca", "data.npy"), 20**2 * 300),
+        (("cluster", "data.npy", "--clusters", 2), 20**2 * 300),
+    ],
+)
+def test_a_dry_run_only_plans(program, rng, words, operations):
+    np.save(program.folder / "data.npy", rng.standard_normal((20, 300)))
+    limits = ("--memory", "1G", "--dry-run", "--out", "out")
+    plan = json.loads(program.run(*words, *limits, "--json", timeout=60).stdout)
+    assert plan["operations"] == pytest.approx(operations)
+    assert plan["panel_rows"] * plan["panel_cols"] * 4 <= plan["memory"] <= 2**30
+    assert f"{plan['panels']:,} of" in program.run(*words, *limits).stdout
+    assert not (program.folder / "out").exists()

@@ -1,0 +1,197 @@
+#include <barrier>
+#include <cmath>
+#include <thread>
+
+#include "support.hpp"
+
+namespace gramscope::test {
+namespace {
+
+/// Everything that a call computed, as one list.
+using Call = std::function<Vector(Context&)>;
+
+class Layered : public Source {
+ public:
+  Index rows() const override { return data_.rows(); }
+  Index cols() const override { return data_.cols(); }
+  ElementType type() const override { return ElementType::float64; }
+  std::vector<Part> parts() const override {
+    return {{"a", {2500}, "a"}, {"b", {2}, "b"}, {"c", {3498}, "c"}};
+  }
+  void read(Index first_row, Index first_col, MatrixView out) const override {
+    for (Index row = 0; row < out.rows; ++row)
+      std::copy_n(&data_(first_row + row, first_col), out.cols, out.row<double>(row));
+  }
+
+ private:
+  Matrix data_ = run_process({.steps = 24, .dims = 6000, .alpha = 0.3}, random_matrix(24, 6000, 1));
+};
+
+Vector numbers_in(const PcaResult& result) {
+  Vector numbers = result.eigenvalues;
+  numbers.insert(numbers.end(), result.step_lengths.begin(), result.step_lengths.end());
+  for (const Layer& layer : result.layers) {
+    numbers.insert(numbers.end(), {layer.variance_share, layer.motion_share,
+                                   layer.verdict.fit ? layer.verdict.fit->noise : 1,
+                                   1.0 + static_cast<double>(layer.verdict.sentences.size())});
+  }
+  return numbers;
+}
+
+std::vector<std::pair<std::string, Call>> restartable_calls() {
+  static const Layered source;
+  constexpr Precision kExact = Precision::float64;
+  const auto walking = [](const Walk& walk) {
+    return [=](Context& context) {
+      SimulationResult result = simulate(context, walk, {.precision = kExact});
+      result.eigenvalues.push_back(result.motion.origin_distances.back());
+      return result.eigenvalues;
+    };
+  };
+  const auto analysing = [](const PcaOptions& options) {
+    return [=](Context& context) { return numbers_in(pca(context, source, options)); };
+  };
+  const auto sweeping = [](Index steps, Index dims, Index repeats) {
+    return [=](Context& context) {
+      const std::array walks{Walk{.steps = steps, .dims = dims},
+                             Walk{.steps = steps, .dims = dims, .alpha = 0.5}};
+      Vector numbers;
+      for (const Ensemble& one : sweep(context, walks, repeats, {.precision = kExact}).ensembles) {
+        numbers.insert(numbers.end(), one.eigenvalues.data(),
+                       &one.eigenvalues(repeats - 1, steps - 2) + 1);
+      }
+      return numbers;
+    };
+  };
+  return {{"noise", walking({.steps = 24, .dims = 20'000, .drift = 0.2})},
+          {"curvatures",
+           walking({.steps = 24, .dims = 6000, .curvatures = {Curvatures::Law::uniform, 0, 1}})},
+          {"pca", analysing({.precision = kExact})},
+          {"layers", analysing({.precision = kExact, .per_layer = true})},
+          {"projection", analysing({.precision = kExact, .project = 48})},
+          {"members", sweeping(8, 200, 7)},
+          {"wide members", sweeping(3, 1'000'000, 2)}};
+}
+
+/// Runs `call` on threads that stand for ranks. Each gives its numbers, or none if it was stopped.
+std::vector<Vector> run_as_ranks(int size, const ContextOptions& common, const Call& call) {
+  std::barrier meeting(size);
+  std::vector<std::span<double>> offered(size);
+  std::vector<Vector> results(size);
+  std::vector<std::jthread> threads;
+  threads.reserve(size);
+  for (int rank = 0; rank < size; ++rank) {
+    ContextOptions options = common;
+    options.team = {rank, size, [&, rank](std::span<double> values) {
+                      offered[rank] = values;
+                      meeting.arrive_and_wait();
+                      Vector sums(values.size());
+                      for (const std::span<double> part : offered) {
+                        ASSERT_EQ(part.size(), values.size());
+                        std::ranges::transform(sums, part, sums.begin(), std::plus());
+                      }
+                      meeting.arrive_and_wait();
+                      std::ranges::copy(sums, values.begin());
+                    }};
+    // Only the last rank hears the request.
+    if (rank + 1 < size) options.restart.request = {};
+    threads.emplace_back([&, options, rank] {
+      try {
+        Context context(options);
+        results[rank] = call(context);
+      } catch (const Error& error) {
+        EXPECT_EQ(error.kind(), ErrorKind::interrupted) << error.what();
+      }
+    });
+  }
+  threads.clear();
+  return results;
+}
+
+void expect_same(const Vector& actual, const Vector& expected) {
+  ASSERT_EQ(actual.size(), expected.size());
+  for (std::size_t at = 0; at < actual.size(); ++at)
+    EXPECT_NEAR(actual[at] / expected[at], 1, 1e-8) << at;
+}
+
+class Restarting : public DeviceTest {};
+GRAMSCOPE_RUN_ON(Restarting, devices());
+
+TEST_P(Restarting, StopsAndOtherRankCountsChangeNothing) {
+  for (const auto& [name, call] : restartable_calls()) {
+    // Millions of emulated threads would take minutes.
+    if (GetParam() == "cuda" && name == "wide members") continue;
+    SCOPED_TRACE(name);
+    const Vector expected = call(context());
+    const TemporaryFolder folder;
+    ContextOptions options{.device = GetParam(), .threads = 1, .memory = 400'000};
+    options.restart = {.file = folder / "state", .resume = true, .interval = 1e-9};
+    int stops = 0;
+    // Each run gets a little further.
+    for (Vector result; result.empty() && stops < 40; ++stops) {
+      options.restart.request = [asked = 0, most = 3 + 2 * stops * stops]() mutable {
+        return ++asked > most ? SaveRequest::save_and_stop : SaveRequest::none;
+      };
+      result = run_as_ranks(1, options, call)[0];
+      if (!result.empty()) expect_same(result, expected);
+      if (stops % 2 == 0 || !std::filesystem::exists(folder / "state")) continue;
+      ContextOptions branch = options;
+      branch.restart = {.file = folder / "copy", .resume = true, .interval = 0.002};
+      copy_file(folder / "state", folder / "copy",
+                std::filesystem::copy_options::overwrite_existing);
+      for (const Vector& each : run_as_ranks(2 + stops / 2 % 2, branch, call))
+        expect_same(each, expected);
+      // What several ranks saved last serves one.
+      expect_same(run_as_ranks(1, branch, call)[0], expected);
+    }
+    EXPECT_GT(stops, 1);
+    EXPECT_LT(stops, 40);
+  }
+}
+
+TEST(Ranks, OneThatIsAskedToStopStopsAll) {
+  const TemporaryFolder folder;
+  const Call call = restartable_calls()[0].second;
+  ContextOptions options{.device = "cpu", .threads = 1, .memory = 100'000};
+  const Vector expected = run_as_ranks(1, options, call)[0];
+  options.restart = {folder / "state", true, 600, [asked = 0]() mutable {
+                       return ++asked > 4 ? SaveRequest::save_and_stop : SaveRequest::none;
+                     }};
+  for (const Vector& result : run_as_ranks(3, options, call)) EXPECT_TRUE(result.empty());
+  options.restart.request = {};
+  int panels = 0;
+  options.progress = [&](const Progress& progress) {
+    return (panels += progress.stage == "gram") >= 0;
+  };
+  expect_same(run_as_ranks(1, options, call)[0], expected);
+  const int resumed = std::exchange(panels, 0);
+  options.restart = {};
+  run_as_ranks(1, options, call);
+  EXPECT_LT(2 * resumed, panels);
+}
+
+TEST_P(Restarting, AMemberIsTheSimulationOfItsRepeat) {
+  std::vector<Walk> walks{
+      {.steps = 12, .dims = 90, .seed = 4, .repeat = 2},
+      {.steps = 12, .dims = 90, .momentum = 0.5, .drift = 1, .seed = 4, .repeat = 2}};
+  for (int round = 0; round < 2; ++round) {
+    for (const Ensemble& ensemble : sweep(context(), walks, 3).ensembles) {
+      Walk walk = ensemble.walk;
+      for (Index row = 0; row < 3; ++row, ++walk.repeat) {
+        const SimulationResult single = simulate(context(), walk);
+        const double* values = &ensemble.eigenvalues(row, 0);
+        EXPECT_TRUE(same_spectrum({values, values + ensemble.eigenvalues.cols()},
+                                  single.eigenvalues, 1e-5));
+        EXPECT_NEAR(ensemble.cosine_content(row, 0), single.cosine_content[0], 1e-5);
+      }
+    }
+    // Now walks that cannot be batched.
+    walks.insert(walks.end(), {{.steps = 12, .dims = 5},
+                               {.steps = 9, .dims = 90, .method = Method::wishart},
+                               {.steps = 12, .dims = 20, .noise = {.random_covariance = true}},
+                               walks[0]});
+  }
+}
+
+}  // namespace
+}  // namespace gramscope::test

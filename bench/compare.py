@@ -1,125 +1,85 @@
-"""Times whole jobs beside their peers, interleaved, after checking that they agree."""
+"""Times the stages against the hardware's limits, and whole jobs beside their peers."""
 
 import argparse
 import json
+import math
 import statistics
-import subprocess
-import sys
 import tempfile
-import time
-from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
-import numpy as np
-from safetensors.numpy import save_file
+from cases import CASES, Case
+from contestants import Measurement, benchmarks
 
-HERE = Path(__file__).resolve().parent
-PROGRAM = HERE.parent / "build/bin/gramscope"
-
-
-@dataclass
-class Job:
-    arguments: list[str]
-    peers: list[list[str]]
-    value: Callable[[Path], float]
-    tolerance: float
+Row = dict[str, Any]
+UNITS = ("flop", "bytes", "normals", "steps", "entries", "solves")
 
 
-@dataclass
-class Measurement:
-    seconds: float
-    peak_mib: float
-    output: str
+def stage_rows() -> list[Row]:
+    entries = {entry["name"].removesuffix("/real_time"): entry for entry in benchmarks(".")["benchmarks"]}
+    rows = []
+    for name, entry in entries.items():
+        device, stage = name.split("/", 1)
+        unit = next(unit for unit in UNITS if unit in entry)
+        limits = [
+            other[unit]
+            for key, other in entries.items()
+            if key.startswith((f"{device}/peak", f"{device}/bandwidth"))
+            and unit in other
+            and other.get("label") == entry.get("label")
+        ]
+        on_cpu = entries.get(f"cpu/{stage}") if device != "cpu" else None
+        row = {"name": name, "ms": entry["real_time"], "unit": unit, "rate": entry[unit]}
+        row["share_of_limit"] = entry[unit] / max(limits) if limits else None
+        row["times_the_cpu"] = on_cpu and entry[unit] / on_cpu[unit]
+        share = f"{row['share_of_limit']:4.0%} of the limit" if limits else ""
+        gain = f", {row['times_the_cpu']:.1f} times the CPU" if on_cpu else ""
+        rate = f"{row['rate']:9.3g} {unit + '/s':10}{entry.get('label', ''):7}"
+        print(f"{name:36} {row['ms']:9.2f} ms {rate}{share}{gain}", flush=True)
+        rows.append(row)
+    return rows
 
 
-def run(command: list[str]) -> Measurement:
-    # GNU time is small, so the peak that it reports is the command's and not this script's.
-    start = time.perf_counter()
-    done = subprocess.run(
-        ["time", "-f", "%M", *command], capture_output=True, text=True, check=True
-    )
-    return Measurement(
-        time.perf_counter() - start, int(done.stderr.split()[-1]) / 1024, done.stdout
-    )
-
-
-def first_eigenvalue(out: Path) -> float:
-    return float(np.load(out / "eigenvalues.npy")[0])
-
-
-def walk_job(_: Path) -> Job:
-    arguments = ["simulate", "--steps", "3000", "--dims", "30000", "--alpha", "0.01"]
-    # The peers draw other noise, so they agree only statistically.
-    return Job(arguments, [["numpy_walk"], ["sklearn_walk"]], first_eigenvalue, 0.05)
-
-
-def kernel_job(folder: Path) -> Job:
-    path = str(folder / "data.npy")
-    np.save(path, np.random.default_rng(0).standard_normal((8192, 784), dtype=np.float32))
-
-    def entry(out: Path) -> float:
-        return float(np.load(out / "kernel.npy", mmap_mode="r")[1, 0])
-
-    return Job(["kernel", path, "--activation", "relu"], [["numpy_kernel", path]], entry, 1e-5)
-
-
-def checkpoints_job(folder: Path) -> Job:
-    path = folder / "run"
-    path.mkdir()
-    random = np.random.default_rng(0)
-    weights = np.zeros((100, 500, 500), dtype=np.float32)
-    for step in range(40):
-        weights += random.random(weights.shape, dtype=np.float32) - 0.5
-        tensors = {f"layer.{index}.weight": tensor for index, tensor in enumerate(weights)}
-        save_file(tensors, path / f"step_{step:02}.safetensors")
-    return Job(["pca", str(path)], [["sklearn_checkpoints", str(path)]], first_eigenvalue, 1e-2)
-
-
-JOBS = {"walk": walk_job, "kernel": kernel_job, "checkpoints": checkpoints_job}
-
-
-def compare(
-    name: str, folder: Path, repeats: int, without: list[str]
-) -> list[dict[str, str | float]]:
-    job = JOBS[name](folder)
-    job.peers = [peer for peer in job.peers if peer[0] not in without]
-    ours = [str(PROGRAM), *job.arguments, "--device", "cpu", "--quiet"]
-    run([*ours, "--out", str(folder / "out")])
-    expected = job.value(folder / "out")
-    measured: dict[str, list[Measurement]] = {}
+def job_rows(name: str, case: Case, repeats: int) -> list[Row]:
+    runs: dict[str, list[Measurement]] = {who: [] for who in case.contestants}
     for _ in range(repeats):
-        for peer in job.peers:
-            measured.setdefault("gramscope", []).append(run(ours))
-            measurement = run([sys.executable, str(HERE / "peers.py"), *peer])
-            answer = json.loads(measurement.output)
-            if not abs(answer["value"] / expected - 1) <= job.tolerance:
-                sys.exit(f"{peer[0]} gives {answer['value']}, but gramscope gives {expected}")
-            measurement.seconds = answer["seconds"]
-            measured.setdefault(peer[0], []).append(measurement)
-
-    medians = {who: statistics.median(m.seconds for m in runs) for who, runs in measured.items()}
-    rows: list[dict[str, str | float]] = []
-    for who, seconds in medians.items():
-        ratio, peak = seconds / medians["gramscope"], max(m.peak_mib for m in measured[who])
-        print(f"{name:12} {who:20} {seconds:7.2f} s {ratio:6.1f}x {peak:7.0f} MiB", flush=True)
-        rows.append({"job": name, "by": who, "seconds": seconds, "ratio": ratio, "peak_mib": peak})
+        for who, contestant in case.contestants.items():
+            runs[who].append(contestant())
+    rows: list[Row] = []
+    for who, measurements in runs.items():
+        times = [measurement.seconds for measurement in measurements]
+        seconds, peak = statistics.median(times), max(each.peak_mib for each in measurements)
+        ratio = seconds / rows[0]["seconds"] if rows else 1
+        row = {"job": name, "by": who, "seconds": seconds, "runs": times, "ratio": ratio}
+        rows.append(row | {"peak_mib": None if math.isnan(peak) else peak, "error": case.errors.get(who)})
+        memory = "" if math.isnan(peak) else f" {peak:7.0f} MiB"
+        error = f"  error {case.errors[who]:.1e}" if who in case.errors else ""
+        print(f"{name:12} {who:20} {seconds:8.3f} s {ratio:7.2f}x{memory}{error}", flush=True)
     return rows
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--job", action="append", choices=JOBS, help="default: all")
+    parser.add_argument("--job", action="append", choices=["stages", *CASES], help="default: all")
     parser.add_argument("--without", action="append", default=[], metavar="PEER")
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--json", type=Path)
     arguments = parser.parse_args()
-    rows = []
-    for name in arguments.job or JOBS:
-        with tempfile.TemporaryDirectory() as folder:
-            rows += compare(name, Path(folder), arguments.repeats, arguments.without)
+    machine = benchmarks("^cpu/bandwidth")["context"]
+    print(f"On {machine['cpu']} and {machine['cuda']}" if "cuda" in machine else
+          f"On {machine['cpu']}. There is no usable GPU, so there are no GPU figures.")
+    report: Row = {"format_version": 1, "machine": machine, "stages": [], "jobs": []}
+    for name in arguments.job or ["stages", *CASES]:
+        if name == "stages":
+            report["stages"] = stage_rows()
+        elif name != "gpu_walk" or "cuda" in machine:
+            with tempfile.TemporaryDirectory() as folder:
+                if case := CASES[name](Path(folder)):
+                    for who in arguments.without:
+                        case.contestants.pop(who, None)
+                    report["jobs"] += job_rows(name, case, arguments.repeats)
     if arguments.json:
-        arguments.json.write_text(json.dumps(rows, indent=2))
+        arguments.json.write_text(json.dumps(report, indent=2))
 
 
 if __name__ == "__main__":

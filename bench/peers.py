@@ -1,12 +1,16 @@
-"""What a user would write without gramscope. Usage: peers.py NAME [PATH]
+"""What an expert would write without gramscope. Usage: peers.py NAME [PATH]
 
 Each prints the seconds that its work took, without imports, and a value to check it by.
 """
 
+import importlib
 import json
+import os
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import scipy.linalg
@@ -16,6 +20,8 @@ from safetensors.numpy import load_file
 from sklearn.decomposition import PCA
 
 STEPS, DIMS, ALPHA = 3000, 30_000, 0.01
+THREADS = len(os.sched_getaffinity(0))
+NORMALS = 200 * 500 * 4096
 
 
 def confined_walk() -> NDArray[np.float64]:
@@ -26,26 +32,112 @@ def confined_walk() -> NDArray[np.float64]:
     return walk
 
 
+def spectrum(gram: NDArray[np.float64]) -> float:
+    scipy.sparse.linalg.eigsh(gram, k=10)
+    return float(scipy.linalg.eigvalsh(gram.T, check_finite=False, overwrite_a=True)[-1])
+
+
 def numpy_walk() -> float:
     walk = confined_walk()
     walk -= walk.mean(axis=0)
-    gram = walk @ walk.T
-    values = scipy.linalg.eigvalsh(gram, check_finite=False)
-    scipy.sparse.linalg.eigsh(gram, k=10)
-    return float(values[-1])
+    return spectrum(walk @ walk.T)
 
 
 def sklearn_walk() -> float:
     return float(PCA(svd_solver="full", copy=False).fit(confined_walk()).singular_values_[0] ** 2)
 
 
-def numpy_kernel(path: str) -> float:
-    data = np.load(path)
-    norms = np.linalg.norm(data, axis=1)
-    lengths = np.outer(norms, norms)
-    cosine = np.clip(data @ data.T / lengths, -1, 1)
-    kernel = lengths * (cosine * np.arccos(-cosine) + np.sqrt(1 - cosine**2)) / (2 * np.pi)
+def fill_with_normals(out: NDArray[np.float32], times: int = 1) -> None:
+    def fill(seed: int, rows: NDArray[np.float32]) -> None:
+        random = np.random.default_rng(seed)
+        for _ in range(times):
+            random.standard_normal(dtype=np.float32, out=rows)
+
+    with ThreadPoolExecutor(THREADS) as pool:
+        list(pool.map(fill, range(THREADS), np.array_split(out, THREADS)))
+
+
+def filtered(gram: NDArray[np.float64]) -> NDArray[np.float64]:
+    """The walk's centred Gram matrix from that of its noise."""
+    for _ in range(2):
+        for step in range(1, STEPS):
+            gram[step] += (1 - ALPHA) * gram[step - 1]
+        gram -= gram.mean(axis=0)
+        gram = np.ascontiguousarray(gram.T)
+    return gram
+
+
+def numpy_our_method() -> float:
+    noise = np.empty((STEPS, DIMS), np.float32)
+    fill_with_normals(noise)
+    return spectrum(filtered((noise @ noise.T).astype(np.float64))) / DIMS
+
+
+def torch_our_method() -> float:
+    torch = sys.modules["torch"]
+    noise = torch.randn(STEPS, DIMS)
+    # PyTorch has no symmetric product, so bands of rows cover the triangle.
+    lower = torch.zeros(STEPS, STEPS)
+    for end in range(250, STEPS + 1, 250):
+        torch.mm(noise[end - 250 : end], noise[:end].T, out=lower[end - 250 : end, :end])
+    gram = filtered((lower.tril() + lower.tril(-1).T).double().numpy())
+    scipy.sparse.linalg.eigsh(gram, k=10)
+    return float(torch.linalg.eigvalsh(torch.from_numpy(gram))[-1]) / DIMS
+
+
+def centred_filter(arrays: Any, steps: Any) -> Any:
+    """As one matrix, since on a GPU two products beat thousands of small launches."""
+    weights = arrays.tril((1 - ALPHA) ** abs(steps[:, None] - steps))
+    return weights - weights.mean(0)
+
+
+def torch_gpu_top(device: str = "cuda") -> float:
+    torch = sys.modules["torch"]
+    noise = torch.randn(STEPS, DIMS, device=device)
+    weights = centred_filter(torch, torch.arange(STEPS, device=device, dtype=torch.float64))
+    gram = weights @ (noise @ noise.T).double() @ weights.T
+    return float(torch.lobpcg(gram, k=10, n=24, tol=1e-8)[0][0]) / DIMS
+
+
+def cupy_gpu_top() -> float:
+    cupy = sys.modules["cupy"]
+    noise = cupy.random.default_rng(0).standard_normal((STEPS, DIMS), dtype=cupy.float32)
+    weights = centred_filter(cupy, cupy.arange(STEPS, dtype=cupy.float64))
+    gram = weights @ (noise @ noise.T).astype(cupy.float64) @ weights.T
+    solver = importlib.import_module("cupyx.scipy.sparse.linalg")
+    return float(solver.eigsh(gram, k=10, tol=1e-8)[0].max()) / DIMS
+
+
+def numpy_normals() -> float:
+    panel = np.empty((500, 4096), np.float32)
+    fill_with_normals(panel, NORMALS // panel.size)
+    return float(panel.var())
+
+
+def relu_kernel(arrays: Any, data: Any) -> float:
+    """In place, and with the only temporaries that the formula needs."""
+    norms = arrays.sqrt((data * data).sum(1))
+    unit = data / norms[:, None]
+    cosine = unit @ unit.T
+    arrays.clip(cosine, -1, 1, out=cosine)
+    kernel = arrays.negative(cosine)
+    arrays.arccos(kernel, out=kernel)
+    kernel *= cosine
+    cosine *= cosine
+    cosine *= -1
+    cosine += 1
+    kernel += arrays.sqrt(cosine, out=cosine)
+    kernel *= norms[:, None] / (2 * np.pi)
+    kernel *= norms
     return float(kernel[1, 0])
+
+
+def numpy_kernel(path: str) -> float:
+    return relu_kernel(np, np.load(path))
+
+
+def torch_kernel(path: str) -> float:
+    return relu_kernel(sys.modules["torch"], sys.modules["torch"].from_numpy(np.load(path)))
 
 
 def sklearn_checkpoints(path: str) -> float:
@@ -58,7 +150,25 @@ def sklearn_checkpoints(path: str) -> float:
     return float(model.singular_values_[0] ** 2)
 
 
-if __name__ == "__main__":
+def reading_alone(path: str) -> float:
+    def read(file: Path) -> int:
+        buffer = bytearray(1 << 18)
+        with file.open("rb", buffering=0) as stream:
+            return sum(iter(lambda: stream.readinto(buffer), 0))
+
+    with ThreadPoolExecutor(THREADS) as pool:
+        return sum(pool.map(read, Path(path).iterdir()))
+
+
+def main(name: str, *arguments: str) -> None:
+    if name.startswith(("torch", "cupy")):
+        importlib.import_module(name.split("_")[0])
+    if "gpu" in name:
+        globals()[name](*arguments)
     start = time.perf_counter()
-    value = globals()[sys.argv[1]](*sys.argv[2:])
+    value = globals()[name](*arguments)
     print(json.dumps({"seconds": time.perf_counter() - start, "value": value}))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -13,26 +13,12 @@ namespace {
 
 using namespace detail;
 
-/// Times `work` with the device's queue drained, after one untimed run.
-void time_stage(benchmark::State& state, Backend& device, const char* unit, double amount,
-                const std::function<void()>& work) {
-  work();
-  device.wait();
-  while (state.KeepRunning()) {
-    work();
-    device.wait();
-  }
-  state.counters[unit] = {amount, benchmark::Counter::kIsIterationInvariantRate};
-}
-
 Array noise_panel(Job& job, Index rows, ElementType type) {
   const Index cols = job.panel_size(Index{1} << 30, static_cast<double>(rows * size_of(type)), 0);
   Array panel = Array::panel(job.device(), rows, cols, type);
   job.device().noise({}, panel);
   return panel;
 }
-
-double entries(ConstMatrixView view) { return static_cast<double>(view.rows * view.cols); }
 
 void noise(benchmark::State& state, Context& context) {
   Job job(context);
@@ -64,8 +50,7 @@ void whiten(benchmark::State& state, Context& context) {
 void gram(benchmark::State& state, Context& context) {
   Job job(context);
   const Index rows = state.range(0);
-  const ElementType type = job.choose_products(static_cast<Precision>(state.range(1)));
-  state.SetLabel(std::to_string(8 * size_of(type)) + "-bit");
+  const ElementType type = choose_products(state, job, state.range(1));
   const Array panel = noise_panel(job, rows, type);
   const Array sum = Array::zeros(job.device(), rows, rows);
   time_stage(state, job.device(), "flop", static_cast<double>(rows) * entries(panel),
@@ -78,6 +63,7 @@ void gram_by_blas(benchmark::State& state, Context& context) {
   const int rows = blas_int(state.range(0));
   const Array panel = noise_panel(job, rows, ElementType::float32);
   std::vector<float> sum(state.range(0) * rows);
+  state.SetLabel("32-bit");
   time_stage(state, job.device(), "flop", rows * entries(panel), [&] {
     ssyrk_("U", "T", rows, blas_int(panel.cols), 1, panel.row<float>(0), blas_int(panel.stride), 1,
            sum.data(), rows);
@@ -89,14 +75,30 @@ void eigenpairs(benchmark::State& state, Context& context) {
   Job job(context);
   Backend& device = job.device();
   const Index order = state.range(0);
-  Array matrix(device, order, order);
-  Array spare(device, order, order);
-  device.noise({}, spare);
-  device.product(spare, spare, {.lower = true}, matrix);
-  device.symmetrize(matrix, nullptr, nullptr);
-  filter_both_sides(device, {.alpha = 0.01}, matrix, spare);
-  time_stage(state, device, "solves", 1,
-             [&] { leading_eigenpairs(job, matrix, 10, state.range(1) != 0); });
+  const Array matrix = walk_like_matrix(device, order);
+  const bool all = state.range(1) != 0;
+  // A reduction takes 4n³/3 operations.
+  state.SetLabel("64-bit");
+  time_stage(state, device, all ? "flop" : "solves",
+             all ? entries(matrix) * static_cast<double>(order) * 4 / 3 : 1,
+             [&] { leading_eigenpairs(job, matrix, 10, all); });
+}
+
+void filter(benchmark::State& state, Context& context) {
+  Job job(context);
+  Array matrix = Array::zeros(job.device(), 3000, 3000);
+  Array spare(job.device(), 3000, 3000);
+  time_stage(state, job.device(), "bytes", 48 * entries(matrix),
+             [&] { filter_both_sides(job.device(), {.alpha = 0.01}, matrix, spare); });
+}
+
+void sketch(benchmark::State& state, Context& context) {
+  Job job(context);
+  const Array parameters(job.device(), 1, 25'000'000, ElementType::float32);
+  job.device().zero(parameters);
+  const Array sums = Array::zeros(job.device(), 1, 30'000);
+  time_stage(state, job.device(), "bytes", 4 * entries(parameters),
+             [&] { job.device().add_sketch(parameters, 0, 0, sums); });
 }
 
 /// The ReLU map of one tile, and the product before it, each in entries a second.
@@ -137,6 +139,8 @@ void add_stages(const std::string& device) {
   add(device, "noise", noise);
   add(device, "walk", walk);
   add(device, "whiten", whiten);
+  add(device, "filter", filter);
+  add(device, "sketch", sketch);
   add(device, "gram", gram)->ArgNames({"rows", "mode"})->ArgsProduct({{40, 500, 3000}, {0, 1, 2}});
   if (device == "cpu")
     add(device, "gram_by_blas", gram_by_blas)->ArgName("rows")->ArgsProduct({{40, 500, 3000}});

@@ -13,6 +13,7 @@ cp scripts/gpu-check LICENSE "$root/"
 binaries=(build/bin/gramscope{,_tests,_bench})
 if [[ -e build/lib/libgramscope_cuda.so ]]; then
   cp build/lib/libgramscope_cuda.so "$root/lib/"
+  cp build/bin/gramscope_candidates "$root/bin/"
 else
   echo "bundle.sh: this build has no CUDA module, so the bundle is for the CPU only" >&2
 fi
@@ -28,7 +29,9 @@ chmod -R u+w "$root"
 strip --strip-unneeded "$root"/bin/* "$root"/lib/libgramscope*
 for file in "$root"/bin/* "$root"/lib/*; do patchelf --set-rpath '$ORIGIN/../lib' "$file"; done
 if [[ -e $root/lib/libgramscope_cuda.so ]]; then
-  patchelf --set-rpath '$ORIGIN/../lib:/usr/local/cuda/lib64' "$root/lib/libgramscope_cuda.so"
+  for file in lib/libgramscope_cuda.so bin/gramscope_candidates; do
+    patchelf --set-rpath '$ORIGIN/../lib:/usr/local/cuda/lib64' "$root/$file"
+  done
 fi
 
 tar -C "$work" -czf "$archive" gramscope-bundle

@@ -121,6 +121,14 @@ class Backend {
 
   /// out (+)= a bᵀ, multiplied in the one type of a and b and summed in float64.
   virtual void product(ConstMatrixView a, ConstMatrixView b, Product form, MatrixView out) = 0;
+  /// Adds the lower triangle of Ξ Ξᵀ to `gram` and Ξ's row moments to `moments`, for noise Ξ of the
+  /// shape and type of `panel`. That is scratch, which a backend may do without.
+  virtual void add_noise_gram(const NoiseBlock& block, MatrixView panel, MatrixView gram,
+                              MatrixView moments) {
+    noise(block, panel);
+    add_row_moments(panel, moments);
+    product(panel, panel, {.lower = true, .accumulate = true}, gram);
+  }
   /// c = scale · op(a) op(b) + keep · c
   virtual void gemm(double scale, ConstMatrixView a, Transpose op_a, ConstMatrixView b,
                     Transpose op_b, double keep, MatrixView c) = 0;

@@ -53,7 +53,9 @@ void CpuBackend::enter() {
 }
 
 void CpuBackend::leave() noexcept {
-  if (--depth_ == 0) use_threads(callers_threads_);
+  if (--depth_ > 0) return;
+  packed_ = {};
+  use_threads(callers_threads_);
 }
 
 void* CpuBackend::allocate(Index bytes) {

@@ -8,6 +8,7 @@ namespace gramscope::detail {
 class CpuBackend : public Backend {
  public:
   explicit CpuBackend(int threads) : threads_(threads) {}
+  ~CpuBackend() override { packed_ = {}; }
 
   std::string name() const override;
   MemorySpace space() const override { return MemorySpace::host; }
@@ -40,6 +41,8 @@ class CpuBackend : public Backend {
                   MatrixView sums) override;
   double sum(ConstMatrixView matrix) override;
   void product(ConstMatrixView a, ConstMatrixView b, Product form, MatrixView out) override;
+  void add_noise_gram(const NoiseBlock& block, MatrixView panel, MatrixView gram,
+                      MatrixView moments) override;
   void gemm(double scale, ConstMatrixView a, Transpose op_a, ConstMatrixView b, Transpose op_b,
             double keep, MatrixView c) override;
   void unit_rows(ConstMatrixView matrix, MatrixView unit, double* norms) override;
@@ -51,10 +54,16 @@ class CpuBackend : public Backend {
   Index eigh_bytes(Index order, Index vectors) override;
 
  private:
+  float* packing_space(Index words);
+
   int threads_;
   int depth_ = 0;
   int callers_threads_ = 0;
+  Array packed_;  ///< The operands of products, kept until the call ends.
 };
+
+/// `add_row_moments` on the calling thread.
+void add_moments_of_rows(ConstMatrixView rows, MatrixView moments);
 
 /// The instruction set that Highway dispatches to.
 std::string simd_target();

@@ -11,6 +11,8 @@
 #include "cpu/backend.hpp"
 #include "cpu/band.hpp"
 #include "cpu/lapack.hpp"
+#include "cpu/parallel.hpp"
+#include "cpu/reduction.hpp"
 
 namespace gramscope::detail {
 namespace {
@@ -19,21 +21,6 @@ constexpr int kWidth = Band::kWidth;
 constexpr double kEpsilon = std::numeric_limits<double>::epsilon();
 /// Beyond this, dsyevd's workspace of 2n² overflows its 32-bit size.
 constexpr Index kLargestLapackOrder = 32000;
-
-/// Small problems are thousands of tiny BLAS calls. Threads gain nothing there, and lose a time
-/// slice at each call where another process wants the cores.
-class SerialIf {
- public:
-  explicit SerialIf(bool serial) : before_(omp_get_max_threads()) {
-    if (serial) omp_set_num_threads(1);
-  }
-  SerialIf(const SerialIf&) = delete;
-  SerialIf& operator=(const SerialIf&) = delete;
-  ~SerialIf() { omp_set_num_threads(before_); }
-
- private:
-  int before_;
-};
 
 bool band_is_faster(Index order, Index vectors) {
   return order > kLargestLapackOrder || (order >= 8 * Band::kWidth && vectors * 16 <= order);
@@ -56,54 +43,6 @@ std::vector<double> eigh_by_lapack(Backend& backend, ConstMatrixView symmetric,
     backend.copy(rows_of(matrix, order - 1 - k, 1), rows_of(vectors, k, 1));
   }
   return values;
-}
-
-/// Leaves the band in the column-major lower triangle, with the reflectors below it as a QR
-/// factorisation would. Returns their scalar factors.
-std::vector<double> reduce_to_band(MatrixView matrix, const Poll& poll) {
-  const int n = blas_int(matrix.rows);
-  const int stride = blas_int(matrix.stride);
-  std::vector<double> taus(n);
-  Matrix v(kWidth, n);
-  Matrix vt(kWidth, n);
-  Matrix w(kWidth, n);
-  Matrix small(kWidth, kWidth);
-  for (int col = 0; col + kWidth < n; col += kWidth) {
-    poll(1 - std::pow(1 - static_cast<double>(col) / n, 3));
-    const int m = n - col - kWidth;
-    const int k = std::min(m, kWidth);
-    double* panel = matrix.row<double>(col) + col + kWidth;
-    double* rest = matrix.row<double>(col + kWidth) + col + kWidth;
-    Matrix t(kWidth, kWidth);
-    int info = 0;
-    {
-      const SerialIf narrow(m <= 8192);
-      dgeqrt_(m, kWidth, k, panel, stride, t.data(), kWidth, small.data(), info);
-    }
-    check_lapack("dgeqrt", info);
-    for (Index j = 0; j < k; ++j) {
-      taus[col + j] = t(j, j);
-      std::copy_n(panel + j * stride, m, &v(j, 0));
-      std::fill_n(&v(j, 0), j, 0.0);
-      v(j, j) = 1;
-    }
-    // With Q = I − V T Vᵀ:  Qᵀ A Q = A − V Wᵀ − W Vᵀ,  W = A V T − ½ V (V T)ᵀ A V T.
-    dgemm_("N", "N", m, k, k, 1, v.data(), n, t.data(), kWidth, 0, vt.data(), n);
-    dsymm_("L", "L", m, k, 1, rest, stride, vt.data(), n, 0, w.data(), n);
-    dgemm_("T", "N", k, k, m, 1, vt.data(), n, w.data(), n, 0, small.data(), kWidth);
-    dgemm_("N", "N", m, k, k, -0.5, v.data(), n, small.data(), kWidth, 1, w.data(), n);
-    dsyr2k_("L", "N", m, k, -1, v.data(), n, w.data(), n, 1, rest, stride);
-  }
-  return taus;
-}
-
-Band band_of(ConstMatrixView reduced) {
-  Band band(reduced.rows);
-  for (Index col = 0; col < reduced.rows; ++col) {
-    const Index count = std::min<Index>(kWidth + 1, reduced.rows - col);
-    std::copy_n(reduced.row<double>(col) + col, count, &band(col, col));
-  }
-  return band;
 }
 
 std::vector<double> eigenvalues_of(Band band, const Poll& poll) {
@@ -186,16 +125,6 @@ void find_band_vectors(Backend& backend, const Band& band, const std::vector<dou
   }
 }
 
-void undo_reduction(MatrixView reduced, const std::vector<double>& taus, MatrixView vectors) {
-  const int m = blas_int(reduced.rows) - kWidth;
-  std::vector<double> work(64 * (vectors.rows + 128));
-  int info = 0;
-  dormqr_("L", "N", m, blas_int(vectors.rows), m, reduced.row<double>(0) + kWidth,
-          blas_int(reduced.stride), taus.data(), vectors.row<double>(0) + kWidth,
-          blas_int(vectors.stride), work.data(), blas_int(std::ssize(work)), info);
-  check_lapack("dormqr", info);
-}
-
 /// A power of two near the largest entry.
 double magnitude_of(ConstMatrixView matrix) {
   double largest = std::numeric_limits<double>::min();
@@ -220,23 +149,21 @@ std::vector<double> CpuBackend::eigh(ConstMatrixView symmetric, MatrixView vecto
     return [=, &poll](double fraction) { poll(begin + fraction * (end - begin)); };
   };
   const double magnitude = magnitude_of(symmetric);
-  const Array reduced = Array::panel(*this, order, order, ElementType::float64);
-  combine(1 / magnitude, symmetric, 0, reduced);
-  const std::vector<double> taus = reduce_to_band(reduced, part(0, 0.75));
-  const Band band = band_of(reduced);
-  std::vector<double> values = eigenvalues_of(band, part(0.75, 0.95));
+  const BandReduction reduction(*this, symmetric, 1 / magnitude, part(0, 0.6));
+  const Band& band = reduction.band();
+  std::vector<double> values = eigenvalues_of(band, part(0.6, 0.95));
   if (vectors.rows > 0) {
     const SerialIf few(vectors.rows <= 64);
     find_band_vectors(*this, band, values, vectors, part(0.95, 1));
-    undo_reduction(reduced, taus, vectors);
+    reduction.undo(vectors);
   }
   for (double& value : values) value *= magnitude;
   return values;
 }
 
 Index CpuBackend::eigh_bytes(Index order, Index vectors) {
-  const Index squares = band_is_faster(order, vectors) || vectors == 0 ? 1 : 3;
-  return 8 * order * (squares * order + std::min<Index>(order, 12 * Band::kWidth) + 80);
+  if (band_is_faster(order, vectors)) return BandReduction::bytes(order, threads_);
+  return 8 * order * ((vectors == 0 ? 1 : 3) * order + 80);
 }
 
 }  // namespace gramscope::detail

@@ -16,17 +16,8 @@ void dgemm_(const char* op_a, const char* op_b, const int& m, const int& n, cons
 void dsyrk_(const char* triangle, const char* op, const int& n, const int& k, const double& alpha,
             const double* a, const int& lda, const double& beta, double* c, const int& ldc,
             std::size_t = 1, std::size_t = 1);
-void dsymm_(const char* side, const char* triangle, const int& m, const int& n, const double& alpha,
-            const double* a, const int& lda, const double* b, const int& ldb, const double& beta,
-            double* c, const int& ldc, std::size_t = 1, std::size_t = 1);
-void dsyr2k_(const char* triangle, const char* op, const int& n, const int& k, const double& alpha,
-             const double* a, const int& lda, const double* b, const int& ldb, const double& beta,
-             double* c, const int& ldc, std::size_t = 1, std::size_t = 1);
 void dgeqrt_(const int& m, const int& n, const int& block, double* a, const int& lda, double* t,
              const int& ldt, double* work, int& info);
-void dormqr_(const char* side, const char* op, const int& m, const int& n, const int& k, double* a,
-             const int& lda, const double* tau, double* c, const int& ldc, double* work,
-             const int& lwork, int& info, std::size_t = 1, std::size_t = 1);
 void dgbtrf_(const int& m, const int& n, const int& below, const int& above, double* ab,
              const int& ldab, int* pivots, int& info);
 void dgbtrs_(const char* op, const int& n, const int& below, const int& above, const int& columns,

@@ -10,7 +10,7 @@
 #define HWY_TARGET_INCLUDE "cpu/noise.cpp"
 #include <hwy/foreach_target.h>
 // After foreach_target.h, which includes this file again for each instruction set.
-#include <hwy/contrib/math/math-inl.h>
+
 #include <hwy/highway.h>
 
 HWY_BEFORE_NAMESPACE();
@@ -23,48 +23,73 @@ using IntTag = hn::ScalableTag<std::int32_t>;
 using Words = hn::Vec<WordTag>;
 using Floats = hn::Vec<FloatTag>;
 
-HWY_INLINE void multiply_wide(Words value, std::uint32_t factor, Words& high, Words& low) {
-  const WordTag tag;
-  const Words factors = hn::Set(tag, factor);
-#if HWY_TARGET == HWY_SCALAR
-  const std::uint64_t wide = hn::GetLane(hn::MulEven(value, factors));
-  high = hn::Set(tag, static_cast<std::uint32_t>(wide >> 32U));
-  low = hn::Set(tag, static_cast<std::uint32_t>(wide));
-#else
-  const Words even = hn::BitCast(tag, hn::MulEven(value, factors));
-  const Words odd = hn::BitCast(tag, hn::MulEven(hn::DupOdd(value), factors));
-  high = hn::OddEven(odd, hn::DupOdd(even));
-  low = hn::OddEven(hn::DupEven(odd), even);
-#endif
-}
+constexpr Index kLanes = hn::MaxLanes(WordTag());
 
-void philox_words(const NoiseBlock& block, Index cols, std::uint32_t* words) {
+/// Counters of which only the even lanes count, since wide products take only those. Moving every
+/// word to its own lane in each round would double the work.
+struct EvenCounters {
+  Words w0, w1, w2, w3;
+
+  static HWY_INLINE void multiply_wide(Words value, std::uint32_t factor, Words& high, Words& low) {
+    const auto product = hn::MulEven(value, hn::Set(WordTag(), factor));
+#if HWY_TARGET == HWY_SCALAR
+    high = hn::Set(WordTag(), static_cast<std::uint32_t>(hn::GetLane(product) >> 32U));
+    low = hn::Set(WordTag(), static_cast<std::uint32_t>(hn::GetLane(product)));
+#else
+    low = hn::BitCast(WordTag(), product);
+    high = hn::DupOdd(low);
+#endif
+  }
+
+  HWY_INLINE void round(Words key0, Words key1) {
+    Words high0, low0, high2, low2;
+    multiply_wide(w0, 0xD2511F53U, high0, low0);
+    multiply_wide(w2, 0xCD9E8D57U, high2, low2);
+    w0 = hn::Xor(high2, hn::Xor(w1, key0));
+    w2 = hn::Xor(high0, hn::Xor(w3, key1));
+    w1 = low2;
+    w3 = low0;
+  }
+};
+
+void philox_words(const NoiseBlock& block, Index cols, std::uint32_t* HWY_RESTRICT words) {
+  constexpr int kRounds = 10;
   const WordTag tag;
   const std::uint64_t draw = philox_offset(block) / kNormalsPerDraw;
-  for (Index col = 0; col < cols; col += static_cast<Index>(hn::Lanes(tag))) {
-    const auto subsequence = static_cast<std::uint64_t>(block.first_col + col);
-    const Words first_lane = hn::Set(tag, static_cast<std::uint32_t>(subsequence));
-    Words w0 = hn::Set(tag, static_cast<std::uint32_t>(draw));
-    Words w1 = hn::Set(tag, static_cast<std::uint32_t>(draw >> 32U));
-    Words w2 = first_lane + hn::Iota(tag, 0);
+  const auto first_col = static_cast<std::uint64_t>(block.first_col);
+  Words keys[kRounds][2];
+  for (std::uint32_t round = 0; round < kRounds; ++round) {
+    keys[round][0] = hn::Set(tag, static_cast<std::uint32_t>(block.seed) + round * 0x9E3779B9U);
+    keys[round][1] =
+        hn::Set(tag, static_cast<std::uint32_t>(block.seed >> 32U) + round * 0xBB67AE85U);
+  }
+  const Words first_low = hn::Set(tag, static_cast<std::uint32_t>(first_col));
+  const auto counters_at = [&](Index col) HWY_ATTR {
+    const Words low = first_low + hn::Set(tag, static_cast<std::uint32_t>(col)) + hn::Iota(tag, 0);
     // A true mask is −1, so this adds the carry of lanes whose low word wrapped.
-    Words w3 = hn::Set(tag, static_cast<std::uint32_t>(subsequence >> 32U)) -
-               hn::VecFromMask(tag, w2 < first_lane);
-    auto key0 = static_cast<std::uint32_t>(block.seed);
-    auto key1 = static_cast<std::uint32_t>(block.seed >> 32U);
-    for (int round = 0; round < 10; ++round, key0 += 0x9E3779B9U, key1 += 0xBB67AE85U) {
-      Words high0, low0, high2, low2;
-      multiply_wide(w0, 0xD2511F53U, high0, low0);
-      multiply_wide(w2, 0xCD9E8D57U, high2, low2);
-      w0 = hn::Xor(high2, hn::Xor(w1, hn::Set(tag, key0)));
-      w2 = hn::Xor(high0, hn::Xor(w3, hn::Set(tag, key1)));
-      w1 = low2;
-      w3 = low0;
+    return EvenCounters{hn::Set(tag, static_cast<std::uint32_t>(draw)),
+                        hn::Set(tag, static_cast<std::uint32_t>(draw >> 32U)), low,
+                        hn::Set(tag, static_cast<std::uint32_t>(first_col >> 32U)) -
+                            hn::VecFromMask(tag, low < first_low)};
+  };
+  for (Index col = 0; col < cols; col += kLanes) {
+    EvenCounters even = counters_at(col);
+    EvenCounters odd = counters_at(col + 1);
+#pragma GCC unroll 10
+    for (const auto& key : keys) {
+      even.round(key[0], key[1]);
+      odd.round(key[0], key[1]);
     }
-    hn::StoreU(w0, tag, words + col);
-    hn::StoreU(w1, tag, words + kNoiseStrip + col);
-    hn::StoreU(w2, tag, words + 2 * kNoiseStrip + col);
-    hn::StoreU(w3, tag, words + 3 * kNoiseStrip + col);
+    const auto store = [&](Index row, Words evens, [[maybe_unused]] Words odds) HWY_ATTR {
+#if HWY_TARGET != HWY_SCALAR
+      evens = hn::OddEven(hn::DupEven(odds), evens);
+#endif
+      hn::StoreU(evens, tag, words + row * kNoiseStrip + col);
+    };
+    store(0, even.w0, odd.w0);
+    store(1, even.w1, odd.w1);
+    store(2, even.w2, odd.w2);
+    store(3, even.w3, odd.w3);
   }
 }
 
@@ -78,7 +103,19 @@ HWY_INLINE Floats radius_of(Words word) {
   const Floats value = hn::MulAdd(signed_to_float(hn::ShiftRight<16>(word)), hn::Set(tag, 0x1p16F),
                                   signed_to_float(hn::And(word, hn::Set(WordTag(), 0xFFFFU))));
   const Floats uniform = hn::MulAdd(value, hn::Set(tag, 0x1p-32F), hn::Set(tag, 0x1p-33F));
-  return hn::Sqrt(hn::Abs(hn::Set(tag, 2.0F) * hn::Log(tag, uniform)));
+  // u = 2ᵉ (1 + f) with 1 + f between √½ and √2. The series is a minimax fit of (−2 ln(1 + f) +
+  // 2f)/f², which leaves 3e-8 of the logarithm, and needs no division.
+  const auto bits = hn::BitCast(IntTag(), uniform);
+  const auto exponent = hn::ShiftRight<23>(bits - hn::Set(IntTag(), 0x3F3504F3));
+  const Floats f = hn::BitCast(tag, bits - hn::ShiftLeft<23>(exponent)) - hn::Set(tag, 1.0F);
+  Floats series = hn::Set(tag, -0.179587407F);
+#pragma GCC unroll 8
+  for (const float term : {0.288538755F, -0.297675215F, 0.331035685F, -0.399269399F, 0.500051674F,
+                           -0.666678669F, 0.999999662F, -2.0F}) {
+    series = hn::MulAdd(series, f, hn::Set(tag, term));
+  }
+  return hn::Sqrt(hn::MulAdd(hn::ConvertTo(tag, exponent),
+                             hn::Set(tag, -2 * std::numbers::ln2_v<float>), series * f));
 }
 
 /// Stores radius · (sin, cos) of word · 2⁻³² turns. The top two bits give the nearest quarter turn
@@ -109,9 +146,13 @@ void draw_normals(const NoiseBlock& block, Index cols, float* normals) {
   const WordTag tag;
   HWY_ALIGN std::uint32_t words[kNormalsPerDraw * kNoiseStrip];
   HWY_NAMESPACE::philox_words(block, cols, words);
+  // Short loops, whose turns the processor can overlap.
   for (const Index pair : {Index{0}, 2 * kNoiseStrip}) {
-    for (Index at = pair; at < pair + cols; at += static_cast<Index>(hn::Lanes(tag))) {
-      store_pair(radius_of(hn::Load(tag, words + at)), hn::Load(tag, words + kNoiseStrip + at),
+    for (Index at = pair; at < pair + cols; at += kLanes) {
+      hn::StoreU(radius_of(hn::Load(tag, words + at)), FloatTag(), normals + at);
+    }
+    for (Index at = pair; at < pair + cols; at += kLanes) {
+      store_pair(hn::LoadU(FloatTag(), normals + at), hn::Load(tag, words + kNoiseStrip + at),
                  normals + at, normals + kNoiseStrip + at);
     }
   }
@@ -139,7 +180,16 @@ void draw_noise(const NoiseBlock& block, Index cols, float* values) {
 template <class T>
 void fill_strip_as(NoiseBlock block, MatrixView out) {
   HWY_ALIGN float normals[kNormalsPerDraw * kNoiseStrip];
-  for (Index row = 0; row < out.rows; ++row, ++block.first_row) {
+  Index row = 0;
+  // Whole rows in the generator's own layout need no copy.
+  if constexpr (std::is_same_v<T, float>) {
+    const bool direct = out.stride == kNoiseStrip && out.cols % kLanes == 0;
+    for (; direct && row + kNormalsPerDraw <= out.rows;
+         row += kNormalsPerDraw, block.first_row += kNormalsPerDraw) {
+      HWY_NAMESPACE::draw_noise(block, out.cols, out.row<float>(row));
+    }
+  }
+  for (; row < out.rows; ++row, ++block.first_row) {
     if (row % kNormalsPerDraw == 0) HWY_NAMESPACE::draw_noise(block, out.cols, normals);
     const float* from = normals + row % kNormalsPerDraw * kNoiseStrip;
     T* to = out.row<T>(row);
@@ -172,6 +222,10 @@ void draw_noise(const NoiseBlock& block, Index cols, float* values) {
   HWY_DYNAMIC_DISPATCH(draw_noise)(block, cols, values);
 }
 
+void fill_noise_strip(const NoiseBlock& block, MatrixView out) {
+  HWY_DYNAMIC_DISPATCH(fill_strip)(block, out);
+}
+
 std::string simd_target() { return HWY_DYNAMIC_DISPATCH(target_name)(); }
 
 void CpuBackend::noise(const NoiseBlock& block, MatrixView out) {
@@ -179,8 +233,7 @@ void CpuBackend::noise(const NoiseBlock& block, MatrixView out) {
                 [&](Index row, Index col, Index height, Index width) {
                   for (Index at = col; at < col + width; at += kNoiseStrip) {
                     const Index cols = std::min(kNoiseStrip, col + width - at);
-                    HWY_DYNAMIC_DISPATCH(fill_strip)
-                    (block.at(row, at), out.block(row, at, height, cols));
+                    fill_noise_strip(block.at(row, at), out.block(row, at, height, cols));
                   }
                 });
 }

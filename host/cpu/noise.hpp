@@ -16,4 +16,7 @@ void philox_words(const NoiseBlock& block, Index cols, std::uint32_t* words);
 /// Those four rows of noise, in the same layout.
 void draw_noise(const NoiseBlock& block, Index cols, float* values);
 
+/// Any number of rows in any type, on the calling thread.
+void fill_noise_strip(const NoiseBlock& block, MatrixView out);
+
 }  // namespace gramscope::detail

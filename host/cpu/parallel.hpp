@@ -1,5 +1,7 @@
 #pragma once
 
+#include <omp.h>
+
 #include <algorithm>
 
 #include "core/array.hpp"
@@ -11,6 +13,21 @@ inline constexpr Index kParallelElements = Index{1} << 15;
 
 /// Columns in a strip whose running sums should stay in L1.
 inline constexpr Index kStrip = 512;
+
+/// Small problems are thousands of tiny BLAS calls. Threads gain nothing there, and lose a time
+/// slice at each call where another process wants the cores.
+class SerialIf {
+ public:
+  explicit SerialIf(bool serial) : before_(omp_get_max_threads()) {
+    if (serial) omp_set_num_threads(1);
+  }
+  SerialIf(const SerialIf&) = delete;
+  SerialIf& operator=(const SerialIf&) = delete;
+  ~SerialIf() { omp_set_num_threads(before_); }
+
+ private:
+  int before_;
+};
 
 /// Calls body(row, col, height, width) for each tile of a matrix, on all threads. The schedule is
 /// dynamic because reader threads share the cores. `body` must not throw.

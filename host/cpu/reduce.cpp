@@ -1,5 +1,5 @@
 // Sums along rows.
-#include <numeric>
+#include <cmath>
 
 #include "cpu/backend.hpp"
 #include "cpu/parallel.hpp"
@@ -13,28 +13,47 @@
 HWY_BEFORE_NAMESPACE();
 namespace gramscope::detail::HWY_NAMESPACE {
 
+#include "cpu/widened-inl.hpp"
+
+using Tag = hn::ScalableTag<double>;
+using Doubles = hn::Vec<Tag>;
+constexpr Index kLanes = hn::MaxLanes(Tag());
+/// Separate partial sums hide the latency of additions.
+constexpr Index kWays = 4;
+
+struct PartialSums {
+  Doubles ways[kWays];
+
+  HWY_INLINE PartialSums() {
+    for (Doubles& way : ways) way = hn::Zero(Tag());
+  }
+  HWY_INLINE double total() const {
+    return hn::GetLane(hn::SumOfLanes(Tag(), (ways[0] + ways[1]) + (ways[2] + ways[3])));
+  }
+};
+
 template <class T>
 void add_moments_as(ConstMatrixView rows, MatrixView moments) {
-  // Separate partial sums fill several vectors, and keep the order of additions fixed.
-  constexpr Index kWays = 16;
   for (Index row = 0; row < rows.rows; ++row) {
     const T* entries = rows.row<T>(row);
-    double sums[kWays] = {};
-    double squares[kWays] = {};
+    PartialSums sums, squares;
     Index col = 0;
-    for (; col + kWays <= rows.cols; col += kWays) {
-#pragma omp simd
+    for (; col + kWays * kLanes <= rows.cols; col += kWays * kLanes) {
       for (Index way = 0; way < kWays; ++way) {
-        const auto value = static_cast<double>(entries[col + way]);
-        sums[way] += value;
-        squares[way] += value * value;
+        const Doubles values = load_widened(Tag(), entries + col + way * kLanes);
+        sums.ways[way] = sums.ways[way] + values;
+        squares.ways[way] = hn::MulAdd(values, values, squares.ways[way]);
       }
     }
-    for (Index way = 0; way < kWays; ++way) {
-      const double rest = col + way < rows.cols ? static_cast<double>(entries[col + way]) : 0.0;
-      moments.row<double>(0)[row] += sums[way] + rest;
-      moments.row<double>(1)[row] += squares[way] + rest * rest;
+    double sum = sums.total();
+    double square = squares.total();
+    for (; col < rows.cols; ++col) {
+      const auto value = static_cast<double>(entries[col]);
+      sum += value;
+      square += value * value;
     }
+    moments.row<double>(0)[row] += sum;
+    moments.row<double>(1)[row] += square;
   }
 }
 
@@ -45,21 +64,26 @@ void add_moments(ConstMatrixView rows, MatrixView moments) {
 template <class T>
 void add_step_run(const T* now, const T* before, const double* rounding, Index count,
                   double& motion, double& noise) {
-  constexpr Index kWays = 16;
-  double motions[kWays] = {};
-  double noises[kWays] = {};
-  const auto add = [&](Index at, Index way) {
-    const double step = static_cast<double>(now[at]) - before[at];
-    motions[way] += step * step;
-    noises[way] += rounding[at] * squared_binade(now[at]);
-  };
+  const Doubles exponent = hn::Set(Tag(), HUGE_VAL);
+  PartialSums motions, noises;
   Index col = 0;
-  for (; col + kWays <= count; col += kWays) {
-    for (Index way = 0; way < kWays; ++way) add(col + way, way);
+  for (; col + kWays * kLanes <= count; col += kWays * kLanes) {
+    for (Index way = 0, at = col; way < kWays; ++way, at += kLanes) {
+      const Doubles values = load_widened(Tag(), now + at);
+      const Doubles steps = values - load_widened(Tag(), before + at);
+      const Doubles binades = hn::And(values, exponent);
+      motions.ways[way] = hn::MulAdd(steps, steps, motions.ways[way]);
+      noises.ways[way] =
+          hn::MulAdd(hn::LoadU(Tag(), rounding + at), binades * binades, noises.ways[way]);
+    }
   }
-  for (; col < count; ++col) add(col, 0);
-  motion += std::reduce(motions, motions + kWays);
-  noise += std::reduce(noises, noises + kWays);
+  motion += motions.total();
+  noise += noises.total();
+  for (; col < count; ++col) {
+    const double step = static_cast<double>(now[col]) - before[col];
+    motion += step * step;
+    noise += rounding[col] * squared_binade(now[col]);
+  }
 }
 
 void add_steps(ConstMatrixView panel, const double* rounding, Index first, Index count,
@@ -86,10 +110,13 @@ namespace gramscope::detail {
 HWY_EXPORT(add_moments);
 HWY_EXPORT(add_steps);
 
+void add_moments_of_rows(ConstMatrixView rows, MatrixView moments) {
+  HWY_DYNAMIC_DISPATCH(add_moments)(rows, moments);
+}
+
 void CpuBackend::add_row_moments(ConstMatrixView matrix, MatrixView moments) {
   for_each_band(matrix.rows, matrix.cols, 8, [&](Index row, Index height) {
-    HWY_DYNAMIC_DISPATCH(add_moments)
-    (rows_of(matrix, row, height), cols_of(moments, row, height));
+    add_moments_of_rows(rows_of(matrix, row, height), cols_of(moments, row, height));
   });
 }
 

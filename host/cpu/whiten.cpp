@@ -23,20 +23,29 @@ void moments_as(ConstMatrixView strip, MatrixView moments) {
   HWY_ALIGN std::uint64_t used_bits[kStrip] = {};
   HWY_ALIGN double origin[kStrip];
   std::copy_n(strip.row<T>(0), strip.cols, origin);
-  for (Index row = 0; row < strip.rows; ++row) {
-    const T* entries = strip.row<T>(row);
-    for (Index col = 0; col < strip.cols; ++col) {
-      const double stored = entries[col];
-      used_bits[col] |= bits_as<std::uint64_t>(stored);
-      binades[col] += squared_binade(stored);
-      const double value = stored - origin[col];
-      const double step = value - previous[col];
-      previous[col] = value;
-      sums[col] += value;
-      squares[col] += value * value;
-      motion[col] += step * step;
+  // Several rows at a time, so that the sums are loaded and stored less often.
+  const auto add_rows = [&]<Index Count>(Index first) HWY_ATTR {
+    const T* entries = strip.row<T>(first);
+    const Index stride = strip.stride;
+    const Index cols = strip.cols;
+    for (Index col = 0; col < cols; ++col) {
+#pragma GCC unroll 8
+      for (Index row = 0; row < Count; ++row) {
+        const double stored = entries[row * stride + col];
+        used_bits[col] |= bits_as<std::uint64_t>(stored);
+        binades[col] += squared_binade(stored);
+        const double value = stored - origin[col];
+        const double step = value - previous[col];
+        previous[col] = value;
+        sums[col] += value;
+        squares[col] += value * value;
+        motion[col] += step * step;
+      }
     }
-  }
+  };
+  Index row = 0;
+  for (; row + 8 <= strip.rows; row += 8) add_rows.template operator()<8>(row);
+  for (; row < strip.rows; ++row) add_rows.template operator()<1>(row);
   for (Index col = 0; col < strip.cols; ++col) {
     const double mean = sums[col] / static_cast<double>(strip.rows);
     moments.row<double>(kMean)[col] = origin[col] + mean;
@@ -63,15 +72,30 @@ void whiten_as(ConstMatrixView strip, const double* HWY_RESTRICT means, const Wh
     trends[col] = whitening.trend(previous[col], last, strip.rows);
     out.row<Out>(0)[col] = Out(whitening.first_row(previous[col], trends[col]));
   }
-  for (Index row = 1; row < strip.rows; ++row) {
-    const In* HWY_RESTRICT from = strip.row<In>(row);
-    Out* HWY_RESTRICT to = out.row<Out>(row);
+  // Several rows at a time are several streams from memory, and share their loads.
+  const auto filter_rows = [&]<Index Count>(Index first) HWY_ATTR {
+    const In* from = strip.row<In>(first);
+    Out* to = out.row<Out>(first);
+    const Index from_stride = strip.stride;
+    const Index to_stride = out.stride;
+    const Whitening filter = whitening;
+#pragma omp simd
     for (Index col = 0; col < cols; ++col) {
-      const double centred = from[col] - means[col];
-      to[col] = Out(whitening.later_row(centred, previous[col], trends[col]));
-      previous[col] = centred;
+      const double mean = means[col];
+      const double trend = trends[col];
+      double before = previous[col];
+#pragma GCC unroll 4
+      for (Index row = 0; row < Count; ++row) {
+        const double centred = from[row * from_stride + col] - mean;
+        to[row * to_stride + col] = Out(filter.later_row(centred, before, trend));
+        before = centred;
+      }
+      previous[col] = before;
     }
-  }
+  };
+  Index row = 1;
+  for (; row + 4 <= strip.rows; row += 4) filter_rows.template operator()<4>(row);
+  for (; row < strip.rows; ++row) filter_rows.template operator()<1>(row);
 }
 
 void whiten_strip(ConstMatrixView strip, const double* means, Whitening whitening, MatrixView out) {

@@ -94,14 +94,16 @@ void add_ensemble(Chart& chart, const Ensemble& ensemble, const std::string& nam
     for (std::size_t k = 0; k < values.size() && relative; ++k) values[k] /= theory.eigenvalues[k];
     return values;
   };
-  if (ensemble.eigenvalues.rows() > 1) {
+  // Relative bands would all cover each other.
+  if (ensemble.eigenvalues.rows() > 1 && (!relative || colour == 0)) {
     chart.series.push_back(
         {"", Mark::band, colour, shown(ensemble.band.high), {}, shown(ensemble.band.low)});
   }
   chart.series.push_back({name, Mark::line, colour, shown(ensemble.means)});
-  const bool exact = relative || theory.asymptotic_eigenvalues.empty();
-  chart.series.push_back({colour == 0 ? "theory" : "", Mark::dashed, kBlack,
-                          shown(exact ? theory.eigenvalues : theory.asymptotic_eigenvalues)});
+  std::vector<double> expected = theory.asymptotic_eigenvalues;
+  expected.resize(std::max(expected.size(), theory.eigenvalues.size()));
+  std::ranges::copy(theory.eigenvalues, expected.begin());
+  chart.series.push_back({"", Mark::dashed, kBlack, shown(expected)});
 }
 
 /// The first eigenvalue against the one option that varies.
@@ -141,11 +143,13 @@ Page page_of(const SweepResult& result) {
         add_ensemble(chart, result.ensembles[at], names[at], static_cast<int>(at - first),
                      relative);
       }
+      chart.series.back().label = "theory";
       page.figure(
           fmt::format("{}_{}", relative ? "spectrum_ratio" : "spectrum", first / kEachChart + 1),
           chart,
-          repeats_of(result) > 1 ? "Means over the repeats, with their middle 95%."
-                                 : "One draw of each setting.");
+          repeats_of(result) == 1 ? "One draw of each setting."
+          : relative              ? "Means, and the middle 95% of the first setting's repeats."
+                                  : "Means over the repeats, with their middle 95%.");
     }
   }
   if (names.size() > kMostDrawn) {

@@ -67,9 +67,7 @@ NoiseGram sum_noise(Job& job, SharedSum& shared, const Walk& walk, ElementType p
   const auto add = [&](const Tiling& tiling, const Advance& advance) {
     for (Index index = 0; index < tiling.count(); ++index) {
       const MatrixView noise = cols_of(buffer, 0, tiling[index].cols);
-      device.noise(noise_of(walk).at(0, tiling[index].col), noise);
-      device.add_row_moments(noise, moments);
-      device.product(noise, noise, {.lower = true, .accumulate = true}, gram);
+      device.add_noise_gram(noise_of(walk).at(0, tiling[index].col), noise, gram, moments);
       device.pace();
       advance(noise.cols);
     }

@@ -23,7 +23,9 @@ def test_bundle_runs_elsewhere(tmp_path):
             for name, path in re.findall(r"(\S+) => (.*)", loaded)
             if not path.startswith(str(bundle))
         }
-        assert outside <= {"libc", "libm", "libdl", "librt", "libpthread"}
+        cuda = {name for name in outside if name.startswith(("libcu", "libnv"))}
+        assert outside - cuda <= {"libc", "libm", "libdl", "librt", "libpthread"}
+        assert not cuda or binary.name == "gramscope_candidates"
 
     done = subprocess.run([bundle / "gpu-check", "--cpu"], cwd=node)
     summary = json.loads((node / "gpu-check-results/gpu-check.json").read_text())

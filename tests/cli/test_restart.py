@@ -69,14 +69,27 @@ def test_a_state_from_three_ranks_resumes_on_two(program):
     expected = program.array("eigenvalues")
     shutil.rmtree(program.folder / "out")
     program.launcher = launcher(3)
-    with start(program, *LONG, "--memory", "300K", "--save-every", 0.01) as job:
-        wait_for(program.folder / "out/restart.state")
-        job.terminate()
-    assert not (program.folder / "out/result.json").exists()
+    state = program.folder / "out/restart.state"
+    with start(program, *LONG, "--memory", "300K", "--save-every", 0.001) as job:
+        wait_for(state)
+        early = state.read_bytes()
+        assert job.wait(120) == 0
+    state.write_bytes(early)
     program.launcher = launcher(2)
     assert any("resumed" in note for note in program.result(*LONG, "--resume")["notes"])
     np.testing.assert_allclose(program.array("eigenvalues"), expected, rtol=1e-5)
     assert not (program.folder / "out/restart.state").exists()
+
+
+def test_mpirun_passes_on_a_request_to_save(program):
+    program.launcher = launcher(2)
+    with start(program, *ENDLESS) as job:
+        try:
+            wait_for(program.folder / "out/.gramscope-partial")
+            job.send_signal(signal.SIGUSR1)
+            wait_for(program.folder / "out/restart.state")
+        finally:
+            job.terminate()
 
 
 def test_sigusr1_saves_and_sigterm_saves_and_stops(program):

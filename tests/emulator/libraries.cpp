@@ -142,6 +142,16 @@ cublasStatus_t cublasDsyrk_64(cublasHandle_t handle, cublasFillMode_t fill, cubl
   return CUBLAS_STATUS_SUCCESS;
 }
 
+/// Writes the whole square, where the real one writes only a triangle.
+cublasStatus_t cublasSsyrk_64(cublasHandle_t handle, cublasFillMode_t /*fill*/,
+                              cublasOperation_t op, int64_t n, int64_t k, const float* alpha,
+                              const float* a, int64_t lda, const float* beta, float* c,
+                              int64_t ldc) {
+  if (op != CUBLAS_OP_T) return CUBLAS_STATUS_NOT_SUPPORTED;
+  return multiply_batches<float, float>(handle->stream, n, n, k, 1, {a, lda, 0}, {a, lda, 0},
+                                        {c, ldc, 0}, alpha, beta);
+}
+
 cublasStatus_t cublasGemmStridedBatchedEx_64(
     cublasHandle_t handle, cublasOperation_t op_a, cublasOperation_t op_b, int64_t m, int64_t n,
     int64_t k, const void* alpha, const void* a, cudaDataType a_type, int64_t lda,
@@ -219,4 +229,36 @@ cusolverStatus_t cusolverDnXsyevd(cusolverDnHandle_t handle, cusolverDnParams_t 
     std::for_each(matrix + (n - 1) * lda, matrix + (n - 1) * lda + n, [](double& x) { x = -x; });
   });
   return CUSOLVER_STATUS_SUCCESS;
+}
+
+cusolverStatus_t cusolverDnXsyevdx_bufferSize(
+    cusolverDnHandle_t handle, cusolverDnParams_t parameters, cusolverEigMode_t mode,
+    cusolverEigRange_t /*range*/, cublasFillMode_t fill, int64_t n, cudaDataType a_type,
+    const void* a, int64_t lda, void* /*low*/, void* /*high*/, int64_t /*first*/, int64_t /*last*/,
+    int64_t* /*found*/, cudaDataType w_type, const void* w, cudaDataType compute_type,
+    size_t* device_bytes, size_t* host_bytes) {
+  return cusolverDnXsyevd_bufferSize(handle, parameters, mode, fill, n, a_type, a, lda, w_type, w,
+                                     compute_type, device_bytes, host_bytes);
+}
+
+cusolverStatus_t cusolverDnXsyevdx(cusolverDnHandle_t handle, cusolverDnParams_t parameters,
+                                   cusolverEigMode_t mode, cusolverEigRange_t range,
+                                   cublasFillMode_t fill, int64_t n, cudaDataType a_type, void* a,
+                                   int64_t lda, void* /*low*/, void* /*high*/, int64_t first,
+                                   int64_t last, int64_t* found, cudaDataType w_type, void* w,
+                                   cudaDataType compute_type, void* device_work,
+                                   size_t device_bytes, void* host_work, size_t host_bytes,
+                                   int* info) {
+  if (range != CUSOLVER_EIG_RANGE_I || first < 1 || first > last || last > n)
+    return CUSOLVER_STATUS_INVALID_VALUE;
+  const cusolverStatus_t status =
+      cusolverDnXsyevd(handle, parameters, mode, fill, n, a_type, a, lda, w_type, w, compute_type,
+                       device_work, device_bytes, host_work, host_bytes, info);
+  if (status != CUSOLVER_STATUS_SUCCESS) return status;
+  *found = last - first + 1;
+  emulator::enqueue(handle->stream, [=, count = *found] {
+    std::memmove(w, static_cast<double*>(w) + first - 1, count * sizeof(double));
+    std::memmove(a, static_cast<double*>(a) + (first - 1) * lda, count * lda * sizeof(double));
+  });
+  return status;
 }

@@ -153,8 +153,12 @@ Matrix small_integers(Index rows, Index cols, unsigned seed) {
 }
 
 TEST_P(Primitive, MultipliesRows) {
-  for (const auto& [rows, cols] :
-       {std::pair<Index, Index>{1, 1}, {13, 4501}, {101, 2100}, {301, 45}, {1030, 3}}) {
+  for (const auto& [rows, cols] : {std::pair<Index, Index>{1, 1},
+                                   {13, 4501},
+                                   {101, 2100},
+                                   {211, 1101},
+                                   {301, 45},
+                                   {1030, 3}}) {
     const Matrix a = small_integers(rows, cols, 10);
     const Matrix b = small_integers(rows / 2 + 2, cols, 11);
     const Matrix cross = products(a, b);
@@ -174,6 +178,28 @@ TEST_P(Primitive, MultipliesRows) {
       backend().product(placed, placed, {.lower = true, .accumulate = true}, square);
       EXPECT_TRUE(near(lower_triangle(fetch(square)), lower_triangle(twice), 0));
     }
+  }
+}
+
+TEST_P(Primitive, SumsTheGramMatrixOfTheNoiseThatItWouldWrite) {
+  constexpr Index kRows = 203, kCols = 1101;
+  const detail::NoiseBlock block{.seed = 3, .first_col = 77};
+  for (const ElementType type : {ElementType::float32, ElementType::bfloat16}) {
+    const MatrixView panel = blank(kRows, kCols, type);
+    backend().noise(block, panel);
+    const Matrix noise = fetch(panel);
+    const Matrix expected = products(noise, noise);
+    const Matrix sums = products(noise, tabulate(1, kCols, [](Index, Index) { return 1; }));
+    const MatrixView gram = place(Matrix(kRows, kRows));
+    const MatrixView moments = place(Matrix(2, kRows));
+    backend().add_noise_gram(block, blank(kRows, kCols, type), gram, moments);
+    EXPECT_TRUE(near(lower_triangle(fetch(gram)), lower_triangle(expected), 3e-6 * kCols));
+    EXPECT_TRUE(near(fetch(moments),
+                     tabulate(2, kRows,
+                              [&](Index kind, Index row) {
+                                return kind == 0 ? sums(row, 0) : expected(row, row);
+                              }),
+                     1e-9));
   }
 }
 

@@ -31,9 +31,11 @@ Vector numbers_in(const PcaResult& result) {
   Vector numbers = result.eigenvalues;
   numbers.insert(numbers.end(), result.step_lengths.begin(), result.step_lengths.end());
   for (const Layer& layer : result.layers) {
-    numbers.insert(numbers.end(), {layer.variance_share, layer.motion_share,
-                                   layer.verdict.fit ? layer.verdict.fit->noise : 1,
-                                   1.0 + static_cast<double>(layer.verdict.sentences.size())});
+    numbers.insert(numbers.end(),
+                   {layer.variance_share, layer.motion_share,
+                    layer.verdict.random_walk ? layer.verdict.random_walk->lag_cosines[0] : 1,
+                    layer.verdict.fit ? static_cast<double>(layer.verdict.fit->model.size()) : 1,
+                    1.0 + static_cast<double>(layer.verdict.sentences.size())});
   }
   return numbers;
 }

@@ -1,0 +1,156 @@
+"""The jobs. Each checks our result against a float64 reference, and names who runs it."""
+
+import importlib.util
+import json
+import shutil
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from contestants import BUILD, Contestant, at_the_rate_of, peer, program
+from peers import ALPHA, DIMS, NORMALS, STEPS
+from safetensors.numpy import save_file
+
+WALK = ("simulate", "--steps", STEPS, "--dims", DIMS, "--alpha", ALPHA)
+WIDE_WALK = ("simulate", "--steps", 500, "--dims", 3_000_000)
+# The peers draw other noise, so they agree only statistically.
+STATISTICAL = 0.05
+
+
+@dataclass
+class Case:
+    contestants: dict[str, Contestant]
+    """Ours comes first."""
+    errors: dict[str, float]
+
+
+def checked(error: Any, bound: float) -> float:
+    if not error <= bound:
+        sys.exit(f"the error is {error}, above the bound of {bound}")
+    return float(error)
+
+
+def result_of(folder: Path, *words: object) -> dict[str, Any]:
+    result: dict[str, Any] = json.loads(
+        program(*words, "--out", folder / "out", "--force", "--json")().output
+    )
+    return result
+
+
+def spectrum_error(folder: Path, expected: Any, bound: float) -> float:
+    values = np.load(folder / "out/eigenvalues.npy")
+    return checked(np.max(abs(values / expected[: len(values)] - 1)), bound)
+
+
+def centred_spectrum(rows: Any) -> Any:
+    gram = np.zeros((len(rows), len(rows)))
+    for first in range(0, rows.shape[1], 50_000):
+        panel = rows[:, first : first + 50_000].astype(np.float64)
+        panel -= panel.mean(axis=0)
+        gram += panel @ panel.T
+    return np.linalg.eigvalsh(gram)[::-1]
+
+
+def walk(folder: Path) -> Case:
+    result_of(folder, *WALK, "--precision", "double", "--save-trajectory")
+    expected = centred_spectrum(np.load(folder / "out/trajectory.npy", mmap_mode="r"))
+    result_of(folder, *WALK)
+    case = Case({"gramscope": program(*WALK)}, {"gramscope": spectrum_error(folder, expected, 1e-4)})
+    if result_of(folder, *WALK, "--precision", "fast")["precision"] == "fast":
+        case.contestants["gramscope fast"] = program(*WALK, "--precision", "fast")
+        case.errors["gramscope fast"] = spectrum_error(folder, expected, 3e-3)
+    else:
+        print("This CPU has no bfloat16 products, so there is no figure for --precision fast.")
+    for name in ("numpy_walk", "numpy_our_method", "torch_our_method", "sklearn_walk"):
+        case.contestants[name] = peer(name, expected=expected[0], tolerance=STATISTICAL)
+    return case
+
+
+def wide_walk(folder: Path) -> Case:
+    result_of(folder, *WIDE_WALK, "--precision", "double")
+    expected = np.load(folder / "out/eigenvalues.npy")
+    result_of(folder, *WIDE_WALK)
+    peak = at_the_rate_of("cpu/peak/mode:1", "flop", 500**2 * 3e6)
+    return Case(
+        {"gramscope": program(*WIDE_WALK), "float32 peak": peak},
+        {"gramscope": spectrum_error(folder, expected, 1e-4)},
+    )
+
+
+def ranks(folder: Path) -> Case | None:
+    if not (shutil.which("mpirun") and (BUILD / "lib/libgramscope_mpi.so").exists()):
+        print("There is no MPI, so there is no figure for two ranks.")
+        return None
+    result_of(folder, *WIDE_WALK)
+    expected = np.load(folder / "out/eigenvalues.npy")
+
+    def on(count: int, *words: object) -> Contestant:
+        launcher = ("mpirun", "--allow-run-as-root", "--oversubscribe", "-n", count)
+        return program(*WIDE_WALK, "--threads", 1, *words, launcher=launcher)
+
+    on(2, "--out", folder / "out", "--force")()
+    return Case({"two ranks": on(2), "one rank": on(1)}, {"two ranks": spectrum_error(folder, expected, 1e-4)})
+
+
+def normals(_: Path) -> Case:
+    ours = at_the_rate_of("cpu/noise", "normals", NORMALS)
+    return Case({"gramscope": ours, "numpy_normals": peer("numpy_normals", expected=1, tolerance=0.01)}, {})
+
+
+def kernel(folder: Path) -> Case:
+    path = folder / "data.npy"
+    data = np.random.default_rng(0).standard_normal((8192, 784), dtype=np.float32)
+    np.save(path, data)
+    words = ("kernel", path, "--activation", "relu")
+    result_of(folder, *words)
+    norms = np.linalg.norm(data.astype(np.float64), axis=1)
+    lengths = np.outer(norms[1::16], norms)
+    cosine = np.clip(data[1::16].astype(np.float64) @ data.T / lengths, -1, 1)
+    expected = lengths * (cosine * np.arccos(-cosine) + np.sqrt(1 - cosine**2)) / (2 * np.pi)
+    errors = abs(np.load(folder / "out/kernel.npy", mmap_mode="r")[1::16] - expected) / (lengths / 2)
+    case = Case({"gramscope": program(*words)}, {"gramscope": checked(errors.max(), 1e-5)})
+    for name in ("numpy_kernel", "torch_kernel"):
+        case.contestants[name] = peer(name, path, expected=expected[0, 0], tolerance=1e-5)
+    return case
+
+
+def checkpoints(folder: Path) -> Case:
+    path = folder / "run"
+    path.mkdir()
+    random = np.random.default_rng(0)
+    rows = np.zeros((40, 25_000_000), dtype=np.float32)
+    for step in range(40):
+        rows[step] = rows[step - 1] + (random.random(rows.shape[1], dtype=np.float32) - 0.5)
+        layers = enumerate(rows[step].reshape(100, 500, 500))
+        tensors = {f"layer.{index}.weight": tensor for index, tensor in layers}
+        save_file(tensors, path / f"step_{step:02}.safetensors")
+    expected = centred_spectrum(rows)
+    result_of(folder, "pca", path)
+    size = sum(file.stat().st_size for file in path.iterdir())
+    contestants = {
+        "gramscope": program("pca", path),
+        "reading_alone": peer("reading_alone", path, expected=size, tolerance=0),
+        "sklearn_checkpoints": peer("sklearn_checkpoints", path, expected=expected[0], tolerance=1e-2),
+    }
+    return Case(contestants, {"gramscope": spectrum_error(folder, expected, 1e-4)})
+
+
+def gpu_walk(folder: Path) -> Case:
+    """Warm calls on both sides, since starting CUDA takes longer than the job."""
+    expected = result_of(folder, *WALK, "--spectrum", "top")["leading_eigenvalues"][0]
+    case = Case({}, {})
+    for device in ("cuda", "cpu"):
+        name = f"{device}/simulate/{STEPS}x{DIMS}/top"
+        case.contestants[f"gramscope {device}"] = at_the_rate_of(name, "flop", STEPS**2 * DIMS)
+    for library in ("torch", "cupy"):
+        if importlib.util.find_spec(library) is None:
+            print(f"{library} is not installed, so it has no GPU figure.")
+            continue
+        name = f"{library}_gpu_top"
+        case.contestants[name] = peer(name, expected=expected, tolerance=STATISTICAL)
+    return case
+
+
+CASES = {case.__name__: case for case in (walk, wide_walk, ranks, normals, kernel, checkpoints, gpu_walk)}

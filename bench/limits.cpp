@@ -1,0 +1,100 @@
+// What the hardware can do at most, which the stages are held against.
+#include <omp.h>
+
+#include "benchmarks.hpp"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "limits.cpp"
+#include <hwy/foreach_target.h>
+// After foreach_target.h, which includes this file again for each instruction set.
+#include <hwy/highway.h>
+
+HWY_BEFORE_NAMESPACE();
+namespace gramscope::bench::HWY_NAMESPACE {
+namespace hn = hwy::HWY_NAMESPACE;
+
+/// Independent multiply-adds in registers. Returns how many operations they were.
+template <class T, bool Pairs>
+double multiply_in_registers() {
+  constexpr int kChains = 12;
+  constexpr int kTurns = 1'000'000;
+  const hn::ScalableTag<T> tag;
+  const volatile T hidden = 0.5;
+  const T unknown = hidden;
+  const auto factor = hn::Set(tag, unknown);
+  hn::Vec<decltype(tag)> sums[kChains];
+  for (int chain = 0; chain < kChains; ++chain)
+    sums[chain] = hn::Set(tag, unknown + static_cast<T>(chain));
+  for (int turn = 0; turn < kTurns; ++turn) {
+#pragma GCC unroll 12
+    for (auto& sum : sums) {
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
+      if constexpr (Pairs) {
+        asm("vdpbf16ps %1, %1, %0" : "+v"(sum.raw) : "v"(factor.raw));
+        continue;
+      }
+#endif
+      sum = hn::MulAdd(factor, factor, sum);
+    }
+  }
+  auto total = hn::Zero(tag);
+#pragma GCC unroll 12
+  for (const auto& sum : sums) total = total + sum;
+  benchmark::DoNotOptimize(hn::GetLane(hn::SumOfLanes(tag, total)));
+  return (Pairs ? 4.0 : 2.0) * kChains * kTurns * static_cast<double>(hn::Lanes(tag));
+}
+
+double multiply_at_peak(ElementType type) {
+  if (type == ElementType::float64) return multiply_in_registers<double, false>();
+  if (type == ElementType::float32) return multiply_in_registers<float, false>();
+  return multiply_in_registers<float, true>();
+}
+
+}  // namespace gramscope::bench::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace gramscope::bench {
+
+HWY_EXPORT(multiply_at_peak);
+
+namespace {
+
+using namespace detail;
+
+/// On a GPU the limit is what cuBLAS makes of a large square product.
+void peak(benchmark::State& state, Context& context) {
+  Job job(context);
+  Backend& device = job.device();
+  const ElementType type = choose_products(state, job, state.range(0));
+  if (device.space() == MemorySpace::host) {
+    const double each = HWY_DYNAMIC_DISPATCH(multiply_at_peak)(type);
+    return time_stage(state, device, "flop", each * job.threads(), [&] {
+#pragma omp parallel
+      HWY_DYNAMIC_DISPATCH(multiply_at_peak)(type);
+    });
+  }
+  const Array operand = Array::panel(device, 4096, 16384, type);
+  const Array out(device, operand.rows, operand.rows);
+  device.noise({}, operand);
+  time_stage(state, device, "flop", 2 * entries(operand) * 4096,
+             [&] { device.product(operand, operand, {}, out); });
+}
+
+void bandwidth(benchmark::State& state, Context& context) {
+  Job job(context);
+  const Array from = Array::zeros(job.device(), 4096, 8192);
+  const Array to(job.device(), from.rows, from.cols);
+  time_stage(state, job.device(), "bytes", 16 * entries(from),
+             [&] { job.device().copy(from, to); });
+}
+
+}  // namespace
+
+void add_limits(const std::string& device) {
+  add(device, "peak", peak)->ArgName("mode")->DenseRange(0, 2);
+  add(device, "bandwidth", bandwidth);
+}
+
+}  // namespace gramscope::bench
+#endif

@@ -1,0 +1,244 @@
+#include "cpu/packed.hpp"
+
+#include <cstring>
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "cpu/packed.cpp"
+#include <hwy/foreach_target.h>
+// After foreach_target.h, which includes this file again for each instruction set.
+#include <hwy/highway.h>
+
+HWY_BEFORE_NAMESPACE();
+namespace gramscope::detail::HWY_NAMESPACE {
+namespace hn = hwy::HWY_NAMESPACE;
+
+using Tag = hn::CappedTag<float, kSliverRows>;
+using Floats = hn::Vec<Tag>;
+constexpr Index kLanes = hn::MaxLanes(Tag());
+// The sums, a vector of each sliver of b and one word of a must fit in 16 or 32 registers.
+constexpr Index kTileRows = std::min<Index>(kLanes, kLanes < 16 ? 4 : 8);
+constexpr Index kTileVectors = 3;
+
+#if HWY_TARGET != HWY_SCALAR
+/// Four words from every fourth row.
+template <class D>
+HWY_INLINE hn::Vec<D> load_fours(D tag, const char* bytes, Index stride) {
+  constexpr Index kCount = hn::MaxLanes(D());
+  if constexpr (kCount == 4) {
+    return hn::BitCast(tag, hn::LoadU(hn::Repartition<std::uint8_t, D>(),
+                                      reinterpret_cast<const std::uint8_t*>(bytes)));
+  } else {
+    const hn::Half<D> half;
+    return hn::Combine(tag, load_fours(half, bytes + kCount / 2 * stride, stride),
+                       load_fours(half, bytes, stride));
+  }
+}
+
+HWY_INLINE void transpose_four_words(const char* bytes, Index stride, float* out) {
+  const Tag tag;
+  const hn::Repartition<double, Tag> pairs;
+  Floats rows[4];
+  for (Index row = 0; row < 4; ++row) rows[row] = load_fours(tag, bytes + row * stride, stride);
+  const auto store = [&](Floats first, Floats second, float* to) HWY_ATTR {
+    const auto left = hn::BitCast(pairs, first);
+    const auto right = hn::BitCast(pairs, second);
+    hn::Store(hn::BitCast(tag, hn::InterleaveLower(pairs, left, right)), tag, to);
+    hn::Store(hn::BitCast(tag, hn::InterleaveUpper(pairs, left, right)), tag, to + kLanes);
+  };
+  store(hn::InterleaveLower(tag, rows[0], rows[1]), hn::InterleaveLower(tag, rows[2], rows[3]),
+        out);
+  store(hn::InterleaveUpper(tag, rows[0], rows[1]), hn::InterleaveUpper(tag, rows[2], rows[3]),
+        out + 2 * kLanes);
+}
+#else
+HWY_INLINE void transpose_four_words(const char* bytes, Index /*stride*/, float* out) {
+  std::memcpy(out, bytes, 16);
+}
+#endif
+
+void pack_slivers(ConstMatrixView rows, Index first_word, PackedRun run) {
+  const Index stride = rows.stride * size_of(rows.type);
+  const Index bytes = rows.cols * size_of(rows.type);
+  const Index words = words_in(rows.cols, rows.type);
+  for (Index row = 0; row < round_up(rows.rows, kSliverRows); row += kLanes) {
+    float* out = run.data + row * run.words + first_word * kLanes;
+    const Index height = std::clamp<Index>(rows.rows - row, 0, kLanes);
+    const char* from = static_cast<const char*>(rows.data) + (height > 0 ? row * stride : 0);
+    const Index whole = height == kLanes ? bytes / 16 * 4 : 0;
+    for (Index word = 0; word < whole; word += 4) {
+      // So many rows at once are too many streams for the hardware. Each line is asked for once.
+      for (Index lane = word / 4 % 4; lane < kLanes; lane += 4)
+        __builtin_prefetch(from + lane * stride + 4 * word + 256);
+      transpose_four_words(from + 4 * word, stride, out + word * kLanes);
+    }
+    // What is short of rows or words goes through a copy with zeros around it.
+    constexpr Index kPiece = 64;
+    for (Index first = whole; first < words; first += kPiece) {
+      HWY_ALIGN char padded[kLanes][4 * kPiece] = {};
+      HWY_ALIGN float turned[kPiece * kLanes];
+      const Index count = std::min(kPiece, words - first);
+      for (Index lane = 0; lane < height; ++lane) {
+        std::memcpy(padded[lane], from + lane * stride + 4 * first,
+                    std::min(4 * kPiece, bytes - 4 * first));
+      }
+      for (Index word = 0; word < count; word += 4) {
+        transpose_four_words(&padded[0][0] + 4 * word, 4 * kPiece, turned + word * kLanes);
+      }
+      std::memcpy(out + first * kLanes, turned, count * kLanes * sizeof(float));
+    }
+  }
+}
+
+struct Float32Words {
+  static HWY_INLINE Floats add_products(Floats a, Floats b, Floats sum) {
+    return hn::MulAdd(a, b, sum);
+  }
+};
+
+struct WidenedPairs {
+  static HWY_INLINE Floats low(Floats pairs) {
+    return hn::BitCast(Tag(), hn::ShiftLeft<16>(hn::BitCast(hn::RebindToUnsigned<Tag>(), pairs)));
+  }
+  static HWY_INLINE Floats high(Floats pairs) {
+    return hn::And(pairs, hn::BitCast(Tag(), hn::Set(hn::RebindToUnsigned<Tag>(), 0xFFFF0000U)));
+  }
+  static HWY_INLINE Floats add_products(Floats a, Floats b, Floats sum) {
+    return hn::MulAdd(low(a), low(b), hn::MulAdd(high(a), high(b), sum));
+  }
+};
+
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
+/// The same in one instruction, which Highway 1.0 does not offer.
+struct NativePairs {
+  static HWY_INLINE Floats add_products(Floats a, Floats b, Floats sum) {
+    asm("vdpbf16ps %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
+    return sum;
+  }
+};
+bool has_native_pairs() { return __builtin_cpu_supports("avx512bf16") != 0; }
+#else
+using NativePairs = WidenedPairs;
+bool has_native_pairs() { return false; }
+#endif
+
+HWY_INLINE void add_widened(Floats sums, double* out) {
+  const hn::CappedTag<double, kLanes> wide;
+#if HWY_TARGET == HWY_SCALAR
+  hn::StoreU(hn::LoadU(wide, out) + hn::PromoteTo(wide, sums), wide, out);
+#else
+  const hn::Half<Tag> half;
+  double* upper = out + kLanes / 2;
+  hn::StoreU(hn::LoadU(wide, out) + hn::PromoteTo(wide, hn::LowerHalf(half, sums)), wide, out);
+  hn::StoreU(hn::LoadU(wide, upper) + hn::PromoteTo(wide, hn::UpperHalf(half, sums)), wide, upper);
+#endif
+}
+
+/// `a` points at the tile's first row within its sliver. Meanwhile `upcoming`, which the caller
+/// needs soon, is fetched into L2 at a quarter of the speed.
+template <class Words, Index Vectors>
+HWY_NOINLINE void add_tile(const float* a, const float* b, Index words, const float* upcoming,
+                           double* out, Index stride) {
+  Floats sums[kTileRows][Vectors];
+#pragma GCC unroll 8
+  for (Index row = 0; row < kTileRows; ++row) {
+    for (Floats& sum : sums[row]) sum = hn::Zero(Tag());
+  }
+  const Index sliver = words * kLanes;
+  // A large result lies in main memory, and arrives row by row while the sums are made.
+  const float* const first = a;
+#pragma GCC unroll 1
+  for (Index arriving = 0; arriving < kTileRows; ++arriving) {
+    for (Index col = 0; col <= Vectors * kLanes; col += 8)
+      __builtin_prefetch(out + arriving * stride + col, 1, 2);
+    const float* const end = first + words / 4 * (arriving + 1) / kTileRows * 4 * kLanes;
+    // Unrolled, because a core that another thread shares is short of instruction slots.
+    for (; a < end; a += 4 * kLanes, b += 4 * kLanes, upcoming += kLanes) {
+      __builtin_prefetch(upcoming, 0, 2);
+#pragma GCC unroll 4
+      for (Index at = 0; at < 4 * kLanes; at += kLanes) {
+        Floats right[Vectors];
+#pragma GCC unroll 3
+        for (Index col = 0; col < Vectors; ++col) {
+          right[col] = hn::Load(Tag(), b + col * sliver + at);
+          if constexpr (kLanes == 16) __builtin_prefetch(b + col * sliver + at + 8 * kLanes);
+        }
+#pragma GCC unroll 8
+        for (Index row = 0; row < kTileRows; ++row) {
+          const Floats left = hn::Set(Tag(), a[at + row]);
+#pragma GCC unroll 3
+          for (Index col = 0; col < Vectors; ++col)
+            sums[row][col] = Words::add_products(left, right[col], sums[row][col]);
+        }
+      }
+    }
+  }
+#pragma GCC unroll 8
+  for (Index row = 0; row < kTileRows; ++row) {
+#pragma GCC unroll 3
+    for (Index col = 0; col < Vectors; ++col)
+      add_widened(sums[row][col], out + row * stride + col * kLanes);
+  }
+}
+
+template <class Words>
+void multiply_as(PackedRun a, PackedRun b, Index diagonal, MatrixView out) {
+  constexpr Index kTileCols = kTileVectors * kLanes;
+  const Index words = a.words;
+  for (Index block = 0; block < out.cols; block += kBlockCols) {
+    Index turn = 0;
+    for (Index row = std::max<Index>(block - diagonal, 0) / kTileRows * kTileRows; row < out.rows;
+         row += kTileRows) {
+      const Index height = std::min(kTileRows, out.rows - row);
+      const Index end = std::min({block + kBlockCols, out.cols, row + height + diagonal});
+      const float* sliver = a.data + row / kLanes * kLanes * words;
+      for (Index col = block; col < end; col += kTileCols) {
+        const Index vectors = ceil_div(std::min(kTileCols, end - col), kLanes);
+        const auto add = vectors == 3   ? add_tile<Words, 3>
+                         : vectors == 2 ? add_tile<Words, 2>
+                                        : add_tile<Words, 1>;
+        const float* upcoming = sliver + (4 + turn++ % 4) * kLanes * words / 4;
+        const float* left = sliver + row % kLanes;
+        double* corner = out.row<double>(row) + col;
+        if (height == kTileRows && col + vectors * kLanes <= out.cols) {
+          add(left, b.data + col * words, words, upcoming, corner, out.stride);
+          continue;
+        }
+        double tile[kTileRows][kTileCols] = {};
+        add(left, b.data + col * words, words, upcoming, &tile[0][0], kTileCols);
+        for (Index i = 0; i < height; ++i) {
+          for (Index j = 0; j < std::min(kTileCols, end - col); ++j)
+            corner[i * out.stride + j] += tile[i][j];
+        }
+      }
+    }
+  }
+}
+
+void multiply_runs(ElementType type, PackedRun a, PackedRun b, Index diagonal, MatrixView out) {
+  if (type == ElementType::float32) return multiply_as<Float32Words>(a, b, diagonal, out);
+  if (has_native_pairs()) return multiply_as<NativePairs>(a, b, diagonal, out);
+  multiply_as<WidenedPairs>(a, b, diagonal, out);
+}
+
+}  // namespace gramscope::detail::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace gramscope::detail {
+
+HWY_EXPORT(pack_slivers);
+HWY_EXPORT(multiply_runs);
+HWY_EXPORT(has_native_pairs);
+
+void pack_rows(ConstMatrixView rows, Index first_word, PackedRun run) {
+  HWY_DYNAMIC_DISPATCH(pack_slivers)(rows, first_word, run);
+}
+
+void multiply_packed(ElementType type, PackedRun a, PackedRun b, Index diagonal, MatrixView out) {
+  HWY_DYNAMIC_DISPATCH(multiply_runs)(type, a, b, diagonal, out);
+}
+
+bool has_native_bfloat16() { return HWY_DYNAMIC_DISPATCH(has_native_pairs)(); }
+
+}  // namespace gramscope::detail
+#endif

@@ -1,0 +1,39 @@
+// Float32 and bfloat16 products on packed operands. A word is one float32, or two bfloat16.
+//
+// A sliver holds as many rows as a vector has lanes, word by word: one vector for each word of the
+// summed index. A run is a stack of slivers over at most `kRunWords` of that index.
+#pragma once
+
+#include "core/array.hpp"
+
+namespace gramscope::detail {
+
+/// Float32 sums end after this many words, before rounding errors can grow, and go on in float64.
+inline constexpr Index kRunWords = 512;
+/// A multiple of every sliver's height.
+inline constexpr Index kSliverRows = 16;
+/// Columns of a result whose operand stays in L2; a multiple of every tile's width.
+inline constexpr Index kBlockCols = 96;
+
+/// Words go in fours, and the last ones are filled up with zeros.
+inline Index words_in(Index cols, ElementType type) {
+  return 4 * ceil_div(cols * size_of(type), 16);
+}
+
+struct PackedRun {
+  float* data = nullptr;
+  Index words = 0;
+
+  /// From a multiple of `kSliverRows` on.
+  PackedRun from_row(Index row) const { return {data + row * words, words}; }
+};
+
+/// Writes the rows as the words from `first_word` on, and zeros up to a multiple of `kSliverRows`.
+void pack_rows(ConstMatrixView rows, Index first_word, PackedRun run);
+
+/// out += a bᵀ. Entries more than `diagonal` columns right of their row are not needed.
+void multiply_packed(ElementType type, PackedRun a, PackedRun b, Index diagonal, MatrixView out);
+
+bool has_native_bfloat16();
+
+}  // namespace gramscope::detail

@@ -57,7 +57,9 @@ def walk(folder: Path) -> Case:
     result_of(folder, *WALK, "--precision", "double", "--save-trajectory")
     expected = centred_spectrum(np.load(folder / "out/trajectory.npy", mmap_mode="r"))
     result_of(folder, *WALK)
-    case = Case({"gramscope": program(*WALK)}, {"gramscope": spectrum_error(folder, expected, 1e-4)})
+    case = Case(
+        {"gramscope": program(*WALK)}, {"gramscope": spectrum_error(folder, expected, 1e-4)}
+    )
     if result_of(folder, *WALK, "--precision", "fast")["precision"] == "fast":
         case.contestants["gramscope fast"] = program(*WALK, "--precision", "fast")
         case.errors["gramscope fast"] = spectrum_error(folder, expected, 3e-3)
@@ -91,12 +93,17 @@ def ranks(folder: Path) -> Case | None:
         return program(*WIDE_WALK, "--threads", 1, *words, launcher=launcher)
 
     on(2, "--out", folder / "out", "--force")()
-    return Case({"two ranks": on(2), "one rank": on(1)}, {"two ranks": spectrum_error(folder, expected, 1e-4)})
+    return Case(
+        {"two ranks": on(2), "one rank": on(1)},
+        {"two ranks": spectrum_error(folder, expected, 1e-4)},
+    )
 
 
 def normals(_: Path) -> Case:
     ours = at_the_rate_of("cpu/noise", "normals", NORMALS)
-    return Case({"gramscope": ours, "numpy_normals": peer("numpy_normals", expected=1, tolerance=0.01)}, {})
+    return Case(
+        {"gramscope": ours, "numpy_normals": peer("numpy_normals", expected=1, tolerance=0.01)}, {}
+    )
 
 
 def kernel(folder: Path) -> Case:
@@ -109,7 +116,9 @@ def kernel(folder: Path) -> Case:
     lengths = np.outer(norms[1::16], norms)
     cosine = np.clip(data[1::16].astype(np.float64) @ data.T / lengths, -1, 1)
     expected = lengths * (cosine * np.arccos(-cosine) + np.sqrt(1 - cosine**2)) / (2 * np.pi)
-    errors = abs(np.load(folder / "out/kernel.npy", mmap_mode="r")[1::16] - expected) / (lengths / 2)
+    errors = abs(np.load(folder / "out/kernel.npy", mmap_mode="r")[1::16] - expected) / (
+        lengths / 2
+    )
     case = Case({"gramscope": program(*words)}, {"gramscope": checked(errors.max(), 1e-5)})
     for name in ("numpy_kernel", "torch_kernel"):
         case.contestants[name] = peer(name, path, expected=expected[0, 0], tolerance=1e-5)
@@ -129,10 +138,18 @@ def checkpoints(folder: Path) -> Case:
     expected = centred_spectrum(rows)
     result_of(folder, "pca", path)
     size = sum(file.stat().st_size for file in path.iterdir())
+    reading = peer("reading_alone", path, expected=size, tolerance=0)
+
+    def from_the_cache(contestant: Contestant) -> Contestant:
+        """The system may have dropped the files while another contestant ran."""
+        return lambda: (reading(), contestant())[1]
+
     contestants = {
-        "gramscope": program("pca", path),
-        "reading_alone": peer("reading_alone", path, expected=size, tolerance=0),
-        "sklearn_checkpoints": peer("sklearn_checkpoints", path, expected=expected[0], tolerance=1e-2),
+        "gramscope": from_the_cache(program("pca", path)),
+        "reading_alone": from_the_cache(reading),
+        "sklearn_checkpoints": from_the_cache(
+            peer("sklearn_checkpoints", path, expected=expected[0], tolerance=1e-2)
+        ),
     }
     return Case(contestants, {"gramscope": spectrum_error(folder, expected, 1e-4)})
 
@@ -153,4 +170,6 @@ def gpu_walk(folder: Path) -> Case:
     return case
 
 
-CASES = {case.__name__: case for case in (walk, wide_walk, ranks, normals, kernel, checkpoints, gpu_walk)}
+CASES = {
+    case.__name__: case for case in (walk, wide_walk, ranks, normals, kernel, checkpoints, gpu_walk)
+}

@@ -16,7 +16,9 @@ UNITS = ("flop", "bytes", "normals", "steps", "entries", "solves")
 
 
 def stage_rows() -> list[Row]:
-    entries = {entry["name"].removesuffix("/real_time"): entry for entry in benchmarks(".")["benchmarks"]}
+    entries = {
+        entry["name"].removesuffix("/real_time"): entry for entry in benchmarks(".")["benchmarks"]
+    }
     rows = []
     for name, entry in entries.items():
         device, stage = name.split("/", 1)
@@ -51,7 +53,9 @@ def job_rows(name: str, case: Case, repeats: int) -> list[Row]:
         seconds, peak = statistics.median(times), max(each.peak_mib for each in measurements)
         ratio = seconds / rows[0]["seconds"] if rows else 1
         row = {"job": name, "by": who, "seconds": seconds, "runs": times, "ratio": ratio}
-        rows.append(row | {"peak_mib": None if math.isnan(peak) else peak, "error": case.errors.get(who)})
+        rows.append(
+            row | {"peak_mib": None if math.isnan(peak) else peak, "error": case.errors.get(who)}
+        )
         memory = "" if math.isnan(peak) else f" {peak:7.0f} MiB"
         error = f"  error {case.errors[who]:.1e}" if who in case.errors else ""
         print(f"{name:12} {who:20} {seconds:8.3f} s {ratio:7.2f}x{memory}{error}", flush=True)
@@ -66,8 +70,11 @@ def main() -> None:
     parser.add_argument("--json", type=Path)
     arguments = parser.parse_args()
     machine = benchmarks("^cpu/bandwidth")["context"]
-    print(f"On {machine['cpu']} and {machine['cuda']}" if "cuda" in machine else
-          f"On {machine['cpu']}. There is no usable GPU, so there are no GPU figures.")
+    print(
+        f"On {machine['cpu']} and {machine['cuda']}"
+        if "cuda" in machine
+        else f"On {machine['cpu']}. There is no usable GPU, so there are no GPU figures."
+    )
     report: Row = {"format_version": 1, "machine": machine, "stages": [], "jobs": []}
     for name in arguments.job or ["stages", *CASES]:
         if name == "stages":

@@ -16,7 +16,7 @@ namespace hn = hwy::HWY_NAMESPACE;
 /// Independent multiply-adds in registers. Returns how many operations they were.
 template <class T, bool Pairs>
 double multiply_in_registers() {
-  constexpr int kChains = 12;
+  constexpr int kChains = HWY_ARCH_X86 && HWY_MAX_BYTES < 64 ? 14 : 28;
   constexpr int kTurns = 1'000'000;
   const hn::ScalableTag<T> tag;
   const volatile T hidden = 0.5;
@@ -26,7 +26,7 @@ double multiply_in_registers() {
   for (int chain = 0; chain < kChains; ++chain)
     sums[chain] = hn::Set(tag, unknown + static_cast<T>(chain));
   for (int turn = 0; turn < kTurns; ++turn) {
-#pragma GCC unroll 12
+#pragma GCC unroll 28
     for (auto& sum : sums) {
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
       if constexpr (Pairs) {
@@ -38,7 +38,7 @@ double multiply_in_registers() {
     }
   }
   auto total = hn::Zero(tag);
-#pragma GCC unroll 12
+#pragma GCC unroll 28
   for (const auto& sum : sums) total = total + sum;
   benchmark::DoNotOptimize(hn::GetLane(hn::SumOfLanes(tag, total)));
   return (Pairs ? 4.0 : 2.0) * kChains * kTurns * static_cast<double>(hn::Lanes(tag));

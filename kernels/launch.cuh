@@ -29,6 +29,21 @@ auto plane_of(const BasicMatrixView<Void>& view) {
   return Plane<std::remove_pointer_t<decltype(data)>>{data, view.stride};
 }
 
+/// Neighbours in a row, for one wide load or store.
+template <class T, int Width>
+struct alignas(Width * sizeof(T)) Packet {
+  T values[Width];
+};
+
+/// How many leading columns of a matrix are whole, aligned packets.
+template <class T, int Width>
+Index packed_cols(ConstMatrixView matrix) {
+  const bool aligned =
+      reinterpret_cast<std::uintptr_t>(matrix.data) % sizeof(Packet<T, Width>) == 0 &&
+      matrix.stride % Width == 0;
+  return aligned ? matrix.cols / Width * Width : 0;
+}
+
 struct Grid {
   Index across = 1;
   Index down = 1;

@@ -6,11 +6,6 @@
 namespace gramscope::detail {
 namespace {
 
-template <class T, int Width>
-struct alignas(Width * sizeof(T)) Packet {
-  T values[Width];
-};
-
 /// A thread makes four rows of `Width` neighbouring columns.
 template <class T, int Width>
 struct FillNoise {
@@ -42,9 +37,7 @@ void fill_packets(cudaStream_t stream, const NoiseBlock& block, MatrixView out) 
 template <class T>
 void fill_noise(cudaStream_t stream, const NoiseBlock& block, MatrixView out) {
   constexpr int kWidth = 8 / sizeof(T);
-  const bool aligned =
-      reinterpret_cast<std::uintptr_t>(out.data) % 8 == 0 && out.stride % kWidth == 0;
-  const Index packed = aligned ? out.cols / kWidth * kWidth : 0;
+  const Index packed = packed_cols<T, kWidth>(out);
   fill_packets<T, kWidth>(stream, block, cols_of(out, 0, packed));
   fill_packets<T, 1>(stream, block.at(0, packed), cols_of(out, packed, out.cols - packed));
 }

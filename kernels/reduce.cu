@@ -17,12 +17,19 @@ struct TwoSums {
   double second = 0;
 };
 
-template <class T>
+/// A column here is `Width` neighbouring entries, which come in one load.
+template <class T, int Width>
 struct EntryAndSquare {
   Plane<const T> matrix;
   __device__ TwoSums operator()(Index row, Index col) const {
-    const auto value = static_cast<double>(matrix(row, col));
-    return {value, value * value};
+    const auto packet = *reinterpret_cast<const Packet<T, Width>*>(&matrix(row, col * Width));
+    TwoSums sums;
+#pragma unroll
+    for (const T entry : packet.values) {
+      const auto value = static_cast<double>(entry);
+      sums = {sums.first + value, sums.second + value * value};
+    }
+    return sums;
   }
 };
 
@@ -47,7 +54,7 @@ __global__ void __launch_bounds__(kBlockThreads)
   const Index segment = blockIdx.y;
   const Index end = std::min(cols, (segment + 1) * segment_length);
   TwoSums sums;
-#pragma unroll 8
+#pragma unroll 4
   for (Index col = segment * segment_length + threadIdx.x; col < end; col += kWarp) {
     const TwoSums term = terms(first_row + row, col);
     sums = {sums.first + term.first, sums.second + term.second};
@@ -107,8 +114,12 @@ struct Lender {
 void CudaBackend::add_row_moments(ConstMatrixView matrix, MatrixView moments) {
   const ProfileRange range("row moments");
   with_type(matrix.type, [&]<class T>(T) {
-    add_row_sums(stream(), workspace_, matrix.cols, EntryAndSquare<T>{plane_of<T>(matrix)},
-                 moments);
+    constexpr int kWidth = 16 / sizeof(T);
+    const Index packed = packed_cols<T, kWidth>(matrix);
+    const ConstMatrixView rest = cols_of(matrix, packed, matrix.cols - packed);
+    add_row_sums(stream(), workspace_, packed / kWidth,
+                 EntryAndSquare<T, kWidth>{plane_of<T>(matrix)}, moments);
+    add_row_sums(stream(), workspace_, rest.cols, EntryAndSquare<T, 1>{plane_of<T>(rest)}, moments);
   });
 }
 

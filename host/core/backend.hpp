@@ -69,6 +69,9 @@ class Backend {
   /// The panel size beyond which nothing is gained.
   virtual Index ideal_panel_bytes() const = 0;
 
+  /// A backend for the use of one thread, where threads gain by working apart; else null.
+  virtual std::unique_ptr<Backend> make_lane() const { return nullptr; }
+
   /// Bracket every public call: they select the device, and put back the caller's.
   virtual void enter() = 0;
   virtual void leave() noexcept = 0;

@@ -36,6 +36,11 @@ class ReadPanels : public Panels {
     return 2 * size_of(source_.type()) + widening_bytes(source_.type());
   }
   std::string locate(Index row, Index col) const override { return source_.locate(row, col); }
+  bool can_fetch() const override { return source_.seeks_quickly(); }
+  ConstMatrixView fetch(Region region, MatrixView scratch) const override {
+    source_.read(region.row, region.col, scratch);
+    return scratch;
+  }
 
   void reserve(const Tiling& tiling) override {
     if (slot_bytes_for(tiling) == slot_bytes_) return;
@@ -102,6 +107,10 @@ class ResidentPanels : public Panels {
   Region whole() const override { return {0, 0, matrix_.rows, matrix_.cols}; }
   ElementType type() const override { return matrix_.type; }
   Index bytes_per_entry() const override { return widening_bytes(matrix_.type); }
+  bool can_fetch() const override { return matrix_.type != ElementType::bfloat16; }
+  ConstMatrixView fetch(Region region, MatrixView /*scratch*/) const override {
+    return matrix_.block(region.row, region.col, region.rows, region.cols);
+  }
   void for_each(const Tiling& tiling, const Visit& visit) override {
     const Visit use = widening(device_, tiling, matrix_.type, visit);
     for (Index index = 0; index < tiling.count(); ++index) {

@@ -58,6 +58,11 @@ class Panels {
   virtual void reserve(const Tiling& /*tiling*/) {}
   virtual void for_each(const Tiling& tiling, const Visit& visit) = 0;
   virtual std::string locate(Index row, Index col) const;
+
+  /// Whether threads of the host may each `fetch` small panels of their own.
+  virtual bool can_fetch() const { return false; }
+  /// Returns the panel, in `scratch` unless it is in memory already.
+  virtual ConstMatrixView fetch(Region /*region*/, MatrixView scratch) const { return scratch; }
 };
 
 /// Reads the next panel on other threads while the current one is in use. The source's notes and

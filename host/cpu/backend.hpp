@@ -16,6 +16,7 @@ class CpuBackend : public Backend {
   bool has_bfloat16_products() const override;
   Index free_memory() const override;
   Index ideal_panel_bytes() const override;
+  std::unique_ptr<Backend> make_lane() const override { return std::make_unique<CpuBackend>(1); }
   void enter() override;
   void leave() noexcept override;
   void* allocate(Index bytes) override;

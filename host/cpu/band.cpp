@@ -2,7 +2,14 @@
 // through three BLAS calls for each small block, and takes several times as long.
 #include "cpu/band.hpp"
 
+#include <omp.h>
+
+#include <atomic>
 #include <cmath>
+#include <span>
+#include <thread>
+
+#include "core/array.hpp"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu/band.cpp"
@@ -19,12 +26,6 @@ using Doubles = hn::Vec<Tag>;
 constexpr Index kWidth = Band::kWidth;
 constexpr Index kLanes = hn::MaxLanes(Tag());
 constexpr Index kStride = Band::kColumn - 1;
-
-/// I − tau v vᵀ
-struct Reflector {
-  HWY_ALIGN double v[kWidth];
-  double tau;
-};
 
 HWY_INLINE Doubles load(const double* from) { return hn::LoadU(Tag(), from); }
 HWY_INLINE void store(Doubles value, double* to) { hn::StoreU(value, Tag(), to); }
@@ -120,14 +121,18 @@ HWY_INLINE void pass_bulge_down(double* block, const Reflector& right, Reflector
   }
 }
 
-/// Clears one column, and chases the bulge off the end. The zeros there make every block whole.
-void sweep(Band& band, Index col) {
-  Reflector reflectors[2];
-  eliminate(&band(col + 1, col), reflectors[0]);
-  for (Index first = col + 1, now = 0; first < band.order(); first += kWidth, now = 1 - now) {
+/// Some steps of the sweep that clears one column and chases the bulge off the end, where zeros
+/// make every block whole. `carried` passes from one step to the next.
+void sweep(Band& band, Index col, Index first_step, Index end_step, Reflector& carried) {
+  if (first_step == 0) eliminate(&band(col + 1, col), carried);
+  Reflector reflectors[2] = {carried};
+  Index now = 0;
+  for (Index step = first_step; step < end_step; ++step, now = 1 - now) {
+    const Index first = col + 1 + step * kWidth;
     reflect_both_sides(&band(first, first), reflectors[now]);
     pass_bulge_down(&band(first + kWidth, first), reflectors[now], reflectors[1 - now]);
   }
+  carried = reflectors[now];
 }
 
 }  // namespace gramscope::detail::HWY_NAMESPACE
@@ -138,11 +143,61 @@ namespace gramscope::detail {
 
 HWY_EXPORT(sweep);
 
+namespace {
+
+constexpr Index kSweepsAtOnce = 128;
+/// A thread with fewer steps of each sweep would mostly wait.
+constexpr Index kFewestSteps = 10;
+
+struct Sweep {
+  Reflector carried;
+  std::atomic<Index> steps_done = 0;
+
+  void wait_for(Index steps) const {
+    for (int turns = 0; steps_done.load(std::memory_order_acquire) < steps; ++turns) {
+      if (turns > 2000) std::this_thread::yield();
+    }
+  }
+};
+
+Index steps_from(const Band& band, Index col) {
+  return ceil_div(band.order() - col - 1, Band::kWidth);
+}
+
+/// Each thread keeps one stretch of the band in its cache, and hands every sweep on to the next. A
+/// step may start once the sweep before is two steps further.
+void run_stretch(Band& band, Index first_col, std::span<Sweep> sweeps, Index thread,
+                 Index threads) {
+  const Index most = steps_from(band, first_col);
+  for (Index at = 0; at < std::ssize(sweeps); ++at) {
+    const Index col = first_col + at;
+    const Index begin = most * thread / threads;
+    const Index end = std::min(most * (thread + 1) / threads, steps_from(band, col));
+    const auto run = [&](Index from, Index to) {
+      if (from >= to) return;
+      if (at > 0) sweeps[at - 1].wait_for(std::min(to + 1, steps_from(band, col - 1)));
+      HWY_DYNAMIC_DISPATCH(sweep)(band, col, from, to, sweeps[at].carried);
+      sweeps[at].steps_done.store(to, std::memory_order_release);
+    };
+    sweeps[at].wait_for(std::min(begin, end));
+    // Only the first step is waited for, and only the last waits for another thread.
+    run(begin, std::min(begin + 1, end));
+    run(begin + 1, end - 1);
+    run(std::max(begin + 1, end - 1), end);
+  }
+}
+
+}  // namespace
+
 void tridiagonalize(Band& band, const Poll& poll) {
-  for (Index col = 0; col + 2 < band.order(); ++col) {
+  for (Index col = 0; col + 2 < band.order(); col += kSweepsAtOnce) {
     const double left = 1 - static_cast<double>(col) / static_cast<double>(band.order());
-    if (col % 64 == 0) poll(1 - left * left);
-    HWY_DYNAMIC_DISPATCH(sweep)(band, col);
+    poll(1 - left * left);
+    std::vector<Sweep> sweeps(std::min(kSweepsAtOnce, band.order() - 2 - col));
+    const Index threads = std::clamp<Index>(steps_from(band, col) / kFewestSteps, 1,
+                                            std::min(omp_get_max_threads(), omp_get_num_procs()));
+#pragma omp parallel num_threads(threads)
+    run_stretch(band, col, sweeps, omp_get_thread_num(), omp_get_num_threads());
   }
 }
 

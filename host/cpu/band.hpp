@@ -25,6 +25,12 @@ class Band {
   std::vector<double> entries_;
 };
 
+/// I − tau v vᵀ
+struct alignas(64) Reflector {
+  double v[Band::kWidth];
+  double tau;
+};
+
 /// Reduces a band with entries of order 1 to a tridiagonal one with the same eigenvalues.
 void tridiagonalize(Band& band, const Poll& poll);
 

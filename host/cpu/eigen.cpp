@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <future>
 #include <limits>
 #include <numeric>
 
@@ -45,19 +46,52 @@ std::vector<double> eigh_by_lapack(Backend& backend, ConstMatrixView symmetric,
   return values;
 }
 
-std::vector<double> eigenvalues_of(Band band, const Poll& poll) {
+struct Tridiagonal {
+  std::vector<double> diagonal;
+  std::vector<double> couplings;
+};
+
+Tridiagonal tridiagonal_of(Band band, const Poll& poll) {
   tridiagonalize(band, poll);
-  std::vector<double> values(band.order());
-  std::vector<double> couplings(band.order());
+  Tridiagonal result;
   for (Index col = 0; col < band.order(); ++col) {
-    values[col] = band(col, col);
-    couplings[col] = band(col + 1, col);
+    result.diagonal.push_back(band(col, col));
+    result.couplings.push_back(band(col + 1, col));
   }
+  return result;
+}
+
+std::vector<double> all_values(Tridiagonal matrix) {
   int info = 0;
-  dsterf_(blas_int(band.order()), values.data(), couplings.data(), info);
+  dsterf_(blas_int(std::ssize(matrix.diagonal)), matrix.diagonal.data(), matrix.couplings.data(),
+          info);
   check_lapack("dsterf", info);
+  std::ranges::reverse(matrix.diagonal);
+  return std::move(matrix.diagonal);
+}
+
+/// By bisection, so that the vectors need not wait for all the values. Nothing where it gives up.
+std::vector<double> leading_values(const Tridiagonal& matrix, Index count) {
+  const int n = blas_int(std::ssize(matrix.diagonal));
+  std::vector<double> values(n), work(4 * values.size());
+  std::vector<int> blocks(n), splits(n), integers(3 * values.size());
+  int found = 0, split_count = 0, info = 0;
+  dstebz_("I", "E", n, 0, 0, n - blas_int(count) + 1, n, 0, matrix.diagonal.data(),
+          matrix.couplings.data(), found, split_count, values.data(), blocks.data(), splits.data(),
+          work.data(), integers.data(), info);
+  values.resize(info == 0 && found == count ? count : 0);
   std::ranges::reverse(values);
   return values;
+}
+
+/// A bound on the largest magnitude of an eigenvalue, and at least 1.
+double norm_of(const Tridiagonal& matrix) {
+  double norm = 1;
+  for (std::size_t at = 0; at < matrix.diagonal.size(); ++at) {
+    norm = std::max(norm, std::abs(matrix.diagonal[at]) + std::abs(matrix.couplings[at]) +
+                              (at > 0 ? std::abs(matrix.couplings[at - 1]) : 0));
+  }
+  return norm;
 }
 
 /// Solves with band − shift · I, which may be singular.
@@ -110,8 +144,7 @@ void orthonormalize_row(Backend& backend, MatrixView vectors, Index k) {
 }
 
 void find_band_vectors(Backend& backend, const Band& band, const std::vector<double>& values,
-                       MatrixView vectors, const Poll& poll) {
-  const double norm = std::max({std::abs(values.front()), std::abs(values.back()), 1.0});
+                       double norm, MatrixView vectors, const Poll& poll) {
   backend.noise({.purpose = Purpose::start_vectors}, vectors);
   for (Index k = 0; k < vectors.rows; ++k) {
     poll(static_cast<double>(k) / static_cast<double>(vectors.rows));
@@ -151,12 +184,19 @@ std::vector<double> CpuBackend::eigh(ConstMatrixView symmetric, MatrixView vecto
   const double magnitude = magnitude_of(symmetric);
   const BandReduction reduction(*this, symmetric, 1 / magnitude, part(0, 0.6));
   const Band& band = reduction.band();
-  std::vector<double> values = eigenvalues_of(band, part(0.6, 0.95));
+  const Tridiagonal tridiagonal = tridiagonal_of(band, part(0.6, 0.9));
+  const bool beside = omp_get_max_threads() > 1 && vectors.rows > 0;
+  const auto all =
+      std::async(beside ? std::launch::async : std::launch::deferred, all_values, tridiagonal)
+          .share();
   if (vectors.rows > 0) {
     const SerialIf few(vectors.rows <= 64);
-    find_band_vectors(*this, band, values, vectors, part(0.95, 1));
+    const std::vector<double> leading = leading_values(tridiagonal, vectors.rows);
+    find_band_vectors(*this, band, leading.empty() ? all.get() : leading, norm_of(tridiagonal),
+                      vectors, part(0.9, 1));
     reduction.undo(vectors);
   }
+  std::vector<double> values = all.get();
   for (double& value : values) value *= magnitude;
   return values;
 }

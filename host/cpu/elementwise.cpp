@@ -24,17 +24,6 @@ void combine_as(double scale, ConstMatrixView from, double keep, MatrixView to) 
   });
 }
 
-/// Calls body(row, first_col, end_col) for the rows of one small square after another.
-template <class Body>
-void for_each_square_row(Index rows, Index cols, const Body& body) {
-  for_each_band(rows, cols, kTransposeTile, [&](Index first_row, Index height) {
-    for (Index first_col = 0; first_col < cols; first_col += kTransposeTile) {
-      const Index end_col = std::min(cols, first_col + kTransposeTile);
-      for (Index row = first_row; row < first_row + height; ++row) body(row, first_col, end_col);
-    }
-  });
-}
-
 }  // namespace
 
 void CpuBackend::copy(ConstMatrixView from, MatrixView to) {
@@ -79,13 +68,26 @@ void CpuBackend::transpose(ConstMatrixView from, MatrixView to) {
 }
 
 void CpuBackend::symmetrize(MatrixView square, const double* scale, const double* shift) {
-  for_each_square_row(square.rows, square.cols, [&](Index row, Index first, Index end) {
-    for (Index col = first; col < std::min(end, row + 1); ++col) {
-      double value = square.row<double>(row)[col];
-      if (scale != nullptr) value *= scale[row] * scale[col];
-      if (shift != nullptr) value += shift[row] + shift[col];
-      square.row<double>(row)[col] = value;
-      square.row<double>(col)[row] = value;
+  constexpr Index kEdge = kTransposeTile;
+  for_each_band(square.rows, square.cols, kEdge, [&](Index from_end, Index height) {
+    // The longest bands come first.
+    const Index top = square.rows - from_end - height;
+    for (Index first = 0; first < top + height; first += kEdge) {
+      double turned[kEdge][kEdge];
+      for (Index row = top; row < top + height; ++row) {
+        double* entries = square.row<double>(row);
+        const Index end = std::min(first + kEdge, row + 1);
+        for (Index col = first; col < end && scale != nullptr; ++col)
+          entries[col] *= scale[row] * scale[col];
+        for (Index col = first; col < end && shift != nullptr; ++col)
+          entries[col] += shift[row] + shift[col];
+        for (Index col = first; col < end; ++col) turned[col - first][row - top] = entries[col];
+      }
+      for (Index col = first; col < std::min(first + kEdge, top + height); ++col) {
+        for (Index row = std::max(top, col + 1); row < top + height; ++row) {
+          square.row<double>(col)[row] = turned[col - first][row - top];
+        }
+      }
     }
   });
 }

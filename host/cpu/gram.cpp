@@ -70,7 +70,8 @@ struct PackedProduct {
   }
 
   /// Threads pack a few runs together, and then take blocks of the result, the largest first.
-  void add_by_blocks(float* space) const {
+  /// A block that starts `afresh` is zeroed only then, on its way into the cache.
+  void add_by_blocks(float* space, bool afresh = false) const {
     const Index across = ceil_div(out.cols, kBlockCols);
     const Index band = round_up(
         ceil_div(out.rows, ceil_div(Index{3} * omp_get_max_threads(), across)), kSliverRows);
@@ -89,6 +90,8 @@ struct PackedProduct {
         const Index col = block / down * kBlockCols;
         const MatrixView part = out.block(row, col, std::min(band, out.rows - row),
                                           std::min(kBlockCols, out.cols - col));
+        for (Index at = 0; at < part.rows && afresh && first == 0; ++at)
+          std::fill_n(part.row<double>(at), part.cols, 0.0);
         for (Index at = 0; at < count; ++at)
           multiply(first + at, space + at * run_space(), row, col, part);
       }
@@ -97,6 +100,7 @@ struct PackedProduct {
 
   /// A small result has too few blocks, so threads take slices of the summed index instead.
   void add_by_slices(Backend& backend, float* space) const {
+    if (omp_get_max_threads() == 1) return add_serially(0, runs(), space, out);
     const Index slice = ceil_div(runs(), Index{4} * omp_get_max_threads());
     const Index slices = ceil_div(runs(), slice);
     const Array parts = Array::zeros(backend, slices * out.rows, out.cols);
@@ -145,7 +149,8 @@ void CpuBackend::product(ConstMatrixView a, ConstMatrixView b, Product form, Mat
     }
     return;
   }
-  if (!form.accumulate) zero(out);
+  const bool by_blocks = form.batch == 1 && !has_few_blocks(out) && a.cols > 0;
+  if (!form.accumulate && !by_blocks) zero(out);
   if (out.rows == 0 || out.cols == 0 || a.cols == 0) return;
   const auto product_at = [&](Index item) {
     return PackedProduct{a.type, a.cols, packer_of(rows_of(a, item * height, height)),
@@ -153,8 +158,9 @@ void CpuBackend::product(ConstMatrixView a, ConstMatrixView b, Product form, Mat
                          rows_of(out, item * height, height)};
   };
   const PackedProduct first = product_at(0);
-  if (form.batch == 1 && !has_few_blocks(out)) {
-    return first.add_by_blocks(packing_space(first.runs_at_once() * first.run_space()));
+  if (by_blocks) {
+    return first.add_by_blocks(packing_space(first.runs_at_once() * first.run_space()),
+                               !form.accumulate);
   }
   float* space = packing_space(omp_get_max_threads() * first.run_space());
   if (form.batch == 1) return first.add_by_slices(*this, space);

@@ -141,10 +141,14 @@ void map_run(const KernelFormula& formula, const KernelTile& tile, Index row, In
 
 template <class T>
 void mirror_rows(Index first_row, Index height, MatrixView out) {
-  for (Index col = 0; col < out.cols; ++col) {
-    for (Index row = first_row; row < first_row + height; ++row) {
-      const Index own = row % out.cols;
-      if (col < own) out.row<T>(row - own + col)[own] = out.row<T>(row)[col];
+  // The rows may belong to several tiles of a stack.
+  for (Index begin = first_row, end = 0; begin < first_row + height; begin = end) {
+    const Index top = begin / out.cols * out.cols;
+    end = std::min(first_row + height, top + out.cols);
+    for (Index col = 0; col < end - top; ++col) {
+      for (Index row = std::max(begin, top + col + 1); row < end; ++row) {
+        out.row<T>(top + col)[row - top] = out.row<T>(row)[col];
+      }
     }
   }
 }

@@ -23,6 +23,11 @@ void dgbtrf_(const int& m, const int& n, const int& below, const int& above, dou
 void dgbtrs_(const char* op, const int& n, const int& below, const int& above, const int& columns,
              const double* ab, const int& ldab, const int* pivots, double* b, const int& ldb,
              int& info, std::size_t = 1);
+void dstebz_(const char* range, const char* order, const int& n, const double& low,
+             const double& high, const int& first, const int& last, const double& tolerance,
+             const double* diagonal, const double* off_diagonal, int& found, int& split_count,
+             double* values, int* blocks, int* splits, double* work, int* iwork, int& info,
+             std::size_t = 1, std::size_t = 1);
 void dsterf_(const int& n, double* diagonal, double* off_diagonal, int& info);
 void dsyevd_(const char* job, const char* triangle, const int& n, double* a, const int& lda,
              double* values, double* work, const int& lwork, int* iwork, const int& liwork,

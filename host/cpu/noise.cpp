@@ -100,8 +100,12 @@ HWY_INLINE Floats signed_to_float(Words words) {
 /// √(−2 ln u) for u = word · 2⁻³² + 2⁻³³, with the word rounded to float once, as cuRAND does.
 HWY_INLINE Floats radius_of(Words word) {
   const FloatTag tag;
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
+  const Floats value = hn::ConvertTo(tag, word);
+#else
   const Floats value = hn::MulAdd(signed_to_float(hn::ShiftRight<16>(word)), hn::Set(tag, 0x1p16F),
                                   signed_to_float(hn::And(word, hn::Set(WordTag(), 0xFFFFU))));
+#endif
   const Floats uniform = hn::MulAdd(value, hn::Set(tag, 0x1p-32F), hn::Set(tag, 0x1p-33F));
   // u = 2ᵉ (1 + f) with 1 + f between √½ and √2. The series is a minimax fit of (−2 ln(1 + f) +
   // 2f)/f², which leaves 3e-8 of the logarithm, and needs no division.
@@ -142,18 +146,21 @@ HWY_INLINE void store_pair(Floats radius, Words word, float* sines, float* cosin
   hn::StoreU(flipped * hn::IfThenElse(odd_quarter, hn::Neg(sine), cosine), tag, cosines);
 }
 
-void draw_normals(const NoiseBlock& block, Index cols, float* normals) {
+/// Writes whole vectors, in rows `stride` apart.
+void draw_normals(const NoiseBlock& block, Index cols, float* normals, Index stride = kNoiseStrip) {
   const WordTag tag;
   HWY_ALIGN std::uint32_t words[kNormalsPerDraw * kNoiseStrip];
   HWY_NAMESPACE::philox_words(block, cols, words);
   // Short loops, whose turns the processor can overlap.
-  for (const Index pair : {Index{0}, 2 * kNoiseStrip}) {
-    for (Index at = pair; at < pair + cols; at += kLanes) {
-      hn::StoreU(radius_of(hn::Load(tag, words + at)), FloatTag(), normals + at);
+  for (const Index row : {0, 2}) {
+    std::uint32_t* pair = words + row * kNoiseStrip;
+    for (Index col = 0; col < cols; col += kLanes) {
+      hn::Store(hn::BitCast(tag, radius_of(hn::Load(tag, pair + col))), tag, pair + col);
     }
-    for (Index at = pair; at < pair + cols; at += kLanes) {
-      store_pair(hn::LoadU(FloatTag(), normals + at), hn::Load(tag, words + kNoiseStrip + at),
-                 normals + at, normals + kNoiseStrip + at);
+    for (Index col = 0; col < cols; col += kLanes) {
+      store_pair(hn::BitCast(FloatTag(), hn::Load(tag, pair + col)),
+                 hn::Load(tag, pair + kNoiseStrip + col), normals + row * stride + col,
+                 normals + (row + 1) * stride + col);
     }
   }
 }
@@ -181,12 +188,12 @@ template <class T>
 void fill_strip_as(NoiseBlock block, MatrixView out) {
   HWY_ALIGN float normals[kNormalsPerDraw * kNoiseStrip];
   Index row = 0;
-  // Whole rows in the generator's own layout need no copy.
+  // Whole vectors of whole draws need no copy.
   if constexpr (std::is_same_v<T, float>) {
-    const bool direct = out.stride == kNoiseStrip && out.cols % kLanes == 0;
+    const bool direct = block.law == NoiseLaw::gaussian && out.cols % kLanes == 0;
     for (; direct && row + kNormalsPerDraw <= out.rows;
          row += kNormalsPerDraw, block.first_row += kNormalsPerDraw) {
-      HWY_NAMESPACE::draw_noise(block, out.cols, out.row<float>(row));
+      draw_normals(block, out.cols, out.row<float>(row), out.stride);
     }
   }
   for (; row < out.rows; ++row, ++block.first_row) {

@@ -48,6 +48,7 @@ class File : public Bytes {
   ~File() override {
     if (descriptor_) --kept_open;
   }
+  bool seeks_quickly() const override { return static_cast<bool>(descriptor_); }
 
  private:
   void fetch(Index offset, Index count, void* out) const override {

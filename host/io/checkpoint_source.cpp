@@ -65,6 +65,13 @@ class Checkpoints : public Source {
   std::vector<Index> steps() const override { return steps_; }
   std::vector<Part> parts() const override { return parts_; }
 
+  bool seeks_quickly() const override {
+    return std::ranges::all_of(slots_, [](const std::vector<Slot>& row) {
+      return std::ranges::all_of(
+          row, [](const Slot& slot) { return !slot.strides && slot.bytes->seeks_quickly(); });
+    });
+  }
+
   std::vector<std::string> files() const override {
     std::set<std::string> names;
     for (const std::vector<Slot>& row : slots_) {

@@ -76,6 +76,7 @@ class Inflating : public Bytes {
   Inflating(std::string name, SharedBytes archive, Extent extent)
       : Bytes(std::move(name), extent.size), archive_(std::move(archive)), extent_(extent) {}
 
+  bool seeks_quickly() const override { return false; }
   void rest() const override {
     const std::scoped_lock guard(mutex_);
     inflater_.reset();

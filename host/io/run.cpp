@@ -71,6 +71,7 @@ class Window : public Source {
   std::vector<std::string> notes() const override { return whole_->notes(); }
   std::vector<std::string> warnings() const override { return whole_->warnings(); }
   std::vector<std::string> files() const override { return whole_->files(); }
+  bool seeks_quickly() const override { return whole_->seeks_quickly(); }
   std::vector<Index> steps() const override {
     const std::vector<Index> all = whole_->steps();
     std::vector<Index> chosen = rows_;

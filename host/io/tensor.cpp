@@ -97,6 +97,9 @@ class TensorSource : public Source {
   Index cols() const override { return cols_; }
   ElementType type() const override { return tensor_.scalar.exact_type(); }
   std::string name() const final { return tensor_.bytes->name(); }
+  bool seeks_quickly() const override {
+    return tensor_.strides.empty() && tensor_.bytes->seeks_quickly();
+  }
 
   void read(Index first_row, Index first_col, MatrixView out) const override {
     if (!tensor_.strides.empty()) {

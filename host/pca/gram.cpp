@@ -62,7 +62,7 @@ double trace_tolerance(ElementType type) {
 }
 
 WhitenedSum::WhitenedSum(Backend& device, Index rows, ElementType products)
-    : device_(device), rows_(rows), products_(products) {}
+    : device_(device), rows_(rows), products_(products), totals_(device, 2, 2) {}
 
 void WhitenedSum::reserve_squares() {
   for (Array* square : {&pending_, &spare_, &total_.matrix}) {
@@ -103,8 +103,12 @@ bool WhitenedSum::suits(Whitening wanted) const {
 bool WhitenedSum::add(ConstMatrixView panel) {
   const MatrixView moments = cols_of(moments_, 0, panel.cols);
   device_.column_moments(panel, moments);
-  const double variance = device_.sum(rows_of(moments, kVariance, 1));
-  const double motion = device_.sum(rows_of(moments, kMotion, 1));
+  // The one wait for each panel: the host chooses the filter.
+  device_.zero(totals_);
+  device_.add_row_moments(rows_of(moments, kVariance, 2), totals_);
+  const Matrix totals = download(device_, totals_);
+  const double variance = totals(0, 0);
+  const double motion = totals(0, kMotion - kVariance);
   if (!std::isfinite(variance + motion + pending_variance_ + total_variance_)) return false;
   const double mean_square = variance / static_cast<double>(panel.rows * panel.cols);
   if (mean_square < 1e-290) return true;

@@ -61,6 +61,7 @@ class WhitenedSum {
   Index rows_;
   ElementType products_;
   Array moments_;
+  Array totals_;
   Array whitened_;
   Array pending_;  ///< The sum of filtered panels, as a lower triangle.
   Whitening filter_;

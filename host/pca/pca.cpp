@@ -7,6 +7,7 @@
 #include "core/symmetric.hpp"
 #include "core/text.hpp"
 #include "pca/components.hpp"
+#include "pca/data_sum.hpp"
 #include "pca/layer_memo.hpp"
 #include "pca/projection.hpp"
 #include "verdict/verdict.hpp"
@@ -150,7 +151,7 @@ class Analysis {
     plan.traffic *= static_cast<double>(groups.size());
     job_.announce(plan);
 
-    WhitenedSum sum(device, whole.rows, products);
+    DataSum sum(job_, panels, products, width, options_.verdict || options_.per_layer);
     Summed total;
     const auto pass_finished = [&](Archive archive) {
       total.pass_through(archive(result_.layers), device, whole.rows);
@@ -160,30 +161,11 @@ class Analysis {
     for (Index index = shared.finished(); index < std::ssize(groups); ++index) {
       const Group& group = groups[index];
       job_.begin("gram");
-      Summed part{{}, Array::zeros(device, 2, whole.rows)};
-      const auto add_panel = [&](Region, ConstMatrixView panel) {
-        if (!sum.add(panel)) return false;
-        if (options_.verdict || options_.per_layer)
-          device.add_step_moments(panel, sum.rounding(), part.steps);
-        return true;
-      };
-      shared.run({.region = group.region,
-                  .width = width,
-                  .prepare =
-                      [&](const Tiling& widest) {
-                        sum.reserve(widest.width());
-                        panels.reserve(widest);
-                      },
-                  .add = adding_finite(job_, panels, add_panel),
-                  .parts =
-                      [&] {
-                        std::vector<MatrixView> parts = sum.parts();
-                        parts.push_back(part.steps);
-                        return parts;
-                      },
-                  .memo = [&] { return index > 0 ? pass_finished({}) : ""; },
-                  .last = index + 1 == std::ssize(groups)});
-      part.gram = sum.finish();
+      ColumnSum columns = sum.start(group.region);
+      columns.memo = [&] { return index > 0 ? pass_finished({}) : ""; };
+      columns.last = index + 1 == std::ssize(groups);
+      shared.run(columns);
+      Summed part{sum.finish(), sum.take_steps()};
       if (options_.per_layer) add_layer(group, part);
       if (total.steps.data == nullptr) {
         total = std::move(part);

@@ -55,6 +55,10 @@ class GRAMSCOPE_API Source {
 
   /// The files behind it, by whose sizes and times a restart notices a change.
   virtual std::vector<std::string> files() const { return {name()}; }
+
+  /// Whether reads of a few kilobytes, in any order, are quick. Otherwise columns are read in
+  /// order.
+  virtual bool seeks_quickly() const { return false; }
 };
 
 }  // namespace gramscope

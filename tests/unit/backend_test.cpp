@@ -233,6 +233,18 @@ Matrix with_spectrum(const Vector& values) {
   });
 }
 
+TEST(Eigenproblem, ThreadsShareALargeOne) {
+  constexpr Index kOrder = 1001;
+  Vector expected(kOrder);
+  for (Index k = 0; k < kOrder; ++k) expected[k] = 1 / static_cast<double>(1 + k - k % 3);
+  const Matrix matrix = with_spectrum(expected);
+  for (const int threads : {1, 2, 5}) {
+    Context context({.device = "cpu", .threads = threads});
+    Matrix vectors(7, kOrder);
+    EXPECT_TRUE(same_spectrum(eigenpairs(context, matrix.view(), vectors.view()), expected, 1e-10));
+  }
+}
+
 TEST_P(Primitive, SolvesEigenproblems) {
   const std::vector<std::function<double(double)>> spectra{
       [](double k) { return 1 / (1 + k * k); },   [](double k) { return 1e-200 * (1 - k / 100); },

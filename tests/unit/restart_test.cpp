@@ -151,6 +151,30 @@ TEST_P(Restarting, StopsAndOtherRankCountsChangeNothing) {
   }
 }
 
+TEST(Lanes, ThreadsWithPanelsOfTheirOwnGiveTheSameSumAndCanResume) {
+  const Walk walk{.steps = 70, .dims = 400'001, .alpha = 0.2, .drift = 0.1};
+  const TemporaryFolder folder;
+  Context plain({.device = "cpu", .threads = 2});
+  Matrix data = trajectory_of(plain, walk);
+  const PcaResult expected = pca(plain, data.view(), {.precision = Precision::float64});
+  // The second request comes after the first panels.
+  int asked = 0;
+  Context context(
+      {.device = "cpu", .threads = 2, .restart = {folder / "state", true, 600, [&] {
+                                                    return ++asked == 2 ? SaveRequest::save_and_stop
+                                                                        : SaveRequest::none;
+                                                  }}});
+  EXPECT_TRUE(fails(ErrorKind::interrupted, "saved", [&] { pca(context, data.view()); }));
+  const PcaResult resumed = pca(context, data.view());
+  EXPECT_TRUE(mentions(resumed.run.notes, "resumed"));
+  EXPECT_FALSE(mentions(resumed.run.notes, "100%"));
+  EXPECT_TRUE(same_spectrum(resumed.eigenvalues, expected.eigenvalues, 1e-5));
+  EXPECT_TRUE(same_spectrum(resumed.step_lengths, expected.step_lengths, 1e-12));
+  data(41, 390'000) = INFINITY;
+  EXPECT_TRUE(
+      fails(ErrorKind::invalid_input, "row 41, column 390000", [&] { pca(plain, data.view()); }));
+}
+
 TEST(Ranks, OneThatIsAskedToStopStopsAll) {
   const TemporaryFolder folder;
   const Call call = restartable_calls()[0].second;

@@ -68,11 +68,17 @@ void peak(benchmark::State& state, Context& context) {
   Backend& device = job.device();
   const ElementType type = choose_products(state, job, state.range(0));
   if (device.space() == MemorySpace::host) {
-    const double each = HWY_DYNAMIC_DISPATCH(multiply_at_peak)(type);
-    return time_stage(state, device, "flop", each * job.threads(), [&] {
-#pragma omp parallel
-      HWY_DYNAMIC_DISPATCH(multiply_at_peak)(type);
-    });
+    // The best turn, since whatever disturbs one would flatter every share of it.
+    double best = 0;
+    while (state.KeepRunning()) {
+      const double start = omp_get_wtime();
+      double operations = 0;
+#pragma omp parallel reduction(+ : operations)
+      operations += HWY_DYNAMIC_DISPATCH(multiply_at_peak)(type);
+      best = std::max(best, operations / (omp_get_wtime() - start));
+    }
+    state.counters["flop"] = best;
+    return;
   }
   const Array operand = Array::panel(device, 4096, 16384, type);
   const Array out(device, operand.rows, operand.rows);

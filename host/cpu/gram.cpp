@@ -1,8 +1,9 @@
-// Matrix products. Float64 goes to the BLAS. The others are cut into runs of the summed index,
-// packed, and shared among the threads in a way that fixes the order of additions.
+// Matrix products. Float64 goes to the BLAS. The others are shared among the threads in a way that
+// fixes the order of additions.
 #include <omp.h>
 
 #include "cpu/backend.hpp"
+#include "cpu/dot_tile.hpp"
 #include "cpu/lapack.hpp"
 #include "cpu/noise.hpp"
 #include "cpu/packed.hpp"
@@ -19,6 +20,8 @@ Packer packer_of(ConstMatrixView matrix) {
     pack_rows(matrix.block(row, col, height, width), 0, run);
   };
 }
+
+bool has_few_blocks(ConstMatrixView out) { return std::max(out.rows, out.cols) <= kBlockCols; }
 
 /// out += a bᵀ
 struct PackedProduct {
@@ -53,13 +56,6 @@ struct PackedProduct {
     const PackedRun packed = placed(run, space);
     multiply_packed(type, packed.from_row(row), packed.from_row(b ? a_rows() + col : col),
                     b ? out.cols : row - col, block);
-  }
-
-  void add_serially(Index first_run, Index end_run, float* space, MatrixView to) const {
-    for (Index run = first_run; run < end_run; ++run) {
-      for (Index row = 0; row < packed_rows(); row += kSliverRows) pack(run, row, space);
-      multiply(run, space, 0, 0, to);
-    }
   }
 
   bool is_worth_threads() const { return out.rows * out.cols * cols >= 32 * kParallelElements; }
@@ -97,25 +93,21 @@ struct PackedProduct {
       }
     }
   }
-
-  /// A small result has too few blocks, so threads take slices of the summed index instead.
-  void add_by_slices(Backend& backend, float* space) const {
-    if (omp_get_max_threads() == 1) return add_serially(0, runs(), space, out);
-    const Index slice = ceil_div(runs(), Index{4} * omp_get_max_threads());
-    const Index slices = ceil_div(runs(), slice);
-    const Array parts = Array::zeros(backend, slices * out.rows, out.cols);
-#pragma omp parallel for schedule(dynamic) if (is_worth_threads())
-    for (Index at = 0; at < slices; ++at) {
-      add_serially(at * slice, std::min(runs(), (at + 1) * slice),
-                   space + omp_get_thread_num() * run_space(),
-                   rows_of(parts, at * out.rows, out.rows));
-    }
-    for (Index row = 0; row < parts.rows; row += out.rows)
-      backend.combine(1, rows_of(parts, row, out.rows), 1, out);
-  }
 };
 
-bool has_few_blocks(ConstMatrixView out) { return std::max(out.rows, out.cols) <= 2 * kBlockCols; }
+/// A small result has too few blocks, so threads take slices of the summed index instead.
+void add_by_slices(Backend& backend, ConstMatrixView a, ConstMatrixView b, bool lower,
+                   MatrixView out) {
+  if (omp_get_max_threads() == 1) return add_dot_products(a, b, lower, out);
+  const Index slice = round_up(ceil_div(a.cols, Index{4} * omp_get_max_threads()), 1024);
+  const Array parts = Array::zeros(backend, ceil_div(a.cols, slice) * a.rows, b.rows);
+  for_each_strip(a.rows, a.cols, slice, [&](Index first, Index count) {
+    add_dot_products(cols_of(a, first, count), cols_of(b, first, count), lower,
+                     rows_of(parts, first / slice * a.rows, a.rows));
+  });
+  for (Index row = 0; row < parts.rows; row += a.rows)
+    backend.combine(1, rows_of(parts, row, a.rows), 1, out);
+}
 
 }  // namespace
 
@@ -149,25 +141,19 @@ void CpuBackend::product(ConstMatrixView a, ConstMatrixView b, Product form, Mat
     }
     return;
   }
-  const bool by_blocks = form.batch == 1 && !has_few_blocks(out) && a.cols > 0;
-  if (!form.accumulate && !by_blocks) zero(out);
-  if (out.rows == 0 || out.cols == 0 || a.cols == 0) return;
-  const auto product_at = [&](Index item) {
-    return PackedProduct{a.type, a.cols, packer_of(rows_of(a, item * height, height)),
-                         form.lower ? Packer() : packer_of(rows_of(b, item * width, width)),
-                         rows_of(out, item * height, height)};
-  };
-  const PackedProduct first = product_at(0);
-  if (by_blocks) {
-    return first.add_by_blocks(packing_space(first.runs_at_once() * first.run_space()),
-                               !form.accumulate);
+  if (form.batch == 1 && !has_few_blocks(out) && out.rows > 0 && out.cols > 0 && a.cols > 0) {
+    const PackedProduct packed{a.type, a.cols, packer_of(a), form.lower ? Packer() : packer_of(b),
+                               out};
+    return packed.add_by_blocks(packing_space(packed.runs_at_once() * packed.run_space()),
+                                !form.accumulate);
   }
-  float* space = packing_space(omp_get_max_threads() * first.run_space());
-  if (form.batch == 1) return first.add_by_slices(*this, space);
+  if (!form.accumulate) zero(out);
+  if (a.cols == 0) return;
+  if (form.batch == 1) return add_by_slices(*this, a, b, form.lower, out);
 #pragma omp parallel for schedule(dynamic)
   for (Index item = 0; item < form.batch; ++item) {
-    const PackedProduct one = product_at(item);
-    one.add_serially(0, one.runs(), space + omp_get_thread_num() * one.run_space(), one.out);
+    add_dot_products(rows_of(a, item * height, height), rows_of(b, item * width, width), form.lower,
+                     rows_of(out, item * height, height));
   }
 }
 

@@ -89,37 +89,7 @@ void pack_slivers(ConstMatrixView rows, Index first_word, PackedRun run) {
   }
 }
 
-struct Float32Words {
-  static HWY_INLINE Floats add_products(Floats a, Floats b, Floats sum) {
-    return hn::MulAdd(a, b, sum);
-  }
-};
-
-struct WidenedPairs {
-  static HWY_INLINE Floats low(Floats pairs) {
-    return hn::BitCast(Tag(), hn::ShiftLeft<16>(hn::BitCast(hn::RebindToUnsigned<Tag>(), pairs)));
-  }
-  static HWY_INLINE Floats high(Floats pairs) {
-    return hn::And(pairs, hn::BitCast(Tag(), hn::Set(hn::RebindToUnsigned<Tag>(), 0xFFFF0000U)));
-  }
-  static HWY_INLINE Floats add_products(Floats a, Floats b, Floats sum) {
-    return hn::MulAdd(low(a), low(b), hn::MulAdd(high(a), high(b), sum));
-  }
-};
-
-#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
-/// The same in one instruction, which Highway 1.0 does not offer.
-struct NativePairs {
-  static HWY_INLINE Floats add_products(Floats a, Floats b, Floats sum) {
-    asm("vdpbf16ps %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
-    return sum;
-  }
-};
-bool has_native_pairs() { return __builtin_cpu_supports("avx512bf16") != 0; }
-#else
-using NativePairs = WidenedPairs;
-bool has_native_pairs() { return false; }
-#endif
+#include "cpu/word_products-inl.hpp"
 
 HWY_INLINE void add_widened(Floats sums, double* out) {
   const hn::CappedTag<double, kLanes> wide;

@@ -59,6 +59,16 @@ def test_what_the_real_packages_wrote(program, run, options, steps, notes):
         assert note in " ".join(result["notes"])
 
 
+def test_checkpoints_at_doubling_steps_keep_their_small_eigenvalues(program, rng):
+    steps = 2 ** np.arange(16)
+    rows = (rng.standard_normal((16, 3000)) * np.sqrt(steps)[:, None]).cumsum(axis=0)
+    (program.folder / "run").mkdir()
+    for step, row in zip(steps, rows, strict=True):
+        np.savez(program.folder / f"run/step{step}.npz", weight=row)
+    assert program.result("pca", "run")["precision"] == "double"
+    assert_pca_of(program, rows, rtol=1e-6)
+
+
 def test_tied_weights_count_once_in_any_order(program):
     shutil.copytree(FIXTURES / "trainer/checkpoint-100", program.folder / "run/checkpoint-1")
     shutil.copytree(FIXTURES / "trainer/checkpoint-5", program.folder / "run/checkpoint-5")

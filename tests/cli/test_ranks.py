@@ -49,7 +49,7 @@ def test_any_number_of_ranks_gives_the_same_result(program, rng, job, device):
 
 @needs_emulator
 def test_each_rank_takes_the_gpu_of_its_local_rank(program):
-    # Only emulated device 0 has bfloat16 products, and ranks refuse to add sums that differ in that.
+    # Only emulated device 0 has bfloat16 products, and ranks refuse to differ in that.
     program.launcher = launcher(2)
     words = (*WALK, "--precision", "fast", "--device", "cuda")
     assert "ranks differ" in program.run(*words, env=EMULATED, timeout=120).stderr

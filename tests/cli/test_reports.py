@@ -130,7 +130,7 @@ def test_names_of_files_and_tensors_stay_text(program, rng):
         (program.folder / "next").rename(run / f"step_{step}.safetensors")
     report = report_of(program, "pca", run.name, "--per-layer")
     assert f"PCA of {HOSTILE}\\xff\\x01" in report.text
-    assert f"{HOSTILE}walk" in report.text
+    assert f"\n{HOSTILE}" in report.text
     assert {"distance", "steps", "lags"} <= set(report.figures)
     assert "null band" in report.labels("spectrum")
 

@@ -130,24 +130,25 @@ class Analysis {
     if (options_.verdict) add_verdict(take_trajectory(std::move(total)), whole.cols);
   }
 
-  /// No filter whitens steps of very different lengths. Their rounding averages out over many
-  /// dimensions, and with few, float64 is cheap.
-  Precision needed_precision(Index dims) const {
+  /// No filter whitens steps of very different lengths, and a handful of rows cannot choose one.
+  /// Their rounding averages out over many dimensions, and with few, float64 is cheap.
+  Precision needed_precision(Region whole) const {
     constexpr Index kFewDims = 1'000'000;
-    const std::vector<Index>& steps = result_.steps;
-    if (options_.precision != Precision::mixed || dims > kFewDims || steps.size() < 3)
-      return options_.precision;
-    std::vector<Index> gaps(steps.size() - 1);
-    std::transform(steps.begin() + 1, steps.end(), steps.begin(), gaps.begin(), std::minus());
-    if (std::ranges::max(gaps) / 8 < std::ranges::min(gaps)) return Precision::mixed;
-    job_.run.notes.emplace_back("the rows are unevenly spaced, so products are float64");
+    constexpr Index kFewRows = 8;
+    if (options_.precision != Precision::mixed || whole.cols > kFewDims) return options_.precision;
+    std::vector<Index> gaps;
+    for (Index row = 1; row < std::ssize(result_.steps); ++row)
+      gaps.push_back(result_.steps[row] - result_.steps[row - 1]);
+    const bool uneven = !gaps.empty() && std::ranges::max(gaps) / 8 >= std::ranges::min(gaps);
+    if (!uneven && whole.rows >= kFewRows) return Precision::mixed;
+    job_.run.notes.emplace_back("the rows are few or unevenly spaced, so products are float64");
     return Precision::float64;
   }
 
   Summed sum_groups(Panels& panels, SharedSum& shared) {
     Backend& device = job_.device();
     const Region whole = panels.whole();
-    const ElementType products = job_.choose_products(needed_precision(whole.cols));
+    const ElementType products = job_.choose_products(needed_precision(whole));
     const double fixed = options_.per_layer
                              ? 2 * bytes_of(whole.rows, whole.rows) + verdict_bytes(whole.rows)
                              : WhitenedSum::fixed_bytes(whole.rows);

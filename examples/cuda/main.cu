@@ -1,6 +1,7 @@
 // Feeds the engine panels that a kernel of one's own has changed, on one's own stream and memory.
 #include <cuda_runtime.h>
 
+#include <cmath>
 #include <gramscope/gramscope.hpp>
 #include <iostream>
 

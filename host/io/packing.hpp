@@ -5,7 +5,7 @@
 
 #include <bit>
 #include <cstdint>
-#include <cstring>
+
 #include <span>
 #include <string>
 #include <string_view>
@@ -28,7 +28,7 @@ void pack(std::string& bytes, T value) {
 template <class T>
 T unpack(std::string_view& bytes) {
   T value;
-  std::memcpy(&value, bytes.data(), sizeof value);
+  bytes.copy(reinterpret_cast<char*>(&value), sizeof value);
   bytes.remove_prefix(sizeof value);
   return value;
 }

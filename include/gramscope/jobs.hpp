@@ -11,7 +11,7 @@ namespace gramscope {
 
 /// Processes that share each call of `simulate`, `sweep`, `pca` and `cluster`. All of them make the
 /// call with the same arguments, and all get the result. If one throws, the others may wait for it
-/// forever, so end the job. Other calls stay within their process.
+/// forever, so end the job. Give other calls a context without one.
 struct Team {
   int rank = 0;
   int size = 1;

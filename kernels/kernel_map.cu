@@ -41,16 +41,12 @@ __device__ double half_squared_distance(const KernelTile& tile, Index row, doubl
 template <Family F>
 __device__ double entry_from_data(const KernelFormula& formula, const KernelTile& tile, Index row,
                                   Index other, double cosine) {
-  const double left = tile.left_norms[row];
-  const double right = tile.right_norms[other];
-  const double sign = cosine < 0 ? -1 : 1;
-  double gap = 0;
-  if (left > 0 && right > 0 && !(tile.symmetric && row == other)) {
-    gap = tile.left.type == ElementType::float64
-              ? half_squared_distance<double>(tile, row, 1 / left, other, sign / right)
-              : half_squared_distance<float>(tile, row, 1 / left, other, sign / right);
-  }
-  return kernel_entry<F>(formula, pair_from_distance<double>(left, right, sign, gap));
+  return entry_by_distance<F, double>(
+      formula, tile, row, other, cosine, [&](double left, double right) {
+        return tile.left.type == ElementType::float64
+                   ? half_squared_distance<double>(tile, row, left, other, right)
+                   : half_squared_distance<float>(tile, row, left, other, right);
+      });
 }
 
 /// One thread an entry, over all tiles of a batch.

@@ -66,6 +66,10 @@ void* CpuBackend::allocate(Index bytes) {
   }
   // Only a hint: column-wise passes touch a page for each row.
   if (alignment == kHugePage) madvise(memory, bytes, MADV_HUGEPAGE);
+  if (bytes < 8 * kHugePage) return memory;
+  // Threads that meet on a new page would each clear one, so here each touches its own.
+#pragma omp parallel for schedule(dynamic) num_threads(threads_)
+  for (Index at = 0; at < bytes; at += kHugePage) static_cast<char*>(memory)[at] = 0;
   return memory;
 }
 

@@ -23,13 +23,14 @@ Packer packer_of(ConstMatrixView matrix) {
 
 bool has_few_blocks(ConstMatrixView out) { return std::max(out.rows, out.cols) <= kBlockCols; }
 
-/// out += a bᵀ
+/// out (+)= a bᵀ
 struct PackedProduct {
   ElementType type;
   Index cols;
   Packer a;
   Packer b;  ///< Empty where b is a, and only the lower triangle is wanted.
   MatrixView out;
+  bool accumulate = true;
 
   /// Columns in a run. Runs are about equal, so that no short one is left at the end.
   Index run_cols() const {
@@ -55,7 +56,7 @@ struct PackedProduct {
   void multiply(Index run, float* space, Index row, Index col, MatrixView block) const {
     const PackedRun packed = placed(run, space);
     multiply_packed(type, packed.from_row(row), packed.from_row(b ? a_rows() + col : col),
-                    b ? out.cols : row - col, block);
+                    b ? out.cols : row - col, accumulate || run > 0, block);
   }
 
   bool is_worth_threads() const { return out.rows * out.cols * cols >= 32 * kParallelElements; }
@@ -66,8 +67,7 @@ struct PackedProduct {
   }
 
   /// Threads pack a few runs together, and then take blocks of the result, the largest first.
-  /// A block that starts `afresh` is zeroed only then, on its way into the cache.
-  void add_by_blocks(float* space, bool afresh = false) const {
+  void add_by_blocks(float* space) const {
     const Index across = ceil_div(out.cols, kBlockCols);
     const Index band = round_up(
         ceil_div(out.rows, ceil_div(Index{3} * omp_get_max_threads(), across)), kSliverRows);
@@ -86,8 +86,6 @@ struct PackedProduct {
         const Index col = block / down * kBlockCols;
         const MatrixView part = out.block(row, col, std::min(band, out.rows - row),
                                           std::min(kBlockCols, out.cols - col));
-        for (Index at = 0; at < part.rows && afresh && first == 0; ++at)
-          std::fill_n(part.row<double>(at), part.cols, 0.0);
         for (Index at = 0; at < count; ++at)
           multiply(first + at, space + at * run_space(), row, col, part);
       }
@@ -142,10 +140,9 @@ void CpuBackend::product(ConstMatrixView a, ConstMatrixView b, Product form, Mat
     return;
   }
   if (form.batch == 1 && !has_few_blocks(out) && out.rows > 0 && out.cols > 0 && a.cols > 0) {
-    const PackedProduct packed{a.type, a.cols, packer_of(a), form.lower ? Packer() : packer_of(b),
-                               out};
-    return packed.add_by_blocks(packing_space(packed.runs_at_once() * packed.run_space()),
-                                !form.accumulate);
+    const PackedProduct packed{
+        a.type, a.cols, packer_of(a), form.lower ? Packer() : packer_of(b), out, form.accumulate};
+    return packed.add_by_blocks(packing_space(packed.runs_at_once() * packed.run_space()));
   }
   if (!form.accumulate) zero(out);
   if (a.cols == 0) return;

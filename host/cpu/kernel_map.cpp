@@ -73,18 +73,14 @@ double half_squared_distance(const T* x, double x_scale, const T* y, double y_sc
 template <Family F>
 HWY_NOINLINE double entry_from_data(const KernelFormula& formula, const KernelTile& tile, Index row,
                                     Index other, double cosine) {
-  const double left = tile.left_norms[row];
-  const double right = tile.right_norms[other];
-  const double sign = cosine < 0 ? -1 : 1;
-  double gap = 0;
-  if (left > 0 && right > 0 && !(tile.symmetric && row == other)) {
-    gap = with_wide_type(tile.left.type, [&]<class T>(T) {
-      return half_squared_distance(tile.left.row<T>(row), 1 / left, tile.right.row<T>(other),
-                                   sign / right, tile.left.cols);
+  const auto distance = [&](double left, double right) {
+    return with_wide_type(tile.left.type, [&]<class T>(T) {
+      return half_squared_distance(tile.left.row<T>(row), left, tile.right.row<T>(other), right,
+                                   tile.left.cols);
     });
-  }
-  const auto pair = pair_from_distance<Lanes<double>>(left, right, sign, gap);
-  return hn::GetLane(kernel_entry<F>(formula, pair).raw);
+  };
+  return hn::GetLane(
+      entry_by_distance<F, Lanes<double>>(formula, tile, row, other, cosine, distance).raw);
 }
 
 template <class Out, class T>

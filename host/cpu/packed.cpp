@@ -91,15 +91,18 @@ void pack_slivers(ConstMatrixView rows, Index first_word, PackedRun run) {
 
 #include "cpu/word_products-inl.hpp"
 
-HWY_INLINE void add_widened(Floats sums, double* out) {
+HWY_INLINE void store_widened(Floats sums, bool accumulate, double* out) {
   const hn::CappedTag<double, kLanes> wide;
+  const auto store = [&](auto part, double* to) HWY_ATTR {
+    const auto widened = hn::PromoteTo(wide, part);
+    hn::StoreU(accumulate ? hn::LoadU(wide, to) + widened : widened, wide, to);
+  };
 #if HWY_TARGET == HWY_SCALAR
-  hn::StoreU(hn::LoadU(wide, out) + hn::PromoteTo(wide, sums), wide, out);
+  store(sums, out);
 #else
   const hn::Half<Tag> half;
-  double* upper = out + kLanes / 2;
-  hn::StoreU(hn::LoadU(wide, out) + hn::PromoteTo(wide, hn::LowerHalf(half, sums)), wide, out);
-  hn::StoreU(hn::LoadU(wide, upper) + hn::PromoteTo(wide, hn::UpperHalf(half, sums)), wide, upper);
+  store(hn::LowerHalf(half, sums), out);
+  store(hn::UpperHalf(half, sums), out + kLanes / 2);
 #endif
 }
 
@@ -107,7 +110,7 @@ HWY_INLINE void add_widened(Floats sums, double* out) {
 /// needs soon, is fetched into L2 at a quarter of the speed.
 template <class Words, Index Vectors>
 HWY_NOINLINE void add_tile(const float* a, const float* b, Index words, const float* upcoming,
-                           double* out, Index stride) {
+                           bool accumulate, double* out, Index stride) {
   Floats sums[kTileRows][Vectors];
 #pragma GCC unroll 8
   for (Index row = 0; row < kTileRows; ++row) {
@@ -146,12 +149,12 @@ HWY_NOINLINE void add_tile(const float* a, const float* b, Index words, const fl
   for (Index row = 0; row < kTileRows; ++row) {
 #pragma GCC unroll 3
     for (Index col = 0; col < Vectors; ++col)
-      add_widened(sums[row][col], out + row * stride + col * kLanes);
+      store_widened(sums[row][col], accumulate, out + row * stride + col * kLanes);
   }
 }
 
 template <class Words>
-void multiply_as(PackedRun a, PackedRun b, Index diagonal, MatrixView out) {
+void multiply_as(PackedRun a, PackedRun b, Index diagonal, bool accumulate, MatrixView out) {
   constexpr Index kTileCols = kTileVectors * kLanes;
   const Index words = a.words;
   for (Index block = 0; block < out.cols; block += kBlockCols) {
@@ -170,24 +173,27 @@ void multiply_as(PackedRun a, PackedRun b, Index diagonal, MatrixView out) {
         const float* left = sliver + row % kLanes;
         double* corner = out.row<double>(row) + col;
         if (height == kTileRows && col + vectors * kLanes <= out.cols) {
-          add(left, b.data + col * words, words, upcoming, corner, out.stride);
+          add(left, b.data + col * words, words, upcoming, accumulate, corner, out.stride);
           continue;
         }
-        double tile[kTileRows][kTileCols] = {};
-        add(left, b.data + col * words, words, upcoming, &tile[0][0], kTileCols);
+        double tile[kTileRows][kTileCols];
+        add(left, b.data + col * words, words, upcoming, false, &tile[0][0], kTileCols);
         for (Index i = 0; i < height; ++i) {
-          for (Index j = 0; j < std::min(kTileCols, end - col); ++j)
-            corner[i * out.stride + j] += tile[i][j];
+          for (Index j = 0; j < std::min(kTileCols, end - col); ++j) {
+            corner[i * out.stride + j] = tile[i][j] + (accumulate ? corner[i * out.stride + j] : 0);
+          }
         }
       }
     }
   }
 }
 
-void multiply_runs(ElementType type, PackedRun a, PackedRun b, Index diagonal, MatrixView out) {
-  if (type == ElementType::float32) return multiply_as<Float32Words>(a, b, diagonal, out);
-  if (has_native_pairs()) return multiply_as<NativePairs>(a, b, diagonal, out);
-  multiply_as<WidenedPairs>(a, b, diagonal, out);
+void multiply_runs(ElementType type, PackedRun a, PackedRun b, Index diagonal, bool accumulate,
+                   MatrixView out) {
+  if (type == ElementType::float32)
+    return multiply_as<Float32Words>(a, b, diagonal, accumulate, out);
+  if (has_native_pairs()) return multiply_as<NativePairs>(a, b, diagonal, accumulate, out);
+  multiply_as<WidenedPairs>(a, b, diagonal, accumulate, out);
 }
 
 }  // namespace gramscope::detail::HWY_NAMESPACE
@@ -204,8 +210,9 @@ void pack_rows(ConstMatrixView rows, Index first_word, PackedRun run) {
   HWY_DYNAMIC_DISPATCH(pack_slivers)(rows, first_word, run);
 }
 
-void multiply_packed(ElementType type, PackedRun a, PackedRun b, Index diagonal, MatrixView out) {
-  HWY_DYNAMIC_DISPATCH(multiply_runs)(type, a, b, diagonal, out);
+void multiply_packed(ElementType type, PackedRun a, PackedRun b, Index diagonal, bool accumulate,
+                     MatrixView out) {
+  HWY_DYNAMIC_DISPATCH(multiply_runs)(type, a, b, diagonal, accumulate, out);
 }
 
 bool has_native_bfloat16() { return HWY_DYNAMIC_DISPATCH(has_native_pairs)(); }

@@ -31,8 +31,9 @@ struct PackedRun {
 /// Writes the rows as the words from `first_word` on, and zeros up to a multiple of `kSliverRows`.
 void pack_rows(ConstMatrixView rows, Index first_word, PackedRun run);
 
-/// out += a bᵀ. Entries more than `diagonal` columns right of their row are not needed.
-void multiply_packed(ElementType type, PackedRun a, PackedRun b, Index diagonal, MatrixView out);
+/// out (+)= a bᵀ. Entries more than `diagonal` columns right of their row are not needed.
+void multiply_packed(ElementType type, PackedRun a, PackedRun b, Index diagonal, bool accumulate,
+                     MatrixView out);
 
 bool has_native_bfloat16();
 

@@ -18,6 +18,7 @@ std::vector<Series> groups_of(const ClusterResult& result) {
   const auto& evaluation = result.evaluation;
   const Index count = evaluation ? std::ssize(evaluation->classes) : result.options.clusters;
   std::vector<Series> groups;
+  groups.reserve(kMostGroups + 1);
   for (int group = 0; group < std::min(count, kMostGroups); ++group) {
     groups.push_back(
         {evaluation ? "class " + evaluation->classes[group] : fmt::format("cluster {}", group),

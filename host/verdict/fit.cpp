@@ -42,6 +42,8 @@ class Fitter {
   }
 
   std::optional<Fit> fit(double rounding_share) {
+    // On a straight line the search would only chase rounding.
+    if (is_noiseless({})) return std::nullopt;
     // Step sizes and parameters depend on each other, so they are found in turns.
     settle_variances({});
     Point both = coarse_search(true, true);

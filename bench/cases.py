@@ -89,7 +89,9 @@ def ranks(folder: Path) -> Case | None:
     expected = np.load(folder / "out/eigenvalues.npy")
 
     def on(count: int, *words: object) -> Contestant:
-        launcher = ("mpirun", "--allow-run-as-root", "--oversubscribe", "-n", count)
+        # On one machine, Open MPI need not spend 0.2 s looking for networks.
+        local = ("--mca", "pml", "ob1", "--mca", "btl", "self,vader")
+        launcher = ("mpirun", "--allow-run-as-root", "--oversubscribe", *local, "-n", count)
         return program(*WIDE_WALK, "--threads", 1, *words, launcher=launcher)
 
     on(2, "--out", folder / "out", "--force")()

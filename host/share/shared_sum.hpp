@@ -46,7 +46,6 @@ class SharedSum {
   /// Loads the state where the job resumes. Throws `invalid_input` for one of another run.
   SharedSum(Job& job, Identity identity);
 
-  const Team& team() const { return team_; }
   /// How many sums a resumed call had finished, and must leave out; and their memo.
   Index finished() const { return resumed_ ? resumed_->stage : 0; }
   std::string_view memo() const { return resumed_ ? std::string_view(resumed_->memo) : ""; }

@@ -81,6 +81,22 @@ cudaMemcpyKind direction(MemorySpace from, MemorySpace to) {
   return to == MemorySpace::host ? cudaMemcpyDeviceToHost : cudaMemcpyDeviceToDevice;
 }
 
+void queue_copy(cudaStream_t stream, ConstMatrixView from, MatrixView to) {
+  const cudaMemcpyKind kind = direction(from.space, to.space);
+  const Index size = size_of(to.type);
+  if (to.rows == 1 || (from.stride == to.cols && to.stride == to.cols)) {
+    check(cudaMemcpyAsync(to.data, from.data, to.rows * to.cols * size, kind, stream), "copy");
+  } else if (std::max(from.stride, to.stride) * size <= INT32_MAX) {
+    check(cudaMemcpy2DAsync(to.data, to.stride * size, from.data, from.stride * size,
+                            to.cols * size, to.rows, kind, stream),
+          "copy");
+  } else {
+    // A 2D copy takes no pitch of 2 GiB or more.
+    for (Index row = 0; row < to.rows; ++row)
+      queue_copy(stream, rows_of(from, row, 1), rows_of(to, row, 1));
+  }
+}
+
 }  // namespace
 
 CudaBackend::CudaBackend(int device, const ContextOptions& options)
@@ -109,6 +125,8 @@ void CudaBackend::open(std::optional<void*> callers_stream) {
   stream_ =
       callers_stream ? static_cast<cudaStream_t>(*callers_stream) : resources_->own_stream.get();
   resources_->paces = {make_event(), make_event()};
+  resources_->peeks = make_stream();
+  resources_->peekable = make_event();
   resources_->libraries = borrow_libraries(device_);
   if (blas() == nullptr) check(cublasCreate(&resources_->libraries->blas), "start cuBLAS");
   check(cublasSetStream(blas(), stream()), "set cuBLAS's stream");
@@ -190,19 +208,19 @@ void CudaBackend::pace() {
 
 void CudaBackend::copy(ConstMatrixView from, MatrixView to) {
   if (to.rows == 0 || to.cols == 0) return;
-  const cudaMemcpyKind kind = direction(from.space, to.space);
-  const Index size = size_of(to.type);
-  if (to.rows == 1 || (from.stride == to.cols && to.stride == to.cols)) {
-    check(cudaMemcpyAsync(to.data, from.data, to.rows * to.cols * size, kind, stream()), "copy");
-  } else if (std::max(from.stride, to.stride) * size <= INT32_MAX) {
-    check(cudaMemcpy2DAsync(to.data, to.stride * size, from.data, from.stride * size,
-                            to.cols * size, to.rows, kind, stream()),
-          "copy");
-  } else {
-    // A 2D copy takes no pitch of 2 GiB or more.
-    for (Index row = 0; row < to.rows; ++row) copy(rows_of(from, row, 1), rows_of(to, row, 1));
-  }
-  if (kind != cudaMemcpyDeviceToDevice) wait();
+  queue_copy(stream(), from, to);
+  if (from.space == MemorySpace::host || to.space == MemorySpace::host) wait();
+}
+
+void CudaBackend::peek(ConstMatrixView from, MatrixView to,
+                       const std::function<void()>& meanwhile) {
+  check(cudaEventRecord(resources_->peekable.get(), stream()), "record an event");
+  meanwhile();
+  // A copy to pageable memory blocks the host, so it comes last, on a stream of its own.
+  cudaStream_t beside = resources_->peeks.get();
+  check(cudaStreamWaitEvent(beside, resources_->peekable.get(), 0), "order a copy");
+  queue_copy(beside, from, to);
+  check(cudaStreamSynchronize(beside), "finish a copy");
 }
 
 }  // namespace gramscope::detail

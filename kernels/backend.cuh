@@ -29,6 +29,7 @@ class CudaBackend final : public Backend {
   void pace() override;
 
   void copy(ConstMatrixView from, MatrixView to) override;
+  void peek(ConstMatrixView from, MatrixView to, const std::function<void()>& meanwhile) override;
   void zero(MatrixView matrix) override;
   void combine(double scale, ConstMatrixView from, double keep, MatrixView to) override;
   void transpose(ConstMatrixView from, MatrixView to) override;
@@ -64,6 +65,8 @@ class CudaBackend final : public Backend {
   struct Resources {
     Stream own_stream;
     std::array<Event, 2> paces;
+    Stream peeks;
+    Event peekable;
     BorrowedLibraries libraries;
   };
 

@@ -1,6 +1,7 @@
 // The seam: whole-array primitives that each backend implements and every algorithm is built from.
 #pragma once
 
+#include <algorithm>
 #include <functional>
 #include <memory>
 #include <string>
@@ -55,6 +56,9 @@ struct Drive {
 /// Called between the steps of a long primitive with the fraction done. It may throw.
 using Poll = std::function<void(double)>;
 
+/// Takes the block of a product whose corner is (row, col).
+using VisitBlock = std::function<void(Index row, Index col, ConstMatrixView block)>;
+
 /// Calls are ordered as on one stream, and return early unless they say that they wait. Views lie
 /// in `space()` and are float64 unless a comment says otherwise. A vector is a matrix of one row.
 class Backend {
@@ -88,6 +92,12 @@ class Backend {
 
   /// Any one type, between any spaces. Waits if either side is on the host.
   virtual void copy(ConstMatrixView from, MatrixView to) = 0;
+  /// Copies to the host, but waits only after `meanwhile` has queued more work, and not for that
+  /// work, so that the device does not run dry. That work must leave `from` alone.
+  virtual void peek(ConstMatrixView from, MatrixView to, const std::function<void()>& meanwhile) {
+    copy(from, to);
+    meanwhile();
+  }
   /// Any type.
   virtual void zero(MatrixView matrix) = 0;
   /// to = scale · from + keep · to, between any types. With keep = 0, `to` is not read.
@@ -124,13 +134,25 @@ class Backend {
 
   /// out (+)= a bᵀ, multiplied in the one type of a and b and summed in float64.
   virtual void product(ConstMatrixView a, ConstMatrixView b, Product form, MatrixView out) = 0;
-  /// Adds the lower triangle of Ξ Ξᵀ to `gram` and Ξ's row moments to `moments`, for noise Ξ of the
-  /// shape and type of `panel`. That is scratch, which a backend may do without.
-  virtual void add_noise_gram(const NoiseBlock& block, MatrixView panel, MatrixView gram,
-                              MatrixView moments) {
-    noise(block, panel);
-    add_row_moments(panel, moments);
-    product(panel, panel, {.lower = true, .accumulate = true}, gram);
+  /// Visits a bᵀ in blocks that are still in the cache, on several threads at once, with thrice the
+  /// ideal panel's memory. With `lower`, only blocks below the diagonal and squares on it. `visit`
+  /// must not throw, and may call only `kernel_map` and `transpose`. Returns false, having done
+  /// nothing, where this would gain nothing over `product`.
+  virtual bool visit_product(ConstMatrixView /*a*/, ConstMatrixView /*b*/, bool /*lower*/,
+                             const VisitBlock& /*visit*/, const Poll& /*poll*/) {
+    return false;
+  }
+  /// Adds the lower triangle of Ξ Ξᵀ to `gram` and Ξ's row moments to `moments`, for `cols` columns
+  /// of noise Ξ with the rows and type of `panel`. That is scratch, which a backend may do without.
+  virtual void add_noise_gram(const NoiseBlock& block, Index cols, MatrixView panel,
+                              MatrixView gram, MatrixView moments) {
+    for (Index col = 0; col < cols; col += panel.cols) {
+      const MatrixView part = panel.block(0, 0, panel.rows, std::min(panel.cols, cols - col));
+      noise(block.at(0, col), part);
+      add_row_moments(part, moments);
+      product(part, part, {.lower = true, .accumulate = true}, gram);
+      pace();
+    }
   }
   /// c = scale · op(a) op(b) + keep · c
   virtual void gemm(double scale, ConstMatrixView a, Transpose op_a, ConstMatrixView b,

@@ -42,7 +42,9 @@ class CpuBackend : public Backend {
                   MatrixView sums) override;
   double sum(ConstMatrixView matrix) override;
   void product(ConstMatrixView a, ConstMatrixView b, Product form, MatrixView out) override;
-  void add_noise_gram(const NoiseBlock& block, MatrixView panel, MatrixView gram,
+  bool visit_product(ConstMatrixView a, ConstMatrixView b, bool lower, const VisitBlock& visit,
+                     const Poll& poll) override;
+  void add_noise_gram(const NoiseBlock& block, Index cols, MatrixView panel, MatrixView gram,
                       MatrixView moments) override;
   void gemm(double scale, ConstMatrixView a, Transpose op_a, ConstMatrixView b, Transpose op_b,
             double keep, MatrixView c) override;
@@ -54,9 +56,10 @@ class CpuBackend : public Backend {
                            const Poll& poll) override;
   Index eigh_bytes(Index order, Index vectors) override;
 
- private:
+  /// Scratch for one product at a time.
   float* packing_space(Index words);
 
+ private:
   int threads_;
   int depth_ = 0;
   int callers_threads_ = 0;

@@ -124,12 +124,20 @@ void add_run(ConstMatrixView a, ConstMatrixView b, Index diagonal, MatrixView ou
     for (Index row = first_row, turn = 0; row < a.rows; row += kTileRows, ++turn) {
       const Index height = std::min(kTileRows, a.rows - row);
       Index done = 0;
-      if (height == kTileRows && width == kTileCols && whole > 0) {
+      if (a.rows >= kTileRows && b.rows >= kTileCols && whole > 0) {
+        // A short tile reaches back over rows that are done, and drops their sums.
+        const Index top = row + height - kTileRows;
+        const Index left = col + width - kTileCols;
         const Index next = std::min(col + kTileCols + turn / 2 % kTileCols, b.rows - 1);
-        add_tile<Words>(static_cast<const char*>(rows_of(a, row, 1).data), a.stride * size,
-                        static_cast<const char*>(rows_of(b, col, 1).data), b.stride * size, whole,
+        double tile[kTileRows][kTileCols] = {};
+        add_tile<Words>(static_cast<const char*>(rows_of(a, top, 1).data), a.stride * size,
+                        static_cast<const char*>(rows_of(b, left, 1).data), b.stride * size, whole,
                         static_cast<const char*>(rows_of(b, next, 1).data) + turn % 2 * whole / 2,
-                        out.row<double>(row) + col, out.stride);
+                        &tile[0][0], kTileCols);
+        for (Index i = row; i < row + height; ++i) {
+          for (Index j = col; j < col + width; ++j)
+            out.row<double>(i)[j] += tile[i - top][j - left];
+        }
         done = whole / size;
       }
       if (done < a.cols) {

@@ -50,23 +50,6 @@ void CpuBackend::combine(double scale, ConstMatrixView from, double keep, Matrix
   });
 }
 
-void CpuBackend::transpose(ConstMatrixView from, MatrixView to) {
-  with_wide_type(to.type, [&]<class T>(T) {
-    // Through a small square: with a stride that is a power of two, a column shares one cache set.
-    constexpr Index kEdge = 256 / sizeof(T);
-    for_each_tile(to.rows, to.cols, kEdge, kEdge,
-                  [&](Index row, Index col, Index height, Index width) {
-                    T square[kEdge][kEdge];
-                    for (Index j = 0; j < width; ++j)
-                      std::copy_n(from.row<T>(col + j) + row, height, square[j]);
-                    for (Index i = 0; i < height; ++i) {
-                      T* out = to.row<T>(row + i) + col;
-                      for (Index j = 0; j < width; ++j) out[j] = square[j][i];
-                    }
-                  });
-  });
-}
-
 void CpuBackend::symmetrize(MatrixView square, const double* scale, const double* shift) {
   constexpr Index kEdge = kTransposeTile;
   for_each_band(square.rows, square.cols, kEdge, [&](Index from_end, Index height) {

@@ -110,7 +110,14 @@ void map_run(const KernelFormula& formula, const KernelTile& tile, Index row, In
   const double error = tile.cosine_error;
   const double tolerance = tile.tolerance;
   V worst(-1);
+  // The formula takes long enough to fetch the next cosines and a later row of output meanwhile.
+  const Index out_size = size_of(out.type);
+  const auto* const later =
+      static_cast<const char*>(out.block(std::min(row + 2, out.rows - 1), col, 1, count).data);
+  const double* const upcoming = cosines + tile.cosines.stride;
   for (Index at = 0; at < count; at += kLanes) {
+    __builtin_prefetch(later + at * out_size, 1, 2);
+    for (Index line = 0; line < kLanes; line += 8) __builtin_prefetch(upcoming + at + line);
     const auto pair =
         pair_from_cosine<V>(left, hn::Load(tag, doubts + at), hn::Load(tag, values + at));
     const V doubt = doubt_about<F>(pair, error, tolerance);

@@ -10,6 +10,7 @@
 
 HWY_BEFORE_NAMESPACE();
 namespace gramscope::detail::HWY_NAMESPACE {
+namespace {
 namespace hn = hwy::HWY_NAMESPACE;
 
 using Tag = hn::CappedTag<float, kSliverRows>;
@@ -19,42 +20,13 @@ constexpr Index kLanes = hn::MaxLanes(Tag());
 constexpr Index kTileRows = std::min<Index>(kLanes, kLanes < 16 ? 4 : 8);
 constexpr Index kTileVectors = 3;
 
-#if HWY_TARGET != HWY_SCALAR
-/// Four words from every fourth row.
-template <class D>
-HWY_INLINE hn::Vec<D> load_fours(D tag, const char* bytes, Index stride) {
-  constexpr Index kCount = hn::MaxLanes(D());
-  if constexpr (kCount == 4) {
-    return hn::BitCast(tag, hn::LoadU(hn::Repartition<std::uint8_t, D>(),
-                                      reinterpret_cast<const std::uint8_t*>(bytes)));
-  } else {
-    const hn::Half<D> half;
-    return hn::Combine(tag, load_fours(half, bytes + kCount / 2 * stride, stride),
-                       load_fours(half, bytes, stride));
-  }
-}
+#include "cpu/turned-inl.hpp"
 
 HWY_INLINE void transpose_four_words(const char* bytes, Index stride, float* out) {
-  const Tag tag;
-  const hn::Repartition<double, Tag> pairs;
-  Floats rows[4];
-  for (Index row = 0; row < 4; ++row) rows[row] = load_fours(tag, bytes + row * stride, stride);
-  const auto store = [&](Floats first, Floats second, float* to) HWY_ATTR {
-    const auto left = hn::BitCast(pairs, first);
-    const auto right = hn::BitCast(pairs, second);
-    hn::Store(hn::BitCast(tag, hn::InterleaveLower(pairs, left, right)), tag, to);
-    hn::Store(hn::BitCast(tag, hn::InterleaveUpper(pairs, left, right)), tag, to + kLanes);
-  };
-  store(hn::InterleaveLower(tag, rows[0], rows[1]), hn::InterleaveLower(tag, rows[2], rows[3]),
-        out);
-  store(hn::InterleaveUpper(tag, rows[0], rows[1]), hn::InterleaveUpper(tag, rows[2], rows[3]),
-        out + 2 * kLanes);
+  turn_block(Tag(), bytes, stride, [&](Index word, Floats lanes) HWY_ATTR {
+    hn::Store(lanes, Tag(), out + word * kLanes);
+  });
 }
-#else
-HWY_INLINE void transpose_four_words(const char* bytes, Index /*stride*/, float* out) {
-  std::memcpy(out, bytes, 16);
-}
-#endif
 
 void pack_slivers(ConstMatrixView rows, Index first_word, PackedRun run) {
   const Index stride = rows.stride * size_of(rows.type);
@@ -106,56 +78,82 @@ HWY_INLINE void store_widened(Floats sums, bool accumulate, double* out) {
 #endif
 }
 
+/// Adds the products of one word, and fetches the eighth word from here into L1.
+template <class Words, Index Rows, Index Vectors>
+HWY_INLINE void add_word(const float* a, const float* const (&b)[Vectors], Index at,
+                         Floats (&sums)[Rows][Vectors]) {
+  Floats right[Vectors];
+#pragma GCC unroll 3
+  for (Index col = 0; col < Vectors; ++col) right[col] = hn::Load(Tag(), b[col] + at);
+#pragma GCC unroll 8
+  for (Index row = 0; row < Rows; ++row) {
+    const Floats left = hn::Set(Tag(), a[at + row]);
+#pragma GCC unroll 3
+    for (Index col = 0; col < Vectors; ++col)
+      sums[row][col] = Words::add_products(left, right[col], sums[row][col]);
+    if constexpr (kLanes == 16) {
+      const Index stream = row * 4 / Rows;
+      if ((row + 1) * 4 % Rows != 0) continue;
+      if (stream <= Vectors)
+        __builtin_prefetch((stream < Vectors ? b[stream] : a) + at + 8 * kLanes);
+      // Keeps the compiler from bunching the prefetches, which costs a sixth of the speed.
+      asm volatile("");
+    }
+  }
+}
+
 /// `a` points at the tile's first row within its sliver. Meanwhile `upcoming`, which the caller
 /// needs soon, is fetched into L2 at a quarter of the speed.
-template <class Words, Index Vectors>
+template <class Words, Index Rows, Index Vectors>
 HWY_NOINLINE void add_tile(const float* a, const float* b, Index words, const float* upcoming,
                            bool accumulate, double* out, Index stride) {
-  Floats sums[kTileRows][Vectors];
+  Floats sums[Rows][Vectors];
+  const float* slivers[Vectors];
+#pragma GCC unroll 3
+  for (Index col = 0; col < Vectors; ++col) {
+    slivers[col] = b + col * words * kLanes;
 #pragma GCC unroll 8
-  for (Index row = 0; row < kTileRows; ++row) {
-    for (Floats& sum : sums[row]) sum = hn::Zero(Tag());
+    for (Index row = 0; row < Rows; ++row) sums[row][col] = hn::Zero(Tag());
   }
-  const Index sliver = words * kLanes;
   // A large result lies in main memory, and arrives row by row while the sums are made.
   const float* const first = a;
 #pragma GCC unroll 1
-  for (Index arriving = 0; arriving < kTileRows; ++arriving) {
+  for (Index arriving = 0; arriving < Rows; ++arriving) {
     for (Index col = 0; col <= Vectors * kLanes; col += 8)
       __builtin_prefetch(out + arriving * stride + col, 1, 2);
-    const float* const end = first + words / 4 * (arriving + 1) / kTileRows * 4 * kLanes;
+    const float* const end = first + words / 4 * (arriving + 1) / Rows * 4 * kLanes;
     // Unrolled, because a core that another thread shares is short of instruction slots.
-    for (; a < end; a += 4 * kLanes, b += 4 * kLanes, upcoming += kLanes) {
+    for (; a < end; a += 4 * kLanes, upcoming += kLanes) {
       __builtin_prefetch(upcoming, 0, 2);
 #pragma GCC unroll 4
-      for (Index at = 0; at < 4 * kLanes; at += kLanes) {
-        Floats right[Vectors];
+      for (Index at = 0; at < 4 * kLanes; at += kLanes) add_word<Words>(a, slivers, at, sums);
 #pragma GCC unroll 3
-        for (Index col = 0; col < Vectors; ++col) {
-          right[col] = hn::Load(Tag(), b + col * sliver + at);
-          if constexpr (kLanes == 16) __builtin_prefetch(b + col * sliver + at + 8 * kLanes);
-        }
-#pragma GCC unroll 8
-        for (Index row = 0; row < kTileRows; ++row) {
-          const Floats left = hn::Set(Tag(), a[at + row]);
-#pragma GCC unroll 3
-          for (Index col = 0; col < Vectors; ++col)
-            sums[row][col] = Words::add_products(left, right[col], sums[row][col]);
-        }
+      for (const float*& sliver : slivers) {
+        sliver += 4 * kLanes;
+        // One register each: indexed addresses would spill.
+        asm("" : "+r"(sliver));
       }
     }
   }
 #pragma GCC unroll 8
-  for (Index row = 0; row < kTileRows; ++row) {
+  for (Index row = 0; row < Rows; ++row) {
 #pragma GCC unroll 3
     for (Index col = 0; col < Vectors; ++col)
       store_widened(sums[row][col], accumulate, out + row * stride + col * kLanes);
   }
 }
 
+template <class Words, Index Rows>
+auto tile_of(Index vectors) {
+  return vectors == 3   ? add_tile<Words, Rows, 3>
+         : vectors == 2 ? add_tile<Words, Rows, 2>
+                        : add_tile<Words, Rows, 1>;
+}
+
 template <class Words>
 void multiply_as(PackedRun a, PackedRun b, Index diagonal, bool accumulate, MatrixView out) {
   constexpr Index kTileCols = kTileVectors * kLanes;
+  constexpr Index kShortRows = std::min<Index>(kTileRows, 4);
   const Index words = a.words;
   for (Index block = 0; block < out.cols; block += kBlockCols) {
     Index turn = 0;
@@ -166,13 +164,12 @@ void multiply_as(PackedRun a, PackedRun b, Index diagonal, bool accumulate, Matr
       const float* sliver = a.data + row / kLanes * kLanes * words;
       for (Index col = block; col < end; col += kTileCols) {
         const Index vectors = ceil_div(std::min(kTileCols, end - col), kLanes);
-        const auto add = vectors == 3   ? add_tile<Words, 3>
-                         : vectors == 2 ? add_tile<Words, 2>
-                                        : add_tile<Words, 1>;
+        const auto add = height > kShortRows ? tile_of<Words, kTileRows>(vectors)
+                                             : tile_of<Words, kShortRows>(vectors);
         const float* upcoming = sliver + (4 + turn++ % 4) * kLanes * words / 4;
         const float* left = sliver + row % kLanes;
         double* corner = out.row<double>(row) + col;
-        if (height == kTileRows && col + vectors * kLanes <= out.cols) {
+        if (height % kShortRows == 0 && col + vectors * kLanes <= out.cols) {
           add(left, b.data + col * words, words, upcoming, accumulate, corner, out.stride);
           continue;
         }
@@ -196,6 +193,7 @@ void multiply_runs(ElementType type, PackedRun a, PackedRun b, Index diagonal, b
   multiply_as<WidenedPairs>(a, b, diagonal, accumulate, out);
 }
 
+}  // namespace
 }  // namespace gramscope::detail::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 

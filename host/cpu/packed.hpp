@@ -20,6 +20,21 @@ inline Index words_in(Index cols, ElementType type) {
   return 4 * ceil_div(cols * size_of(type), 16);
 }
 
+/// Cuts the summed index into runs of about equal length, so that no short one is left at the end.
+struct Runs {
+  Runs(Index columns, ElementType element)
+      : type(element),
+        cols(columns),
+        length(round_up(ceil_div(cols, ceil_div(words_in(cols, type), kRunWords)), 16)),
+        count(ceil_div(cols, length)) {}
+
+  Index width_of(Index run) const { return std::min(length, cols - run * length); }
+  Index words_of(Index run) const { return words_in(width_of(run), type); }
+
+  ElementType type;
+  Index cols, length, count;
+};
+
 struct PackedRun {
   float* data = nullptr;
   Index words = 0;
@@ -30,6 +45,11 @@ struct PackedRun {
 
 /// Writes the rows as the words from `first_word` on, and zeros up to a multiple of `kSliverRows`.
 void pack_rows(ConstMatrixView rows, Index first_word, PackedRun run);
+
+/// Packs noise of up to `kSliverRows` rows, one for each column of `moments`, and adds to those.
+/// Rows beyond them are left undefined.
+void pack_noise(const NoiseBlock& block, ElementType type, Index cols, PackedRun run,
+                MatrixView moments);
 
 /// out (+)= a bᵀ. Entries more than `diagonal` columns right of their row are not needed.
 void multiply_packed(ElementType type, PackedRun a, PackedRun b, Index diagonal, bool accumulate,

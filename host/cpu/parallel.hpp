@@ -36,12 +36,18 @@ void for_each_tile(Index rows, Index cols, Index tile_rows, Index tile_cols, con
   if (rows == 0 || cols == 0) return;
   const Index across = ceil_div(cols, tile_cols);
   const Index tiles = ceil_div(rows, tile_rows) * across;
-#pragma omp parallel for schedule(dynamic) if (tiles > 1 && rows * cols >= kParallelElements)
-  for (Index tile = 0; tile < tiles; ++tile) {
+  const auto visit = [&](Index tile) {
     const Index row = tile / across * tile_rows;
     const Index col = tile % across * tile_cols;
     body(row, col, std::min(tile_rows, rows - row), std::min(tile_cols, cols - col));
+  };
+  // Not an `if` clause: even a team of one costs a system call.
+  if (tiles == 1 || rows * cols < kParallelElements || omp_get_max_threads() == 1) {
+    for (Index tile = 0; tile < tiles; ++tile) visit(tile);
+    return;
   }
+#pragma omp parallel for schedule(dynamic)
+  for (Index tile = 0; tile < tiles; ++tile) visit(tile);
 }
 
 /// Calls body(col, width) for strips of whole columns.

@@ -4,7 +4,13 @@
 
 struct Float32Words {
   static HWY_INLINE Floats add_products(Floats a, Floats b, Floats sum) {
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
+    // Left to choose among the three forms, GCC moves sums between registers and spills some.
+    asm("vfmadd231ps %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw));
+    return sum;
+#else
     return hn::MulAdd(a, b, sum);
+#endif
   }
 };
 

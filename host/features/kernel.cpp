@@ -100,9 +100,13 @@ void evaluate(Job& job, Input& data, Input* against, std::span<const KernelOutpu
   }
 
   job.begin("kernel");
-  KernelTiles tiles(job, left, right, options);
   const bool any_remote = std::ranges::any_of(
       outputs, [&](const KernelOutput& output) { return output.matrix.space != device.space(); });
+  if (!any_remote && options.features == 0 && options.batch == 1 &&
+      fill_from_the_cache(job, left, right, activations, outputs)) {
+    return;
+  }
+  KernelTiles tiles(job, left, right, options);
   const Array tile_buffer(device, any_remote ? tiles.most_rows() : 0, tiles.most_cols());
   const Array mirror_buffer(device, tile_buffer.rows, tile_buffer.cols);
   tiles.for_each([&](Region place) {

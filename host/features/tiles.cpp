@@ -26,6 +26,33 @@ bool is_moderate(double value) {
   return value == 0 || (std::abs(value) > 1e-6 && std::abs(value) < 1e6);
 }
 
+bool needs_float64(const UnitRows& left, const UnitRows& right, const KernelFormula& formula) {
+  const std::array extremes{left.shortest, right.shortest, std::max(left.longest, right.longest),
+                            formula.p,     formula.q,      formula.r};
+  return left.unit.type == ElementType::float64 || !std::ranges::all_of(extremes, is_moderate);
+}
+
+/// Where the cosines of a stack of `batch` tiles come from.
+struct TilePlace {
+  Index left_row, right_row, batch;
+};
+
+void map_cosines(Backend& device, const UnitRows& left, const UnitRows& right, TilePlace place,
+                 ConstMatrixView cosines, const KernelFormula& formula, MatrixView out) {
+  const ErrorBudget budget = error_budget(left.unit.type);
+  const KernelTile tile{.left = rows_of(left.data, place.left_row, cosines.rows),
+                        .right = rows_of(right.data, place.right_row, place.batch * cosines.cols),
+                        .left_norms = left.norms.values() + place.left_row,
+                        .right_norms = right.norms.values() + place.right_row,
+                        .cosines = cosines,
+                        .batch = place.batch,
+                        .symmetric = &left == &right && place.left_row == place.right_row,
+                        .wide = needs_float64(left, right, formula),
+                        .cosine_error = budget.cosine_error,
+                        .tolerance = budget.tolerance};
+  device.kernel_map(formula, tile, out);
+}
+
 }  // namespace
 
 ElementType choose_kernel_products(Job& job, Precision precision, Index features) {
@@ -53,6 +80,26 @@ void check_kernel_output(Job& job, MatrixView out, Index rows, Index cols) {
   if (out.rows != rows || out.cols != cols || out.type == ElementType::bfloat16) {
     reject("an output must be a float32 or float64 matrix of {} × {}", rows, cols);
   }
+}
+
+bool fill_from_the_cache(Job& job, const UnitRows& left, const UnitRows& right,
+                         std::span<const PreparedActivation> activations,
+                         std::span<const KernelOutput> outputs) {
+  Backend& device = job.device();
+  if (job.budget() - job.set_aside_bytes() < 3.0 * static_cast<double>(device.ideal_panel_bytes()))
+    return false;
+  const bool symmetric = &left == &right;
+  const auto visit = [&](Index row, Index col, ConstMatrixView cosines) {
+    for (std::size_t index = 0; index < outputs.size(); ++index) {
+      const MatrixView out = outputs[index].matrix;
+      const MatrixView block = out.block(row, col, cosines.rows, cosines.cols);
+      map_cosines(device, left, right, {row, col, 1}, cosines, activations[index].formula, block);
+      if (symmetric && row != col)
+        device.transpose(block, out.block(col, row, block.cols, block.rows));
+    }
+  };
+  return device.visit_product(left.unit, right.unit, symmetric, visit,
+                              [&](double done) { job.report(done); });
 }
 
 FeatureMaker::FeatureMaker(Backend& device, const UnitRows& like, std::uint64_t seed, Index rows,
@@ -156,27 +203,9 @@ std::optional<Region> KernelTiles::mirror_place() const {
 }
 
 void KernelTiles::map(const PreparedActivation& activation, MatrixView out) {
-  options_.features == 0 ? map_exactly(activation, out) : map_features(activation, out);
-}
-
-void KernelTiles::map_exactly(const PreparedActivation& activation, MatrixView out) {
-  const KernelFormula& formula = activation.formula;
-  const double longest = std::max(left_.longest, right_.longest);
-  const std::array extremes{left_.shortest, right_.shortest, longest,
-                            formula.p,      formula.q,       formula.r};
-  const ErrorBudget budget = error_budget(left_.unit.type);
-  const KernelTile tile{.left = rows_of(left_.data, tile_.left_row, tile_.batch * tile_.rows),
-                        .right = rows_of(right_.data, tile_.right_row, tile_.batch * tile_.cols),
-                        .left_norms = left_.norms.values() + tile_.left_row,
-                        .right_norms = right_.norms.values() + tile_.right_row,
-                        .cosines = sums(),
-                        .batch = tile_.batch,
-                        .symmetric = tile_.diagonal,
-                        .wide = left_.unit.type == ElementType::float64 ||
-                                !std::ranges::all_of(extremes, is_moderate),
-                        .cosine_error = budget.cosine_error,
-                        .tolerance = budget.tolerance};
-  job_.device().kernel_map(formula, tile, out);
+  if (options_.features > 0) return map_features(activation, out);
+  map_cosines(job_.device(), left_, right_, {tile_.left_row, tile_.right_row, tile_.batch}, sums(),
+              activation.formula, out);
 }
 
 void KernelTiles::map_features(const PreparedActivation& activation, MatrixView out) {

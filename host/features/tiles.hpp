@@ -19,6 +19,12 @@ void check_range(const PreparedActivation& activation, double longest, ElementTy
 /// Throws `invalid_input` unless `out` is a float32 or float64 matrix of this shape.
 void check_kernel_output(Job& job, MatrixView out, Index rows, Index cols);
 
+/// Writes whole exact kernels to outputs on the device, without storing their cosines. Returns
+/// false, having done nothing, where `KernelTiles` is the better way.
+bool fill_from_the_cache(Job& job, const UnitRows& left, const UnitRows& right,
+                         std::span<const PreparedActivation> activations,
+                         std::span<const KernelOutput> outputs);
+
 /// Makes σ(X Wᵀ) for a range of features at a time, so that W is never held whole.
 class FeatureMaker {
  public:
@@ -62,7 +68,6 @@ class KernelTiles {
     bool diagonal;
   };
 
-  void map_exactly(const PreparedActivation& activation, MatrixView out);
   void map_features(const PreparedActivation& activation, MatrixView out);
   MatrixView sums() const { return sums_.block(0, 0, tile_.batch * tile_.rows, tile_.cols); }
 

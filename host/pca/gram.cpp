@@ -8,20 +8,6 @@
 #include "core/symmetric.hpp"
 
 namespace gramscope::detail {
-namespace {
-
-/// Turns the Gram matrix of detrended rows into that of the rows with row 0 added back to each of
-/// the others, and itself left empty.
-void restore_trend(Backend& device, MatrixView gram) {
-  const Index later = gram.rows - 1;
-  std::vector<double> shift = download_values(device, rows_of(gram, 0, 1));
-  for (Index row = 1; row <= later; ++row) shift[row] += shift[0] / 2;
-  device.symmetrize(gram.block(1, 1, later, later), nullptr, upload(device, shift).values() + 1);
-  device.zero(rows_of(gram, 0, 1));
-  device.zero(cols_of(gram, 0, 1));
-}
-
-}  // namespace
 
 double filter_gain(Recurrence recurrence, Index k, Index rows) {
   const double angle = std::numbers::pi * static_cast<double>(k) / static_cast<double>(rows);
@@ -62,7 +48,11 @@ double trace_tolerance(ElementType type) {
 }
 
 WhitenedSum::WhitenedSum(Backend& device, Index rows, ElementType products)
-    : device_(device), rows_(rows), products_(products), totals_(device, 2, 2) {}
+    : device_(device),
+      rows_(rows),
+      products_(products),
+      lookahead_(device),
+      line_(device, 1, rows) {}
 
 void WhitenedSum::reserve_squares() {
   for (Array* square : {&pending_, &spare_, &total_.matrix}) {
@@ -71,6 +61,7 @@ void WhitenedSum::reserve_squares() {
 }
 
 void WhitenedSum::reserve(Index widest) {
+  lookahead_.flush();
   if (whitened_.cols != widest) whitened_ = {};
   reserve_squares();
   if (whitened_.cols == widest) return;
@@ -80,6 +71,7 @@ void WhitenedSum::reserve(Index widest) {
 }
 
 std::vector<MatrixView> WhitenedSum::parts() {
+  lookahead_.flush();
   reserve_squares();
   if (pending_variance_ > 0) undo_filter();
   if (!std::exchange(has_total_, true)) device_.zero(total_.matrix);
@@ -103,12 +95,9 @@ bool WhitenedSum::suits(Whitening wanted) const {
 bool WhitenedSum::add(ConstMatrixView panel) {
   const MatrixView moments = cols_of(moments_, 0, panel.cols);
   device_.column_moments(panel, moments);
-  // The one wait for each panel: the host chooses the filter.
-  device_.zero(totals_);
-  device_.add_row_moments(rows_of(moments, kVariance, 2), totals_);
-  const Matrix totals = download(device_, totals_);
-  const double variance = totals(0, 0);
-  const double motion = totals(0, kMotion - kVariance);
+  const std::vector<double> totals = lookahead_.sums_of(rows_of(moments, kVariance, 2));
+  const double variance = totals[0];
+  const double motion = totals[kMotion - kVariance];
   if (!std::isfinite(variance + motion + pending_variance_ + total_variance_)) return false;
   const double mean_square = variance / static_cast<double>(panel.rows * panel.cols);
   if (mean_square < 1e-290) return true;
@@ -122,20 +111,38 @@ bool WhitenedSum::add(ConstMatrixView panel) {
   reserve_squares();
   const MatrixView whitened = cols_of(whitened_, 0, panel.cols);
   device_.whiten(panel, moments.row<double>(kMean), filter_, whitened);
-  device_.product(whitened, whitened, {.lower = true, .accumulate = !first}, pending_);
+  lookahead_.hold_back([this, whitened, first] {
+    device_.product(whitened, whitened, {.lower = true, .accumulate = !first}, pending_);
+  });
   pending_variance_ += variance;
   return true;
+}
+
+const double* WhitenedSum::placed(const std::vector<double>& values) {
+  device_.copy(view_of(values.data(), 1, rows_), line_);
+  return line_.values();
+}
+
+/// Turns the Gram matrix of detrended rows into that of the rows with row 0 added back to each of
+/// the others, and itself left empty.
+void WhitenedSum::restore_trend() {
+  const Index later = rows_ - 1;
+  std::vector<double> shift = download_values(device_, rows_of(pending_, 0, 1));
+  for (Index row = 1; row <= later; ++row) shift[row] += shift[0] / 2;
+  device_.symmetrize(pending_.block(1, 1, later, later), nullptr, placed(shift) + 1);
+  device_.zero(rows_of(pending_, 0, 1));
+  device_.zero(cols_of(pending_, 0, 1));
 }
 
 void WhitenedSum::undo_filter() {
   const Recurrence inverse{.alpha = 1 - filter_.phi};
   const std::vector<double> unscale(rows_, 1 / filter_.scale);
-  device_.symmetrize(pending_, upload(device_, unscale).values(), nullptr);
+  device_.symmetrize(pending_, placed(unscale), nullptr);
   // The first row holds the trend, whose rounding changes only the component that it makes.
   const double energy =
       device_.sum(rows_of(diagonal_of(pending_), 1, rows_ - 1)) / static_cast<double>(rows_ - 1);
   add_product_floor(total_.floor, rows_, inverse, energy, pending_variance_, products_);
-  restore_trend(device_, pending_);
+  restore_trend();
   filter_both_sides(device_, inverse, pending_, spare_);
   if (!std::exchange(has_total_, true)) {
     std::swap(total_.matrix, pending_);
@@ -165,14 +172,13 @@ Covariance sum_covariance(Job& job, Panels& panels, const Tiling& blocks) {
   const Array moments(device, kColumnMoments, dims);
   const Array centred(device, blocks.height(), dims);
   const Array columns(device, dims, blocks.height());
-  const Array spread = Array::zeros(device, 2, 1);
-  double variance = 0;
+  const Array within = Array::zeros(device, 2, 1);
+  const Array between = Array::zeros(device, 2, 1);
   // Each block is centred on its own means; the gap to the means so far adds a rank-one term.
   panels.for_each(blocks, [&](Region region, ConstMatrixView block) {
-    if (!std::isfinite(variance)) return;
     const MatrixView gap = rows_of(moments, kMean, 1);
     device.column_moments(block, moments);
-    variance += device.sum(rows_of(moments, kVariance, 1));
+    device.add_row_moments(rows_of(moments, kVariance, 1), within);
     device.whiten(block, gap.row<double>(0), {}, rows_of(centred, 0, block.rows));
     const MatrixView turned = cols_of(columns, 0, block.rows);
     device.transpose(rows_of(centred, 0, block.rows), turned);
@@ -184,10 +190,11 @@ Covariance sum_covariance(Job& job, Panels& panels, const Tiling& blocks) {
     device.combine(share, gap, 1, result.means);
     device.combine(std::sqrt(share * static_cast<double>(region.row)), gap, 0, gap);
     device.gemm(1, gap, Transpose::yes, gap, Transpose::no, 1, result.gram.matrix);
-    device.add_row_moments(gap, spread);
+    device.add_row_moments(gap, between);
+    device.pace();
     job.report(seen / static_cast<double>(panels.whole().rows));
   });
-  variance += download(device, spread)(1, 0);
+  const double variance = download(device, within)(0, 0) + download(device, between)(1, 0);
   if (!std::isfinite(variance)) reject_non_finite(job, panels, blocks);
   device.symmetrize(result.gram.matrix, nullptr, nullptr);
   result.gram.trace_error =

@@ -4,6 +4,7 @@
 #include <optional>
 #include <vector>
 
+#include "core/lookahead.hpp"
 #include "core/panels.hpp"
 
 namespace gramscope::detail {
@@ -55,13 +56,16 @@ class WhitenedSum {
  private:
   bool suits(Whitening wanted) const;
   void reserve_squares();
+  const double* placed(const std::vector<double>& values);
+  void restore_trend();
   void undo_filter();
 
   Backend& device_;
   Index rows_;
   ElementType products_;
   Array moments_;
-  Array totals_;
+  Lookahead lookahead_;
+  Array line_;  ///< One value for each row, on its way to the device.
   Array whitened_;
   Array pending_;  ///< The sum of filtered panels, as a lower triangle.
   Whitening filter_;

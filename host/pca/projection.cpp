@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "core/lookahead.hpp"
 #include "core/text.hpp"
 
 namespace gramscope::detail {
@@ -33,6 +34,7 @@ Projection project(Job& job, SharedSum& shared, Panels& panels, Index dims, Elem
   const Array steps = Array::zeros(device, 2, whole.rows);
   const Array part(device, whole.rows, height);
   Array all_moments, all_centred, all_directions;
+  Lookahead lookahead(device);
   const auto prepare = [&](const Tiling& widest) {
     for (Array* buffer : {&all_moments, &all_centred, &all_directions}) *buffer = {};
     panels.reserve(widest);
@@ -40,29 +42,36 @@ Projection project(Job& job, SharedSum& shared, Panels& panels, Index dims, Elem
     all_centred = Array::panel(device, whole.rows, widest.width(), products);
     all_directions = Array::panel(device, height, widest.width(), products);
   };
-  const auto add_panel = [&](Region region, ConstMatrixView panel) {
-    const MatrixView moments = cols_of(all_moments, 0, region.cols);
-    const MatrixView centred = cols_of(all_centred, 0, region.cols);
-    device.column_moments(panel, moments);
-    const double variance = device.sum(rows_of(moments, kVariance, 1));
-    if (!std::isfinite(variance) || variance < 1e-290) return std::isfinite(variance);
-    device.add_step_moments(panel, moments.row<double>(kRounding), steps);
-    // A power of two brings any data into float32's range, exactly.
-    const double scale = std::ldexp(1.0, -std::ilogb(variance) / 2);
-    device.whiten(panel, moments.row<double>(kMean), {.scale = scale}, centred);
+  const auto multiply = [&](Region region, double scale) {
     for (Index first = 0; first < dims; first += height) {
       const Index count = std::min(height, dims - first);
       const MatrixView directions = all_directions.block(0, 0, count, region.cols);
       device.noise({seed, Purpose::projection, first, region.col}, directions);
-      device.product(centred, directions, {}, cols_of(part, 0, count));
+      device.product(cols_of(all_centred, 0, region.cols), directions, {}, cols_of(part, 0, count));
       device.combine(1 / (scale * std::sqrt(static_cast<double>(dims))), cols_of(part, 0, count), 1,
                      cols_of(projected, first, count));
       job.check_interrupt();
     }
+  };
+  const auto add_panel = [&](Region region, ConstMatrixView panel) {
+    const MatrixView moments = cols_of(all_moments, 0, region.cols);
+    device.column_moments(panel, moments);
+    const double variance = lookahead.sums_of(rows_of(moments, kVariance, 1))[0];
+    if (!std::isfinite(variance) || variance < 1e-290) return std::isfinite(variance);
+    device.add_step_moments(panel, moments.row<double>(kRounding), steps);
+    // A power of two brings any data into float32's range, exactly.
+    const double scale = std::ldexp(1.0, -std::ilogb(variance) / 2);
+    device.whiten(panel, moments.row<double>(kMean), {.scale = scale},
+                  cols_of(all_centred, 0, region.cols));
+    lookahead.hold_back([&, region, scale] { multiply(region, scale); });
     return true;
   };
-  shared.run({whole, tiling.width(), prepare, adding_finite(job, panels, add_panel),
-              [&] { return std::vector<MatrixView>{projected, steps}; }});
+  const auto parts = [&] {
+    lookahead.flush();
+    return std::vector<MatrixView>{projected, steps};
+  };
+  shared.run({whole, tiling.width(), prepare, adding_finite(job, panels, add_panel), parts});
+  lookahead.flush();
   return {std::move(projected), download_values(device, rows_of(steps, 1, 1))};
 }
 

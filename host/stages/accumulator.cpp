@@ -18,26 +18,30 @@ struct GramAccumulator::State {
   std::optional<WhitenedSum> whitened = {};
   /// Without centring: the sum, and a panel rounded to `products` with its product and moments.
   Array sum = {}, rounded = {}, part = {}, moments = {};
+  std::optional<Lookahead> lookahead = {};
 
   void start(Backend& device) {
     if (centred) {
       whitened.emplace(device, rows, products).reserve(width);
     } else {
+      lookahead.emplace(device);
       device.zero(sum);
     }
   }
 
-  bool add_plain(Backend& device, ConstMatrixView panel) const {
+  bool add_plain(Backend& device, ConstMatrixView panel) {
     device.zero(moments);
     device.add_row_moments(panel, moments);
-    const double squares = device.sum(rows_of(moments, 1, 1));
+    const double squares = lookahead->sums_of(rows_of(moments, 1, 1))[0];
     if (!std::isfinite(squares) || squares < 1e-290) return std::isfinite(squares);
     // A power of two brings any data into float32's range, exactly.
     const double scale = std::ldexp(1.0, -std::ilogb(squares) / 2);
     const MatrixView scaled = cols_of(rounded, 0, panel.cols);
     device.combine(scale, panel, 0, scaled);
-    device.product(scaled, scaled, {.lower = true}, part);
-    device.combine(1 / scale / scale, part, 1, sum);
+    lookahead->hold_back([this, &device, scaled, scale] {
+      device.product(scaled, scaled, {.lower = true}, part);
+      device.combine(1 / scale / scale, part, 1, sum);
+    });
     return true;
   }
 };
@@ -97,6 +101,7 @@ void GramAccumulator::finish(MatrixView out) {
   if (state.centred) {
     transfer(device, state.whitened->finish().matrix, out);
   } else {
+    state.lookahead->flush();
     device.symmetrize(state.sum, nullptr, nullptr);
     transfer(device, state.sum, out);
     state.start(device);

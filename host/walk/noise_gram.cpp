@@ -51,6 +51,15 @@ void remove_first_row(Backend& device, Recurrence recurrence, MatrixView pushes,
               pushes);
 }
 
+/// Threads add up their sums after each call, so a call should last, but stay well under a second.
+Index panels_in_call(Index steps, Index width) {
+  constexpr double kOperations = 2e10;
+  // Panels are this narrow only where memory is short, and those sums take some.
+  if (width < 1024) return 1;
+  const double each = static_cast<double>(steps * steps) * static_cast<double>(width);
+  return static_cast<Index>(std::clamp(kOperations / each, 1.0, 16.0));
+}
+
 }  // namespace
 
 Index noise_width(Job& job, const Walk& walk, ElementType products) {
@@ -65,11 +74,13 @@ NoiseGram sum_noise(Job& job, SharedSum& shared, const Walk& walk, ElementType p
   const Array moments = Array::zeros(device, 2, walk.steps);
   Array buffer;
   const auto add = [&](const Tiling& tiling, const Advance& advance) {
-    for (Index index = 0; index < tiling.count(); ++index) {
-      const MatrixView noise = cols_of(buffer, 0, tiling[index].cols);
-      device.add_noise_gram(noise_of(walk).at(0, tiling[index].col), noise, gram, moments);
-      device.pace();
-      advance(noise.cols);
+    const Index stride = panels_in_call(walk.steps, tiling.width());
+    for (Index index = 0; index < tiling.count(); index += stride) {
+      const Region last = tiling[std::min(index + stride, tiling.count()) - 1];
+      const Index first = tiling[index].col;
+      const Index cols = last.col + last.cols - first;
+      device.add_noise_gram(noise_of(walk).at(0, first), cols, buffer, gram, moments);
+      advance(cols);
     }
   };
   shared.run({{0, 0, walk.steps, walk.dims},

@@ -64,6 +64,42 @@ TEST_F(Caller, DataStaysOnTheDeviceAndOtherStreamsAreLeftAlone) {
   EXPECT_TRUE(other_ran);
 }
 
+TEST_F(Caller, MorePanelsNeitherAllocateNorLeaveTheDeviceIdle) {
+  Context context({.device = "cuda", .memory = 200'000, .stream = stream});
+  const MatrixView data = on_device(kWalk.steps, kWalk.dims);
+  generate_trajectory(context, kWalk, data);
+  Matrix on_host(kWalk.steps, kWalk.dims);
+  generate_trajectory(context, kWalk, on_host.view());
+  const auto first = [](ConstMatrixView all, Index cols) {
+    return all.block(0, 0, all.rows, cols);
+  };
+  const auto accumulate = [&](Index cols, bool centred) {
+    GramAccumulator sum(context, kWalk.steps, {.centred = centred});
+    sum.add(first(data, cols));
+    Matrix gram(kWalk.steps, kWalk.steps);
+    sum.finish(gram.view());
+  };
+  const std::map<std::string, std::function<void(Index)>> jobs{
+      {"noise", [&](Index cols) { simulate(context, {.steps = 16, .dims = 3 * cols}); }},
+      {"resident", [&](Index cols) { pca(context, first(data, cols)); }},
+      {"uploaded", [&](Index cols) { pca(context, first(on_host.view(), cols)); }},
+      {"projected", [&](Index cols) { pca(context, first(data, cols), {.project = 20}); }},
+      {"centred", [&](Index cols) { accumulate(cols, true); }},
+      {"plain", [&](Index cols) { accumulate(cols, false); }}};
+  for (const auto& named : jobs) {
+    const auto costs = [&](Index cols) {
+      const std::size_t drained = emulator::times_drained(stream);
+      const std::size_t allocated = emulator::allocations_made();
+      named.second(cols);
+      return std::pair{emulator::times_drained(stream) - drained,
+                       emulator::allocations_made() - allocated};
+    };
+    const auto with_few = costs(kWalk.dims / 4);
+    EXPECT_GT(with_few.first, 0U);
+    EXPECT_EQ(costs(kWalk.dims), with_few) << named.first;
+  }
+}
+
 TEST_F(Caller, EveryAllocationIsTheCallersAndIsGivenBack) {
   std::map<void*, std::size_t> held;
   std::size_t held_bytes = 0;

@@ -40,10 +40,13 @@ void reject_host_pointers(const void* argument, std::size_t bytes);
 
 /// How much has been copied from a device to the host.
 std::size_t downloaded_bytes();
+std::size_t allocations_made();
 
 // Streams
 
 void enqueue(cudaStream_t stream, std::function<void()> work);
+/// How often the host has waited for all of the stream's work, which would leave a GPU idle.
+std::size_t times_drained(cudaStream_t stream);
 
 // Threads
 

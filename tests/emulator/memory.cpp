@@ -39,6 +39,7 @@ char* arena = nullptr;
 std::size_t arena_used = 0;
 std::size_t allocated = 0;
 std::size_t downloaded = 0;
+std::size_t made = 0;
 int accesses = 0;
 std::map<const char*, Allocation> allocations;
 struct sigaction earlier_handler;
@@ -109,6 +110,7 @@ bool is_device_memory(const void* pointer, std::size_t bytes) {
 }
 
 std::size_t downloaded_bytes() { return downloaded; }
+std::size_t allocations_made() { return made; }
 
 void require_device_memory(const void* pointer, std::size_t bytes, const char* what) {
   if (!is_device_memory(pointer, bytes)) fault(std::string(what) + " is not in device memory");
@@ -155,6 +157,7 @@ cudaError_t cudaMalloc(void** pointer, std::size_t size) {
   allocation.protect(accesses > 0);
   allocations[allocation.bytes.data()] = allocation;
   allocated += size;
+  ++made;
   *pointer = allocation.bytes.data();
   return cudaSuccess;
 }

@@ -23,6 +23,7 @@ struct Queue {
   int device = current_device;
   std::deque<std::function<void()>> waiting;
   std::size_t started = 0;
+  std::size_t drained = 0;
 
   std::size_t end() const { return started + waiting.size(); }
 
@@ -35,6 +36,7 @@ struct Queue {
       ++started;
       work();
     }
+    if (waiting.empty()) ++drained;
   }
 };
 
@@ -73,6 +75,8 @@ void enqueue(cudaStream_t stream, std::function<void()> work) {
   if (stream->queue->device != current_device) fault("work on a stream of another device");
   stream->queue->waiting.push_back(std::move(work));
 }
+
+std::size_t times_drained(cudaStream_t stream) { return stream->queue->drained; }
 
 }  // namespace emulator
 

@@ -38,7 +38,7 @@ TEST_P(Primitive, ConvertsCombinesAndZeroes) {
 }
 
 TEST_P(Primitive, Transposes) {
-  for (const auto& [rows, cols] : kShapes) {
+  for (const auto& [rows, cols] : {kShapes[0], kShapes[1], kShapes[2], kShapes[4], {1109, 83}}) {
     for (const ElementType type : {ElementType::float64, ElementType::float32}) {
       const Matrix values = rounded(random_matrix(rows, cols, 3), type);
       const MatrixView out = blank(cols, rows, type);
@@ -182,24 +182,86 @@ TEST_P(Primitive, MultipliesRows) {
 }
 
 TEST_P(Primitive, SumsTheGramMatrixOfTheNoiseThatItWouldWrite) {
-  constexpr Index kRows = 203, kCols = 1101;
-  const detail::NoiseBlock block{.seed = 3, .first_col = 77};
-  for (const ElementType type : {ElementType::float32, ElementType::bfloat16}) {
-    const MatrixView panel = blank(kRows, kCols, type);
-    backend().noise(block, panel);
-    const Matrix noise = fetch(panel);
-    const Matrix expected = products(noise, noise);
-    const Matrix sums = products(noise, tabulate(1, kCols, [](Index, Index) { return 1; }));
-    const MatrixView gram = place(Matrix(kRows, kRows));
-    const MatrixView moments = place(Matrix(2, kRows));
-    backend().add_noise_gram(block, blank(kRows, kCols, type), gram, moments);
-    EXPECT_TRUE(near(lower_triangle(fetch(gram)), lower_triangle(expected), 3e-6 * kCols));
-    EXPECT_TRUE(near(fetch(moments),
-                     tabulate(2, kRows,
-                              [&](Index kind, Index row) {
-                                return kind == 0 ? sums(row, 0) : expected(row, row);
-                              }),
-                     1e-9));
+  struct Case {
+    Index rows, cols;
+    detail::NoiseBlock block;
+  };
+  // Two of them carry into the high word of a counter, within a sliver.
+  constexpr Index kCarry = Index{1} << 32;
+  for (const Case& with :
+       {Case{203, 1101, {.seed = 3, .first_col = 77}},
+        Case{100, 130, {.seed = 1ULL << 40U, .first_row = 4 * kCarry - 20}},
+        Case{97, 600, {.first_col = kCarry - 450}}, Case{97, 70, {.law = NoiseLaw::uniform}}}) {
+    for (const ElementType type : {ElementType::float32, ElementType::bfloat16}) {
+      const MatrixView panel = blank(with.rows, with.cols, type);
+      backend().noise(with.block, panel);
+      const Matrix noise = fetch(panel);
+      const Matrix expected = products(noise, noise);
+      const Matrix sums = products(noise, tabulate(1, with.cols, [](Index, Index) { return 1; }));
+      const MatrixView gram = place(Matrix(with.rows, with.rows));
+      const MatrixView moments = place(Matrix(2, with.rows));
+      backend().add_noise_gram(with.block, with.cols, blank(with.rows, 512, type), gram, moments);
+      EXPECT_TRUE(near(lower_triangle(fetch(gram)), lower_triangle(expected),
+                       3e-6 * static_cast<double>(with.cols)));
+      const auto moment = [&](Index kind, Index row) {
+        return kind == 0 ? sums(row, 0) : expected(row, row);
+      };
+      EXPECT_TRUE(near(fetch(moments), tabulate(2, with.rows, moment), 1e-9));
+    }
+  }
+}
+
+/// Products that only the CPU shares out in these ways.
+using SharedProduct = DeviceTest;
+GRAMSCOPE_RUN_ON(SharedProduct, simd_targets());
+
+TEST_P(SharedProduct, TakesSlicesOfAWideOne) {
+  constexpr Index kRows = 108, kCols = 12'345;
+  static const Matrix a = small_integers(kRows, kCols, 15);
+  static const Matrix gram = lower_triangle(products(a, a));
+  for (const int threads : {1, 3}) {
+    Context context = make_context({.threads = threads});
+    detail::Job job(context);
+    for (const ElementType type : {ElementType::float32, ElementType::bfloat16}) {
+      const MatrixView placed = place(a, type);
+      const MatrixView square = blank(kRows, kRows);
+      job.device().product(placed, placed, {.lower = true}, square);
+      EXPECT_TRUE(near(lower_triangle(fetch(square)), gram, 0));
+
+      // The noise is added to the negative of what it gives when written out first.
+      const MatrixView moments = place(Matrix(2, kRows));
+      job.device().noise({}, placed);
+      job.device().product(placed, placed, {.lower = true}, square);
+      job.device().add_row_moments(placed, moments);
+      for (const MatrixView& sum : {square, moments}) job.device().combine(-1, sum, 0, sum);
+      job.device().add_noise_gram({}, kCols, placed, square, moments);
+      EXPECT_TRUE(near(lower_triangle(fetch(square)), Matrix(kRows, kRows), 1e-9));
+      EXPECT_TRUE(near(fetch(moments), Matrix(2, kRows), 1e-9));
+    }
+  }
+}
+
+TEST_P(SharedProduct, VisitsEachBlockOnce) {
+  // With one thread, so many columns take two bands of rows.
+  static const Matrix a = small_integers(403, 2700, 16);
+  static const Matrix gram = products(a, a);
+  for (const auto& [threads, type, lower] :
+       {std::tuple{1, ElementType::float32, true}, {3, ElementType::bfloat16, false}}) {
+    Context context = make_context({.threads = threads});
+    detail::Job job(context);
+    const MatrixView placed = place(a, type);
+    const Index width = lower ? a.rows() : 389;
+    Matrix seen(a.rows(), width);
+    const auto add = [&](Index row, Index col, ConstMatrixView block) {
+      for (Index i = 0; i < block.rows; ++i) {
+        for (Index j = 0; j < block.cols; ++j) seen(row + i, col + j) += block.row<double>(i)[j];
+      }
+    };
+    ASSERT_TRUE(
+        job.device().visit_product(placed, rows_of(placed, 0, width), lower, add, [](double) {}));
+    const Matrix expected = tabulate(a.rows(), width, [&](Index i, Index j) { return gram(i, j); });
+    EXPECT_TRUE(lower ? near(lower_triangle(seen), lower_triangle(gram), 0)
+                      : near(seen, expected, 0));
   }
 }
 

@@ -11,12 +11,6 @@ namespace {
 
 using detail::kNoiseStrip;
 
-std::vector<std::string> simd_targets() {
-  std::vector<std::string> names = devices_and_simd_targets();
-  std::erase(names, "cuda");
-  return names;
-}
-
 using Curand = DeviceTest;
 GRAMSCOPE_RUN_ON(Curand, simd_targets());
 

@@ -219,6 +219,18 @@ TEST_P(Kernel, IsTheSameInTilesBatchesAndGroups) {
   }
 }
 
+TEST_P(Kernel, KeepsItsBoundsWithManyRows) {
+  // Copies of the awkward rows fall in many blocks, on the diagonal and off it.
+  const Matrix few = pixel_rows();
+  const Index count = GetParam() == "cuda" ? 45 : 407;
+  const Matrix data = tabulate(count, few.cols(), [&](Index i, Index k) { return few(i % 11, k); });
+  for (const Activation sigma : {Activation{Kind::relu}, Activation{Kind::sign}}) {
+    const Matrix& known = integrated(few, sigma);
+    expect_kernel(data, sigma,
+                  tabulate(count, count, [&](Index i, Index j) { return known(i % 11, j % 11); }));
+  }
+}
+
 TEST_P(Kernel, FromFeaturesIsTheirGramMatrix) {
   const Matrix data = awkward_rows(random_matrix(3, 6, 7), 0.5);
   const KernelOptions options{.precision = Precision::float64, .features = 1030, .seed = 3};

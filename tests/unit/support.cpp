@@ -27,11 +27,17 @@ std::int64_t simd_target_named(const std::string& name) {
 
 std::vector<std::string> devices() { return {"cpu", "cuda"}; }
 
-std::vector<std::string> devices_and_simd_targets() {
-  std::vector<std::string> names{"cuda"};
+std::vector<std::string> simd_targets() {
+  std::vector<std::string> names;
   for (const std::int64_t target : hwy::SupportedAndGeneratedTargets()) {
     names.emplace_back(hwy::TargetName(target));
   }
+  return names;
+}
+
+std::vector<std::string> devices_and_simd_targets() {
+  std::vector<std::string> names = simd_targets();
+  names.insert(names.begin(), "cuda");
   return names;
 }
 

@@ -43,6 +43,7 @@ class DeviceTest : public testing::TestWithParam<std::string> {
 };
 
 std::vector<std::string> devices();
+std::vector<std::string> simd_targets();
 std::vector<std::string> devices_and_simd_targets();
 
 #define GRAMSCOPE_RUN_ON(suite, places)                        \

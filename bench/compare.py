@@ -58,7 +58,8 @@ def job_rows(name: str, case: Case, repeats: int) -> list[Row]:
         )
         memory = "" if math.isnan(peak) else f" {peak:7.0f} MiB"
         error = f"  error {case.errors[who]:.1e}" if who in case.errors else ""
-        print(f"{name:12} {who:20} {seconds:8.3f} s {ratio:7.2f}x{memory}{error}", flush=True)
+        timing = f"{seconds:8.3f} s ({min(times):7.3f} to {max(times):7.3f})"
+        print(f"{name:12} {who:20} {timing} {ratio:7.2f}x{memory}{error}", flush=True)
     return rows
 
 

@@ -39,7 +39,7 @@ bool CpuBackend::has_bfloat16_products() const { return has_native_bfloat16(); }
 
 float* CpuBackend::packing_space(Index words) {
   // The products prefetch up to two slivers past the end.
-  words += 2 * kSliverRows * kRunWords;
+  words += 2 * kSliverRows * kNoiseRunWords;
   if (packed_.cols < words) {
     packed_ = {};
     packed_ = Array(*this, 1, words, ElementType::float32);
@@ -85,7 +85,7 @@ void CpuBackend::add_noise_gram(const NoiseBlock& block, Index cols, MatrixView 
   if (panel.type == ElementType::float64 || has_few_blocks(gram)) {
     return Backend::add_noise_gram(block, cols, panel, gram, moments);
   }
-  PackedProduct product{{cols, panel.type}, {}, {}, gram};
+  PackedProduct product{{cols, panel.type, kNoiseRunWords}, {}, {}, gram};
   const Index slice = product.slice_cols();
   const Array parts = Array::zeros(*this, 2 * ceil_div(cols, slice), gram.rows);
   product.a = [&](Index row, Index col, Index height, Index width, PackedRun run) {

@@ -162,8 +162,10 @@ void multiply_as(PackedRun a, PackedRun b, Index diagonal, bool accumulate, Matr
       const Index height = std::min(kTileRows, out.rows - row);
       const Index end = std::min({block + kBlockCols, out.cols, row + height + diagonal});
       const float* sliver = a.data + row / kLanes * kLanes * words;
-      for (Index col = block; col < end; col += kTileCols) {
-        const Index vectors = ceil_div(std::min(kTileCols, end - col), kLanes);
+      for (Index col = block, vectors = 0; col < end; col += vectors * kLanes) {
+        // A tile of one vector is slow, so four are cut in halves.
+        const Index left_over = ceil_div(end - col, kLanes);
+        vectors = left_over == 4 ? 2 : std::min(kTileVectors, left_over);
         const auto add = height > kShortRows ? tile_of<Words, kTileRows>(vectors)
                                              : tile_of<Words, kShortRows>(vectors);
         const float* upcoming = sliver + (4 + turn++ % 4) * kLanes * words / 4;
@@ -176,7 +178,7 @@ void multiply_as(PackedRun a, PackedRun b, Index diagonal, bool accumulate, Matr
         double tile[kTileRows][kTileCols];
         add(left, b.data + col * words, words, upcoming, false, &tile[0][0], kTileCols);
         for (Index i = 0; i < height; ++i) {
-          for (Index j = 0; j < std::min(kTileCols, end - col); ++j) {
+          for (Index j = 0; j < std::min(vectors * kLanes, end - col); ++j) {
             corner[i * out.stride + j] = tile[i][j] + (accumulate ? corner[i * out.stride + j] : 0);
           }
         }

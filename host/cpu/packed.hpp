@@ -1,7 +1,7 @@
 // Float32 and bfloat16 products on packed operands. A word is one float32, or two bfloat16.
 //
 // A sliver holds as many rows as a vector has lanes, word by word: one vector for each word of the
-// summed index. A run is a stack of slivers over at most `kRunWords` of that index.
+// summed index. A run is a stack of slivers over a stretch of that index.
 #pragma once
 
 #include "core/array.hpp"
@@ -10,6 +10,8 @@ namespace gramscope::detail {
 
 /// Float32 sums end after this many words, before rounding errors can grow, and go on in float64.
 inline constexpr Index kRunWords = 512;
+/// Products of noise have no common sign, so their sums stay small and may run for longer.
+inline constexpr Index kNoiseRunWords = 768;
 /// A multiple of every sliver's height.
 inline constexpr Index kSliverRows = 16;
 /// Columns of a result whose operand stays in L2; a multiple of every tile's width.
@@ -22,10 +24,10 @@ inline Index words_in(Index cols, ElementType type) {
 
 /// Cuts the summed index into runs of about equal length, so that no short one is left at the end.
 struct Runs {
-  Runs(Index columns, ElementType element)
+  Runs(Index columns, ElementType element, Index most_words = kRunWords)
       : type(element),
         cols(columns),
-        length(round_up(ceil_div(cols, ceil_div(words_in(cols, type), kRunWords)), 16)),
+        length(round_up(ceil_div(cols, ceil_div(words_in(cols, type), most_words)), 16)),
         count(ceil_div(cols, length)) {}
 
   Index width_of(Index run) const { return std::min(length, cols - run * length); }

@@ -22,14 +22,19 @@ void PackedProduct::multiply(Index run, float* space, Index row, Index col, bool
                   b ? out.cols : row - col, add, block);
 }
 
-/// Each thread needs a triangle of its own, and enough runs to make up for adding it.
+/// Each slice needs a triangle of its own, and enough runs to make up for adding it.
 bool PackedProduct::suits_slices() const {
   constexpr Index kMostRows = 640;
   return !b && out.rows <= kMostRows && runs.count >= Index{4} * omp_get_max_threads();
 }
 
 Index PackedProduct::slice_cols() const {
-  return suits_slices() ? ceil_div(runs.count, omp_get_max_threads()) * runs.length : runs.cols;
+  if (!suits_slices()) return runs.cols;
+  // Several long ones for each thread, in up to 8 MiB, let a fast core take more than a slow one.
+  const Index threads = omp_get_max_threads();
+  const Index fitting = (Index{8} << 20) / (8 * out.rows * slice_stride());
+  const Index each = std::clamp<Index>(runs.count / threads / 10, 1, std::min<Index>(fitting, 4));
+  return ceil_div(runs.count, threads * each) * runs.length;
 }
 
 void PackedProduct::compute(CpuBackend& backend) const {
@@ -69,18 +74,17 @@ void PackedProduct::compute_by_blocks(CpuBackend& backend) const {
 void PackedProduct::compute_by_slices(CpuBackend& backend) const {
   const Index runs_each = slice_cols() / runs.length;
   const Index slices = ceil_div(runs.count, runs_each);
-  // Whole slivers wide, for whole tiles, and a line more, to spread a column over the cache's sets.
-  const Index stride = a_rows() + 8;
-  const Index words = run_space() + 2 * a_rows() * stride;
-  float* const all = backend.packing_space(slices * words);
+  const Index sum_words = round_up(2 * out.rows * slice_stride(), 16);
+  float* const all =
+      backend.packing_space(slices * sum_words + omp_get_max_threads() * run_space());
   const auto sum_of = [&](Index slice) {
-    return MatrixView{all + slice * words + run_space(), out.rows, a_rows(), stride};
+    return MatrixView{all + slice * sum_words, out.rows, a_rows(), slice_stride()};
   };
 #pragma omp parallel
   {
-#pragma omp for
+    float* const space = all + slices * sum_words + omp_get_thread_num() * run_space();
+#pragma omp for schedule(dynamic)
     for (Index slice = 0; slice < slices; ++slice) {
-      float* const space = all + slice * words;
       const Index first = slice * runs_each;
       for (Index run = first; run < std::min(first + runs_each, runs.count); ++run) {
         for (Index row = 0; row < a_rows(); row += kSliverRows) pack(run, row, space);

@@ -31,6 +31,8 @@ struct PackedProduct {
   Index run_space() const { return packed_rows() * runs.words_of(0); }
   PackedRun placed(Index run, float* space) const { return {space, runs.words_of(run)}; }
 
+  /// Whole slivers, for whole tiles, and a line more, to spread a column over the cache's sets.
+  Index slice_stride() const { return a_rows() + 8; }
   bool suits_slices() const;
   void pack(Index run, Index row, float* space) const;
   void multiply(Index run, float* space, Index row, Index col, bool add, MatrixView block) const;

@@ -51,13 +51,15 @@ void remove_first_row(Backend& device, Recurrence recurrence, MatrixView pushes,
               pushes);
 }
 
-/// Threads add up their sums after each call, so a call should last, but stay well under a second.
-Index panels_in_call(Index steps, Index width) {
-  constexpr double kOperations = 2e10;
-  // Panels are this narrow only where memory is short, and those sums take some.
-  if (width < 1024) return 1;
+/// Threads add up sums of their own after each call, so a call should last, but stay well under a
+/// second. Where memory is short, there is no room for many such sums.
+Index panels_in_call(Job& job, Index steps, Index width) {
+  constexpr double kOperationsOnAThread = 1e10;
+  if (job.budget() - job.set_aside_bytes() <
+      4.0 * static_cast<double>(job.device().ideal_panel_bytes()))
+    return 1;
   const double each = static_cast<double>(steps * steps) * static_cast<double>(width);
-  return static_cast<Index>(std::clamp(kOperations / each, 1.0, 16.0));
+  return static_cast<Index>(std::clamp(kOperationsOnAThread * job.threads() / each, 1.0, 16.0));
 }
 
 }  // namespace
@@ -74,7 +76,7 @@ NoiseGram sum_noise(Job& job, SharedSum& shared, const Walk& walk, ElementType p
   const Array moments = Array::zeros(device, 2, walk.steps);
   Array buffer;
   const auto add = [&](const Tiling& tiling, const Advance& advance) {
-    const Index stride = panels_in_call(walk.steps, tiling.width());
+    const Index stride = panels_in_call(job, walk.steps, tiling.width());
     for (Index index = 0; index < tiling.count(); index += stride) {
       const Region last = tiling[std::min(index + stride, tiling.count()) - 1];
       const Index first = tiling[index].col;

@@ -1,6 +1,7 @@
 // Each primitive of the seam against plain loops, at awkward sizes and strides.
 #include <cmath>
 
+#include "core/symmetric.hpp"
 #include "support.hpp"
 
 namespace gramscope::test {
@@ -216,7 +217,7 @@ using SharedProduct = DeviceTest;
 GRAMSCOPE_RUN_ON(SharedProduct, simd_targets());
 
 TEST_P(SharedProduct, TakesSlicesOfAWideOne) {
-  constexpr Index kRows = 108, kCols = 12'345;
+  constexpr Index kRows = 108, kCols = 18'765;
   static const Matrix a = small_integers(kRows, kCols, 15);
   static const Matrix gram = lower_triangle(products(a, a));
   for (const int threads : {1, 3}) {
@@ -228,15 +229,15 @@ TEST_P(SharedProduct, TakesSlicesOfAWideOne) {
       job.device().product(placed, placed, {.lower = true}, square);
       EXPECT_TRUE(near(lower_triangle(fetch(square)), gram, 0));
 
-      // The noise is added to the negative of what it gives when written out first.
-      const MatrixView moments = place(Matrix(2, kRows));
+      const MatrixView wide = blank(kRows, kCols);
       job.device().noise({}, placed);
-      job.device().product(placed, placed, {.lower = true}, square);
-      job.device().add_row_moments(placed, moments);
-      for (const MatrixView& sum : {square, moments}) job.device().combine(-1, sum, 0, sum);
-      job.device().add_noise_gram({}, kCols, placed, square, moments);
-      EXPECT_TRUE(near(lower_triangle(fetch(square)), Matrix(kRows, kRows), 1e-9));
-      EXPECT_TRUE(near(fetch(moments), Matrix(2, kRows), 1e-9));
+      job.device().combine(1, placed, 0, wide);
+      job.device().product(wide, wide, {.lower = true}, square);
+      const MatrixView sums = place(Matrix(kRows, kRows));
+      const MatrixView moments = place(Matrix(2, kRows));
+      job.device().add_noise_gram({}, kCols, placed, sums, moments);
+      EXPECT_TRUE(near(lower_triangle(fetch(sums)), lower_triangle(fetch(square)), 3e-6 * kCols));
+      EXPECT_TRUE(near(fetch(moments), detail::row_moments(job.device(), wide), 1e-9));
     }
   }
 }

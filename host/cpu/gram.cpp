@@ -85,7 +85,8 @@ void CpuBackend::add_noise_gram(const NoiseBlock& block, Index cols, MatrixView 
   if (panel.type == ElementType::float64 || has_few_blocks(gram)) {
     return Backend::add_noise_gram(block, cols, panel, gram, moments);
   }
-  PackedProduct product{{cols, panel.type, kNoiseRunWords}, {}, {}, gram};
+  const Index words = panel.type == ElementType::float32 ? kNoiseRunWords : kRunWords;
+  PackedProduct product{{cols, panel.type, words}, {}, {}, gram};
   const Index slice = product.slice_cols();
   const Array parts = Array::zeros(*this, 2 * ceil_div(cols, slice), gram.rows);
   product.a = [&](Index row, Index col, Index height, Index width, PackedRun run) {

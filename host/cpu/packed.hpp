@@ -10,7 +10,7 @@ namespace gramscope::detail {
 
 /// Float32 sums end after this many words, before rounding errors can grow, and go on in float64.
 inline constexpr Index kRunWords = 512;
-/// Products of noise have no common sign, so their sums stay small and may run for longer.
+/// For float32 noise, whose rounding errors cancel. Those of bfloat16 squares all lean one way.
 inline constexpr Index kNoiseRunWords = 768;
 /// A multiple of every sliver's height.
 inline constexpr Index kSliverRows = 16;

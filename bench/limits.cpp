@@ -23,6 +23,8 @@ double multiply_in_registers() {
   const T unknown = hidden;
   const auto factor = hn::Set(tag, unknown);
   hn::Vec<decltype(tag)> sums[kChains];
+  // Every loop over the sums is unrolled, or they would stay in memory.
+#pragma GCC unroll 28
   for (int chain = 0; chain < kChains; ++chain)
     sums[chain] = hn::Set(tag, unknown + static_cast<T>(chain));
   for (int turn = 0; turn < kTurns; ++turn) {

@@ -40,6 +40,8 @@ void whiten(benchmark::State& state, Context& context) {
   const Array panel = noise_panel(job, 40, ElementType::float32);
   const Array out = Array::panel(job.device(), panel.rows, panel.cols, ElementType::float32);
   const Array moments(job.device(), kColumnMoments, panel.cols);
+  // The memory's bandwidth is no limit for a CPU's panel.
+  if (job.device().space() == MemorySpace::host) state.SetLabel("cached");
   time_stage(state, job.device(), "bytes", 12 * entries(panel), [&] {
     job.device().column_moments(panel, moments);
     job.device().whiten(panel, moments.values(), {.phi = 0.9}, out);

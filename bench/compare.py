@@ -15,18 +15,38 @@ Row = dict[str, Any]
 UNITS = ("flop", "bytes", "normals", "steps", "entries", "solves")
 
 
-def stage_rows() -> list[Row]:
-    entries = {
-        entry["name"].removesuffix("/real_time"): entry for entry in benchmarks(".")["benchmarks"]
-    }
+def unit_of(entry: Row) -> str:
+    return next(unit for unit in UNITS if unit in entry)
+
+
+def is_limit(name: str) -> bool:
+    return name.split("/")[1] in ("peak", "bandwidth")
+
+
+def stage_entries(repeats: int) -> dict[str, Row]:
+    """Each stage's median run, and each limit's fastest."""
+    runs: dict[str, list[Row]] = {}
+    for _ in range(repeats):
+        for entry in benchmarks(".")["benchmarks"]:
+            runs.setdefault(entry["name"].removesuffix("/real_time"), []).append(entry)
+    entries = {}
+    for name, turns in runs.items():
+        turns.sort(key=lambda entry: -entry[unit_of(entry)])
+        entries[name] = turns[0 if is_limit(name) else len(turns) // 2]
+    return entries
+
+
+def stage_rows(repeats: int) -> list[Row]:
+    entries = stage_entries(repeats)
     rows = []
     for name, entry in entries.items():
         device, stage = name.split("/", 1)
-        unit = next(unit for unit in UNITS if unit in entry)
+        unit = unit_of(entry)
         limits = [
             other[unit]
             for key, other in entries.items()
-            if key.startswith((f"{device}/peak", f"{device}/bandwidth"))
+            if key.startswith(f"{device}/")
+            and is_limit(key)
             and unit in other
             and other.get("label") == entry.get("label")
         ]
@@ -79,7 +99,7 @@ def main() -> None:
     report: Row = {"format_version": 1, "machine": machine, "stages": [], "jobs": []}
     for name in arguments.job or ["stages", *CASES]:
         if name == "stages":
-            report["stages"] = stage_rows()
+            report["stages"] = stage_rows(arguments.repeats)
         elif name != "gpu_walk" or "cuda" in machine:
             with tempfile.TemporaryDirectory() as folder:
                 if case := CASES[name](Path(folder)):

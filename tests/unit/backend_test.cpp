@@ -39,7 +39,9 @@ TEST_P(Primitive, ConvertsCombinesAndZeroes) {
 }
 
 TEST_P(Primitive, Transposes) {
-  for (const auto& [rows, cols] : {kShapes[0], kShapes[1], kShapes[2], kShapes[4], {1109, 83}}) {
+  std::vector shapes(kShapes.begin(), kShapes.end());
+  shapes.emplace_back(1109, 83);
+  for (const auto& [rows, cols] : shapes) {
     for (const ElementType type : {ElementType::float64, ElementType::float32}) {
       const Matrix values = rounded(random_matrix(rows, cols, 3), type);
       const MatrixView out = blank(cols, rows, type);

@@ -76,7 +76,7 @@ Index Job::panel_size(Index total, double line_bytes, double reserved) const {
   constexpr double kEfficient = 1024;
   require(reserved + (kNarrowest + kPadding) * line_bytes, "this job, with its smallest panel,");
   const double ideal = static_cast<double>(device().ideal_panel_bytes()) / line_bytes;
-  const double fitting = (budget_ - set_aside_ - reserved) / line_bytes - kPadding;
+  const double fitting = (spare_bytes() - reserved) / line_bytes - kPadding;
   const auto size = static_cast<Index>(std::min(std::max(ideal, kEfficient), fitting));
   const Index step = size >= 1024 ? 1024 : kNarrowest;
   return std::min(total, std::max(size / step * step, kNarrowest));

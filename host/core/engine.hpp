@@ -50,7 +50,8 @@ class Job {
   void set_aside(double bytes, const std::string& what);
   /// The same for host memory, which is another budget where the device is a GPU.
   void set_aside_on_host(double bytes, const std::string& what);
-  double set_aside_bytes() const { return set_aside_; }
+  /// What is left of the budget.
+  double spare_bytes() const { return budget_ - set_aside_; }
 
   class Scope {
    public:

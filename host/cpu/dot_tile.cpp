@@ -67,7 +67,7 @@ HWY_INLINE void add_lane_sums(const Floats (&sums)[kTileCols], double* out) {
 /// caller needs soon, is fetched into the cache.
 template <class Words>
 HWY_INLINE void add_tile(const char* a, Index a_stride, const char* b, Index b_stride, Index bytes,
-                         const char* upcoming, double* out, Index out_stride) {
+                         const char* upcoming, double (&out)[kTileRows][kTileCols]) {
   Floats sums[kTileRows][kTileCols];
   for (auto& row : sums) {
     for (Floats& sum : row) sum = hn::Zero(Tag());
@@ -85,7 +85,7 @@ HWY_INLINE void add_tile(const char* a, Index a_stride, const char* b, Index b_s
     }
   }
 #pragma GCC unroll 6
-  for (Index row = 0; row < kTileRows; ++row) add_lane_sums(sums[row], out + row * out_stride);
+  for (Index row = 0; row < kTileRows; ++row) add_lane_sums(sums[row], out[row]);
 }
 
 /// The same for a tile that is short of rows, columns or a last vector: through zero-padded copies.
@@ -103,11 +103,10 @@ HWY_NOINLINE void add_ragged_tile(ConstMatrixView a, ConstMatrixView b, MatrixVi
   };
   pad(a, kTileRows, rows);
   pad(b, kTileCols, rows + kTileRows * padded);
-  double tile[kTileRows * kTileCols] = {};
-  add_tile<Words>(rows, padded, rows + kTileRows * padded, padded, padded, rows, tile, kTileCols);
+  double tile[kTileRows][kTileCols] = {};
+  add_tile<Words>(rows, padded, rows + kTileRows * padded, padded, padded, rows, tile);
   for (Index row = 0; row < a.rows; ++row) {
-    for (Index col = 0; col < b.rows; ++col)
-      out.row<double>(row)[col] += tile[row * kTileCols + col];
+    for (Index col = 0; col < b.rows; ++col) out.row<double>(row)[col] += tile[row][col];
   }
 }
 
@@ -133,7 +132,7 @@ void add_run(ConstMatrixView a, ConstMatrixView b, Index diagonal, MatrixView ou
         add_tile<Words>(static_cast<const char*>(rows_of(a, top, 1).data), a.stride * size,
                         static_cast<const char*>(rows_of(b, left, 1).data), b.stride * size, whole,
                         static_cast<const char*>(rows_of(b, next, 1).data) + turn % 2 * whole / 2,
-                        &tile[0][0], kTileCols);
+                        tile);
         for (Index i = row; i < row + height; ++i) {
           for (Index j = col; j < col + width; ++j)
             out.row<double>(i)[j] += tile[i - top][j - left];

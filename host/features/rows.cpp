@@ -19,7 +19,7 @@ void for_each_run_of(std::span<const Index> selection, const Copy& copy) {
 /// Few enough rows that a float64 copy of them is small.
 Index rows_at_a_time(Job& job, Region whole, Index bytes_per_entry) {
   constexpr Index kMostEntries = Index{1} << 20;
-  const double spare = (job.budget() - job.set_aside_bytes()) / 2;
+  const double spare = job.spare_bytes() / 2;
   const auto fitting = static_cast<Index>(spare / bytes_of(1, whole.cols) * 8 /
                                           static_cast<double>(bytes_per_entry + 1));
   return std::clamp<Index>(std::min(fitting, kMostEntries / whole.cols), 1, whole.rows);

@@ -148,7 +148,7 @@ KernelSpectrum kernel_spectrum(Job& job, const UnitRows& rows, const Activation&
   plan.rough = kEdgeValues;
   plan.tolerance = 1e-6;
 
-  const double spare = least(ranks, 0.9 * (job.budget() - job.set_aside_bytes()));
+  const double spare = least(ranks, 0.9 * job.spare_bytes());
   const double stored = bytes_of(n, n);
   const auto dense_bytes = [&] { return stored + eigenpairs_bytes(job, n, vectors, true); };
   const bool dense =

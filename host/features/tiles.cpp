@@ -86,8 +86,7 @@ bool fill_from_the_cache(Job& job, const UnitRows& left, const UnitRows& right,
                          std::span<const PreparedActivation> activations,
                          std::span<const KernelOutput> outputs) {
   Backend& device = job.device();
-  if (job.budget() - job.set_aside_bytes() < 3.0 * static_cast<double>(device.ideal_panel_bytes()))
-    return false;
+  if (job.spare_bytes() < 3.0 * static_cast<double>(device.ideal_panel_bytes())) return false;
   const bool symmetric = &left == &right;
   const auto visit = [&](Index row, Index col, ConstMatrixView cosines) {
     for (std::size_t index = 0; index < outputs.size(); ++index) {
@@ -138,7 +137,7 @@ KernelTiles::KernelTiles(Job& job, const UnitRows& left, const UnitRows& right,
     return 3 * bytes_of(sets * rows, cols) +
            bytes_of(3 * sets * std::max(rows, cols) + left.unit.cols, panel);
   };
-  const double spare = job.budget() - job.set_aside_bytes();
+  const double spare = job.spare_bytes();
   // Exact tiles should stay in the cache. Features are made anew for each tile, so larger is
   // better.
   const double ideal =

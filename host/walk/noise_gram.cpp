@@ -55,9 +55,7 @@ void remove_first_row(Backend& device, Recurrence recurrence, MatrixView pushes,
 /// second. Where memory is short, there is no room for many such sums.
 Index panels_in_call(Job& job, Index steps, Index width) {
   constexpr double kOperationsOnAThread = 1e10;
-  if (job.budget() - job.set_aside_bytes() <
-      4.0 * static_cast<double>(job.device().ideal_panel_bytes()))
-    return 1;
+  if (job.spare_bytes() < 4.0 * static_cast<double>(job.device().ideal_panel_bytes())) return 1;
   const double each = static_cast<double>(steps * steps) * static_cast<double>(width);
   return static_cast<Index>(std::clamp(kOperationsOnAThread * job.threads() / each, 1.0, 16.0));
 }
@@ -103,8 +101,8 @@ Index repeats_in_batch(Job& job, const Walk& walk, ElementType products) {
   const double each =
       2 * bytes_of(walk.steps, walk.steps) +
       static_cast<double>(walk.steps * size_of(products)) * static_cast<double>(walk.dims + 64);
-  const double room = std::min(static_cast<double>(job.device().ideal_panel_bytes()),
-                               (job.budget() - job.set_aside_bytes()) / 4);
+  const double room =
+      std::min(static_cast<double>(job.device().ideal_panel_bytes()), job.spare_bytes() / 4);
   return static_cast<Index>(std::clamp(room / each, 1.0, kMostRepeats));
 }
 

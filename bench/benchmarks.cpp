@@ -1,5 +1,6 @@
 #include "benchmarks.hpp"
 
+#include "core/products.hpp"
 #include "core/symmetric.hpp"
 
 namespace gramscope::bench {
@@ -33,7 +34,7 @@ void time_stage(benchmark::State& state, Backend& device, const char* unit, doub
 }
 
 ElementType choose_products(benchmark::State& state, Job& job, std::int64_t mode) {
-  const ElementType type = job.choose_products(static_cast<Precision>(mode));
+  const ElementType type = plain_products(job, static_cast<Precision>(mode));
   state.SetLabel(std::to_string(8 * size_of(type)) + "-bit");
   return type;
 }

@@ -1,6 +1,5 @@
 """The jobs. Each checks our result against a float64 reference, and names who runs it."""
 
-import importlib.util
 import json
 import shutil
 import sys
@@ -156,22 +155,4 @@ def checkpoints(folder: Path) -> Case:
     return Case(contestants, {"gramscope": spectrum_error(folder, expected, 1e-4)})
 
 
-def gpu_walk(folder: Path) -> Case:
-    """Warm calls on both sides, since starting CUDA takes longer than the job."""
-    expected = result_of(folder, *WALK, "--spectrum", "top")["leading_eigenvalues"][0]
-    case = Case({}, {})
-    for device in ("cuda", "cpu"):
-        name = f"{device}/simulate/{STEPS}x{DIMS}/top"
-        case.contestants[f"gramscope {device}"] = at_the_rate_of(name, "flop", STEPS**2 * DIMS)
-    for library in ("torch", "cupy"):
-        if importlib.util.find_spec(library) is None:
-            print(f"{library} is not installed, so it has no GPU figure.")
-            continue
-        name = f"{library}_gpu_top"
-        case.contestants[name] = peer(name, expected=expected, tolerance=STATISTICAL)
-    return case
-
-
-CASES = {
-    case.__name__: case for case in (walk, wide_walk, ranks, normals, kernel, checkpoints, gpu_walk)
-}
+CASES = {case.__name__: case for case in (walk, wide_walk, ranks, normals, kernel, checkpoints)}

@@ -94,13 +94,13 @@ def main() -> None:
     print(
         f"On {machine['cpu']} and {machine['cuda']}"
         if "cuda" in machine
-        else f"On {machine['cpu']}. There is no usable GPU, so there are no GPU figures."
+        else f"On {machine['cpu']}. There is no usable GPU, so there are no GPU stages."
     )
     report: Row = {"format_version": 1, "machine": machine, "stages": [], "jobs": []}
     for name in arguments.job or ["stages", *CASES]:
         if name == "stages":
             report["stages"] = stage_rows(arguments.repeats)
-        elif name != "gpu_walk" or "cuda" in machine:
+        else:
             with tempfile.TemporaryDirectory() as folder:
                 if case := CASES[name](Path(folder)):
                     for who in arguments.without:

@@ -31,10 +31,8 @@ void add_simulation(const std::string& device, const std::string& variant, const
       state.SkipWithError("the first eigenvalue is far from its prediction");
     }
     const auto steps = static_cast<double>(walk.steps);
-    const Precision used = result.run.precision;
-    state.SetLabel(used == Precision::float64 ? "64-bit"
-                   : used == Precision::mixed ? "32-bit"
-                                              : "16-bit");
+    const std::string& product = result.run.product;
+    state.SetLabel(product.substr(product.size() - 2) + "-bit");
     state.counters["flop"] = {steps * steps * static_cast<double>(walk.dims),
                               benchmark::Counter::kIsIterationInvariantRate};
     state.counters["peak_MiB"] = peak_memory_mib();
@@ -49,10 +47,6 @@ void add_jobs(const std::string& device) {
   add_simulation(device, "/top", confined, {.spectrum = Spectrum::top});
   add_simulation(device, "/fast", confined, {.precision = Precision::fast});
   add_simulation(device, "", {.steps = 500, .dims = 3'000'000});
-  if (device != "cpu") {
-    add_simulation(device, "/fast", {.steps = 1500, .dims = 25'000'000},
-                   {.precision = Precision::fast});
-  }
 }
 
 }  // namespace gramscope::bench

@@ -85,29 +85,6 @@ def torch_our_method() -> float:
     return float(torch.linalg.eigvalsh(torch.from_numpy(gram))[-1]) / DIMS
 
 
-def centred_filter(arrays: Any, steps: Any) -> Any:
-    """As one matrix, since on a GPU two products beat thousands of small launches."""
-    weights = arrays.tril((1 - ALPHA) ** abs(steps[:, None] - steps))
-    return weights - weights.mean(0)
-
-
-def torch_gpu_top(device: str = "cuda") -> float:
-    torch = sys.modules["torch"]
-    noise = torch.randn(STEPS, DIMS, device=device)
-    weights = centred_filter(torch, torch.arange(STEPS, device=device, dtype=torch.float64))
-    gram = weights @ (noise @ noise.T).double() @ weights.T
-    return float(torch.lobpcg(gram, k=10, n=24, tol=1e-8)[0][0]) / DIMS
-
-
-def cupy_gpu_top() -> float:
-    cupy = sys.modules["cupy"]
-    noise = cupy.random.default_rng(0).standard_normal((STEPS, DIMS), dtype=cupy.float32)
-    weights = centred_filter(cupy, cupy.arange(STEPS, dtype=cupy.float64))
-    gram = weights @ (noise @ noise.T).astype(cupy.float64) @ weights.T
-    solver = importlib.import_module("cupyx.scipy.sparse.linalg")
-    return float(solver.eigsh(gram, k=10, tol=1e-8)[0].max()) / DIMS
-
-
 def numpy_normals() -> float:
     panel = np.empty((500, 4096), np.float32)
     fill_with_normals(panel, NORMALS // panel.size)
@@ -161,10 +138,8 @@ def reading_alone(path: str) -> float:
 
 
 def main(name: str, *arguments: str) -> None:
-    if name.startswith(("torch", "cupy")):
-        importlib.import_module(name.split("_")[0])
-    if "gpu" in name:
-        globals()[name](*arguments)
+    if name.startswith("torch"):
+        importlib.import_module("torch")
     start = time.perf_counter()
     value = globals()[name](*arguments)
     print(json.dumps({"seconds": time.perf_counter() - start, "value": value}))

@@ -44,7 +44,7 @@ void whiten(benchmark::State& state, Context& context) {
   if (job.device().space() == MemorySpace::host) state.SetLabel("cached");
   time_stage(state, job.device(), "bytes", 12 * entries(panel), [&] {
     job.device().column_moments(panel, moments);
-    job.device().whiten(panel, moments.values(), {.phi = 0.9}, out);
+    job.device().whiten(panel, moments.values(), {.phi = 0.9}, out, {});
   });
 }
 
@@ -100,7 +100,7 @@ void sketch(benchmark::State& state, Context& context) {
   job.device().zero(parameters);
   const Array sums = Array::zeros(job.device(), 1, 30'000);
   time_stage(state, job.device(), "bytes", 4 * entries(parameters),
-             [&] { job.device().add_sketch(parameters, 0, 0, sums); });
+             [&] { job.device().add_sketch(std::array{Parameters{parameters}}, 0, sums); });
 }
 
 /// The ReLU map of one tile, and the product before it, each in entries a second.

@@ -1,5 +1,6 @@
-// Devices, memory, streams and copies.
+// Memory, streams and copies.
 #include "backend.cuh"
+#include "pinned.cuh"
 
 namespace gramscope::detail {
 namespace {
@@ -7,11 +8,9 @@ namespace {
 /// Copies run on a stream of their own, so that one panel's copy overlaps the last one's kernels.
 class CudaUploader : public Uploader {
  public:
-  CudaUploader(CudaBackend& backend, Index bytes) : compute_(backend.stream()) {
+  CudaUploader(CudaBackend& backend, int device, Index bytes) : compute_(backend.stream()) {
     for (Slot& slot : slots_) {
-      void* pinned = nullptr;
-      check(cudaHostAlloc(&pinned, bytes, cudaHostAllocDefault), "allocate pinned host memory");
-      slot.host.reset(pinned);
+      slot.host.emplace(device, bytes);
       slot.device = Array(backend, 1, ceil_div(bytes, 8));
     }
     // The buffers exist only from this point of the compute stream on.
@@ -22,7 +21,7 @@ class CudaUploader : public Uploader {
 
   void* host_buffer(int index) override {
     check(cudaEventSynchronize(slots_[index].copied.get()), "finish an upload");
-    return slots_[index].host.get();
+    return slots_[index].host->data();
   }
 
   ConstMatrixView upload(int index, ConstMatrixView filled) override {
@@ -44,7 +43,7 @@ class CudaUploader : public Uploader {
 
  private:
   struct Slot {
-    Owned<void*, cudaFreeHost> host;
+    std::optional<PinnedBuffer> host;
     Array device;
     Event copied = make_event();
     Event vacant = make_event();
@@ -56,23 +55,11 @@ class CudaUploader : public Uploader {
   int previous_ = 0;
 };
 
-/// Makes a device current for code that may not throw.
-class QuietSwitch {
- public:
-  QuietSwitch(int device, bool put_back) : device_(device), before_(device) {
-    if (put_back) static_cast<void>(cudaGetDevice(&before_));
-    static_cast<void>(cudaSetDevice(device));
-  }
-  QuietSwitch(const QuietSwitch&) = delete;
-  QuietSwitch& operator=(const QuietSwitch&) = delete;
-  ~QuietSwitch() {
-    if (before_ != device_) static_cast<void>(cudaSetDevice(before_));
-  }
-
- private:
-  int device_;
-  int before_;
-};
+Index pool_bytes(cudaMemPool_t pool, cudaMemPoolAttr which) {
+  std::uint64_t bytes = 0;
+  check(cudaMemPoolGetAttribute(pool, which, &bytes), "measure free memory");
+  return static_cast<Index>(bytes);
+}
 
 cudaMemcpyKind direction(MemorySpace from, MemorySpace to) {
   if (from == MemorySpace::host) {
@@ -100,7 +87,7 @@ void queue_copy(cudaStream_t stream, ConstMatrixView from, MatrixView to) {
 }  // namespace
 
 CudaBackend::CudaBackend(int device, const ContextOptions& options)
-    : device_(device), allocator_(options.allocator), adopts_device_(options.adopt_device) {
+    : ordinal_(device), allocator_(options.allocator), adopts_device_(options.adopt_device) {
   enter();
   try {
     open(options.stream);
@@ -113,13 +100,7 @@ CudaBackend::CudaBackend(int device, const ContextOptions& options)
 }
 
 void CudaBackend::open(std::optional<void*> callers_stream) {
-  constexpr int kAmpere = 8;
-  cudaDeviceProp properties{};
-  check(cudaGetDeviceProperties(&properties, device_), "describe the device");
-  name_ = "cuda:" + std::to_string(device_) + " (" + properties.name + ")";
-  has_bfloat16_ = properties.major >= kAmpere;
-  has_memory_pools_ = properties.memoryPoolsSupported != 0;
-
+  device_ = &open_device(ordinal_);
   resources_ = std::make_unique<Resources>();
   if (!callers_stream) resources_->own_stream = make_stream();
   stream_ =
@@ -127,7 +108,7 @@ void CudaBackend::open(std::optional<void*> callers_stream) {
   resources_->paces = {make_event(), make_event()};
   resources_->peeks = make_stream();
   resources_->peekable = make_event();
-  resources_->libraries = borrow_libraries(device_);
+  resources_->libraries = borrow_libraries(ordinal_);
   if (blas() == nullptr) check(cublasCreate(&resources_->libraries->blas), "start cuBLAS");
   check(cublasSetStream(blas(), stream()), "set cuBLAS's stream");
   workspace_ = Array(*this, 1, kWorkspaceBytes / 8);
@@ -143,39 +124,41 @@ void CudaBackend::close() noexcept {
 }
 
 CudaBackend::~CudaBackend() {
-  const QuietSwitch current(device_, !adopts_device_);
+  const DeviceGuard current(ordinal_, !adopts_device_);
   close();
 }
 
 void CudaBackend::enter() {
-  if (depth_ == 0) {
-    check(cudaGetDevice(&callers_device_), "find the current device");
-    check(cudaSetDevice(device_), "select the device");
-  }
-  ++depth_;
+  if (depth_++ > 0) return;
+  const cudaError_t status = entered_.emplace(ordinal_, !adopts_device_).status();
+  if (status != cudaSuccess) leave();
+  check(status, "select the device");
 }
 
 void CudaBackend::leave() noexcept {
-  if (--depth_ == 0 && callers_device_ != device_ && !adopts_device_) {
-    static_cast<void>(cudaSetDevice(callers_device_));
-  }
+  if (--depth_ == 0) entered_.reset();
 }
 
 Index CudaBackend::free_memory() const {
   std::size_t free = 0;
   std::size_t total = 0;
   check(cudaMemGetInfo(&free, &total), "measure free memory");
-  return static_cast<Index>(free);
+  if (device_->pool == nullptr) return static_cast<Index>(free);
+  return static_cast<Index>(free) + pool_bytes(device_->pool, cudaMemPoolAttrReservedMemCurrent) -
+         pool_bytes(device_->pool, cudaMemPoolAttrUsedMemCurrent);
+}
+
+void* CudaBackend::allocate_own(Index bytes) {
+  void* memory = nullptr;
+  check(device_->pool != nullptr ? cudaMallocFromPoolAsync(&memory, bytes, device_->pool, stream())
+                                 : cudaMalloc(&memory, bytes),
+        "allocate device memory");
+  return memory;
 }
 
 void* CudaBackend::allocate(Index bytes) {
+  if (!allocator_.allocate) return allocate_own(bytes);
   void* memory = nullptr;
-  if (!allocator_.allocate) {
-    check(
-        has_memory_pools_ ? cudaMallocAsync(&memory, bytes, stream()) : cudaMalloc(&memory, bytes),
-        "allocate device memory");
-    return memory;
-  }
   try {
     memory = allocator_.allocate(bytes, stream());
   } catch (const std::bad_alloc&) {
@@ -188,13 +171,23 @@ void* CudaBackend::allocate(Index bytes) {
 
 void CudaBackend::release(void* memory, Index bytes) noexcept {
   // An accumulator frees its arrays outside any call.
-  const QuietSwitch current(device_, !adopts_device_);
+  const DeviceGuard current(ordinal_, !adopts_device_);
   if (allocator_.release) return allocator_.release(memory, bytes, stream());
-  static_cast<void>(has_memory_pools_ ? cudaFreeAsync(memory, stream()) : cudaFree(memory));
+  static_cast<void>(device_->pool != nullptr ? cudaFreeAsync(memory, stream()) : cudaFree(memory));
+}
+
+std::shared_ptr<void> CudaBackend::allocate_shared(Index bytes) {
+  return {allocate_own(bytes), [ordinal = ordinal_](void* memory) {
+            const DeviceGuard current(ordinal);
+            // Work on any stream may still read it, and for a pool's memory `cudaFree` does not
+            // wait.
+            static_cast<void>(cudaDeviceSynchronize());
+            static_cast<void>(cudaFree(memory));
+          }};
 }
 
 std::unique_ptr<Uploader> CudaBackend::make_uploader(Index slot_bytes) {
-  return std::make_unique<CudaUploader>(*this, slot_bytes);
+  return std::make_unique<CudaUploader>(*this, ordinal_, slot_bytes);
 }
 
 void CudaBackend::wait() { check(cudaStreamSynchronize(stream()), "finish its work"); }

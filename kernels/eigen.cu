@@ -1,8 +1,9 @@
-// The dense symmetric eigenproblem, by cuSOLVER.
+// The dense symmetric eigenproblem, by cuSOLVER, and the small factor of Cholesky QR.
 #include <algorithm>
 
 #include "backend.cuh"
 #include "launch.cuh"
+#include "math/inverse_cholesky.hpp"
 
 namespace gramscope::detail {
 namespace {
@@ -14,12 +15,54 @@ cusolverEigMode_t mode_for(Index vectors) {
 /// cuSOLVER's columns, in ascending order, are our rows.
 struct TakeLastRows {
   Plane<double> all;
-  Index order;
+  Index order, count;
   Plane<double> out;
   __device__ void operator()(Index row, Index col) const {
-    out(row, col) = all(order - 1 - row, col);
+    out(row, col) = all((row / count + 1) * order - 1 - row % count, col);
   }
 };
+
+constexpr int kCholeskyThreads = 1024;
+
+struct ThreadBlock {
+  int row, col, rows, cols;
+  __device__ void sync() const { __syncthreads(); }
+};
+
+/// One block. Each step waits for the one before, so a small matrix is moved to shared memory.
+__global__ void __launch_bounds__(kCholeskyThreads)
+    inverse_cholesky_kernel(Plane<double> gram, int order, double* scratch) {
+  constexpr int kLargestShared = 64;
+  __shared__ double shared[(kLargestShared + 1) * kLargestShared];
+  const ThreadBlock block{static_cast<int>(threadIdx.y), static_cast<int>(threadIdx.x),
+                          static_cast<int>(blockDim.y), static_cast<int>(blockDim.x)};
+  if (order > kLargestShared)
+    return invert_cholesky_factor(block, gram.data, order, static_cast<int>(gram.stride), scratch);
+  for (int i = block.row; i < order; i += block.rows) {
+    for (int j = block.col; j < order; j += block.cols) shared[i * order + j] = gram(i, j);
+  }
+  block.sync();
+  invert_cholesky_factor(block, shared, order, order, shared + order * order);
+  for (int i = block.row; i < order; i += block.rows) {
+    for (int j = block.col; j < order; j += block.cols) gram(i, j) = shared[i * order + j];
+  }
+}
+
+/// Calls `single`, or for a batch `batched` with its size as one more argument.
+template <class Single, class Batched, class... Arguments>
+cusolverStatus_t call_solver(Index batch, Single single, Batched batched, Arguments... arguments) {
+  if constexpr (!std::is_null_pointer_v<Batched>) {
+    if (batch > 1) return batched(arguments..., batch);
+  }
+  return single(arguments...);
+}
+
+#if GRAMSCOPE_HAS_BATCHED_EIGH
+constexpr auto kSizeBatch = cusolverDnXsyevBatched_bufferSize;
+constexpr auto kSolveBatch = cusolverDnXsyevBatched;
+#else
+constexpr std::nullptr_t kSizeBatch = nullptr, kSolveBatch = nullptr;
+#endif
 
 }  // namespace
 
@@ -33,14 +76,15 @@ cusolverDnHandle_t CudaBackend::solver() {
   return libraries.solver;
 }
 
-CudaBackend::SolverBytes CudaBackend::solver_bytes(Index order, cusolverEigMode_t mode) {
+CudaBackend::SolverBytes CudaBackend::solver_bytes(Index order, Index batch,
+                                                   cusolverEigMode_t mode) {
   SolverBytes bytes;
   cusolverDnHandle_t handle = solver();
   // The query reads sizes only, so any device pointer stands in for the matrix and the values.
-  const cusolverStatus_t status = cusolverDnXsyevd_bufferSize(
-      handle, resources_->libraries->solver_parameters, mode, CUBLAS_FILL_MODE_LOWER, order,
-      CUDA_R_64F, workspace_.data, order, CUDA_R_64F, workspace_.data, CUDA_R_64F, &bytes.device,
-      &bytes.host);
+  const cusolverStatus_t status = call_solver(
+      batch, cusolverDnXsyevd_bufferSize, kSizeBatch, handle,
+      resources_->libraries->solver_parameters, mode, CUBLAS_FILL_MODE_LOWER, order, CUDA_R_64F,
+      workspace_.data, order, CUDA_R_64F, workspace_.data, CUDA_R_64F, &bytes.device, &bytes.host);
   if (status == CUSOLVER_STATUS_INVALID_VALUE) {
     throw Error(ErrorKind::too_large,
                 "cuSOLVER's dense eigensolver does not take a matrix of order " +
@@ -50,37 +94,50 @@ CudaBackend::SolverBytes CudaBackend::solver_bytes(Index order, cusolverEigMode_
   return bytes;
 }
 
-Index CudaBackend::eigh_bytes(Index order, Index vectors) {
-  return 8 * order * (order + 1) +
-         static_cast<Index>(solver_bytes(order, mode_for(vectors)).device);
+Index CudaBackend::eigh_bytes(Index order, Index vectors, Index batch) {
+  return 8 * batch * order * (order + 1) +
+         static_cast<Index>(solver_bytes(order, batch, mode_for(vectors)).device);
 }
 
 std::vector<double> CudaBackend::eigh(ConstMatrixView symmetric, MatrixView vectors,
                                       const Poll& /*poll*/) {
   const ProfileRange range("eigh");
-  const Index order = symmetric.rows;
+  const Index order = symmetric.cols;
+  const Index batch = symmetric.rows / order;
   const cusolverEigMode_t mode = mode_for(vectors.rows);
-  const SolverBytes bytes = solver_bytes(order, mode);
+  const SolverBytes bytes = solver_bytes(order, batch, mode);
   const Array matrix = upload(*this, symmetric);
-  const Array values(*this, 1, order);
+  const Array values(*this, batch, order);
   const Array device_work(*this, 1, ceil_div(static_cast<Index>(bytes.device), 8));
   std::vector<char> host_work(bytes.host);
   auto* device_info = static_cast<int*>(workspace_.data);
-  check(cusolverDnXsyevd(solver(), resources_->libraries->solver_parameters, mode,
-                         CUBLAS_FILL_MODE_LOWER, order, CUDA_R_64F, matrix.data, order, CUDA_R_64F,
-                         values.data, CUDA_R_64F, device_work.data, bytes.device, host_work.data(),
-                         bytes.host, device_info),
+  check(call_solver(batch, cusolverDnXsyevd, kSolveBatch, solver(),
+                    resources_->libraries->solver_parameters, mode, CUBLAS_FILL_MODE_LOWER, order,
+                    CUDA_R_64F, matrix.data, order, CUDA_R_64F, values.data, CUDA_R_64F,
+                    device_work.data, bytes.device, host_work.data(), bytes.host, device_info),
         "solve the eigenproblem");
-  int info = 0;
-  check(cudaMemcpyAsync(&info, device_info, sizeof info, cudaMemcpyDeviceToHost, stream()), "copy");
+  std::vector<int> infos(batch);
+  check(cudaMemcpyAsync(infos.data(), device_info, batch * sizeof(int), cudaMemcpyDeviceToHost,
+                        stream()),
+        "copy");
   wait();
-  if (info != 0) fail_on_gpu(false, "solve the eigenproblem", "info is " + std::to_string(info));
+  for (const int info : infos) {
+    if (info != 0) fail_on_gpu(false, "solve the eigenproblem", "info is " + std::to_string(info));
+  }
 
   for_each_entry(stream(), vectors.rows, order,
-                 TakeLastRows{plane_of<double>(matrix), order, plane_of<double>(vectors)});
+                 TakeLastRows{plane_of<double>(matrix), order, vectors.rows / batch,
+                              plane_of<double>(vectors)});
   std::vector<double> descending = download_values(*this, values);
-  std::reverse(descending.begin(), descending.end());
+  for (auto first = descending.begin(); first != descending.end(); first += order)
+    std::reverse(first, first + order);
   return descending;
+}
+
+void CudaBackend::inverse_cholesky(MatrixView gram) {
+  const int height = gram.rows > kWarp ? kCholeskyThreads / kWarp : kBlockWarps;
+  launch(stream(), inverse_cholesky_kernel, {1, 1, kWarp, height}, plane_of<double>(gram),
+         static_cast<int>(gram.rows), workspace_.values());
 }
 
 }  // namespace gramscope::detail

@@ -27,6 +27,12 @@ struct Combine {
   }
 };
 
+struct Hadamard {
+  Plane<const double> from;
+  Plane<double> to;
+  __device__ void operator()(Index row, Index col) const { to(row, col) *= from(row, col); }
+};
+
 /// Hands each entry that `turn.takes` from `turn.read` to `turn.to` at the mirrored place. A tile
 /// of shared memory keeps both sides coalesced; its extra column avoids bank conflicts.
 template <class T, class Turn>
@@ -80,18 +86,23 @@ void launch_turn(cudaStream_t stream, Index rows, Index cols, const Turn& turn) 
 }  // namespace
 
 void CudaBackend::zero(MatrixView matrix) {
-  with_type(matrix.type, [&]<class T>(T) {
+  with_any_type(matrix.type, [&]<class T>(T) {
     for_each_entry(stream(), matrix.rows, matrix.cols, Zero<T>{plane_of<T>(matrix)});
   });
 }
 
 void CudaBackend::combine(double scale, ConstMatrixView from, double keep, MatrixView to) {
-  with_type(from.type, [&]<class From>(From) {
-    with_type(to.type, [&]<class To>(To) {
+  with_any_type(from.type, [&]<class From>(From) {
+    with_any_type(to.type, [&]<class To>(To) {
       for_each_entry(stream(), to.rows, to.cols,
                      Combine<From, To>{scale, plane_of<From>(from), keep, plane_of<To>(to)});
     });
   });
+}
+
+void CudaBackend::hadamard(ConstMatrixView from, MatrixView to) {
+  for_each_entry(stream(), to.rows, to.cols,
+                 Hadamard{plane_of<double>(from), plane_of<double>(to)});
 }
 
 void CudaBackend::transpose(ConstMatrixView from, MatrixView to) {

@@ -2,22 +2,27 @@
 //
 // The summed index is cut into slices that form one batched product, and their results are added in
 // float64. That bounds how far float32 rounding can grow, and fills the GPU when the result is
-// small. There is no bfloat16 syrk, so the triangle is covered by bands of rows.
+// small. There is no 16-bit syrk, so the triangle is covered by bands of rows.
 #include "backend.cuh"
+#include "gemm.cuh"
 #include "partial_sums.cuh"
 
 namespace gramscope::detail {
 namespace {
 
 constexpr Index kBandRows = 256;
-/// Tensor cores want the rows of a result aligned.
-constexpr Index kAlignedEntries = 8;
 /// From this order on, a float64 result alone has tiles enough to fill the GPU.
 constexpr Index kLargeOrder = 1024;
 
 cudaDataType cuda_type(ElementType type) {
-  if (type == ElementType::float64) return CUDA_R_64F;
-  return type == ElementType::float32 ? CUDA_R_32F : CUDA_R_16BF;
+  if (is_wide(type)) return type == ElementType::float64 ? CUDA_R_64F : CUDA_R_32F;
+  return type == ElementType::float16 ? CUDA_R_16F : CUDA_R_16BF;
+}
+
+/// No environment variable turns the pedantic type into TF32.
+cublasComputeType_t compute_type(ElementType operands) {
+  if (operands == ElementType::float64) return CUBLAS_COMPUTE_64F;
+  return operands == ElementType::float32 ? CUBLAS_COMPUTE_32F_PEDANTIC : CUBLAS_COMPUTE_32F;
 }
 
 cublasOperation_t operation(Transpose op) {
@@ -35,31 +40,15 @@ Index slice_length(ConstMatrixView a, ConstMatrixView b) {
   return std::min(kLongest, round_up(ceil_div(a.cols, slices), kShortest));
 }
 
-/// `count` products a bᵀ, whose operands lie `a_spacing` and `b_spacing` elements apart, stacked in
-/// the workspace. `Sum` is float, or double for float64 operands.
-template <class Sum>
-Plane<const Sum> multiply_batch(cublasHandle_t blas, MatrixView workspace, ConstMatrixView a,
-                                Index a_spacing, ConstMatrixView b, Index b_spacing, Index count) {
-  const Sum one = 1;
-  const Sum zero = 0;
-  constexpr bool kWide = sizeof(Sum) == 8;
-  const Index stride = round_up(b.rows, kAlignedEntries);
-  check(cublasGemmStridedBatchedEx_64(
-            blas, CUBLAS_OP_T, CUBLAS_OP_N, b.rows, a.rows, a.cols, &one, b.data, cuda_type(b.type),
-            b.stride, b_spacing, a.data, cuda_type(a.type), a.stride, a_spacing, &zero,
-            workspace.data, kWide ? CUDA_R_64F : CUDA_R_32F, stride, a.rows * stride, count,
-            kWide ? CUBLAS_COMPUTE_64F : CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT),
-        "multiply a panel");
-  return {workspace.row<Sum>(0), stride};
-}
-
 /// One product is a batch of its slices. A stack of products is a batch for each slice.
 template <class Sum>
 void multiply_slices(cublasHandle_t blas, cudaStream_t stream, MatrixView workspace,
                      ConstMatrixView a, ConstMatrixView b, Product form, MatrixView out) {
   const Index height = a.rows / form.batch;
   const Index width = b.rows / form.batch;
-  const Index spacing = height * round_up(width, kAlignedEntries);
+  const MatrixView part = view_of(workspace.row<Sum>(0), height, width,
+                                  round_up(width, kAlignedEntries), workspace.space);
+  const Index spacing = height * part.stride;
   const Index capacity = workspace.cols * 8 / (spacing * Index{sizeof(Sum)});
   const Index slice = slice_length(a, b);
   const bool stacked = form.batch > 1;
@@ -68,19 +57,52 @@ void multiply_slices(cublasHandle_t blas, cudaStream_t stream, MatrixView worksp
     for (Index first = 0; first < a.cols;) {
       const Index length = std::min(slice, a.cols - first);
       const Index slices = stacked ? 1 : std::min(capacity, (a.cols - first) / length);
-      const Plane<const Sum> parts = multiply_batch<Sum>(
-          blas, workspace, a.block(item * height, first, height, length),
-          stacked ? height * a.stride : slice, b.block(item * width, first, width, length),
-          stacked ? width * b.stride : slice, items * slices);
+      multiply_batch(
+          blas, items * slices,
+          {a.block(item * height, first, height, length), stacked ? height * a.stride : slice},
+          {b.block(item * width, first, width, length), stacked ? width * b.stride : slice},
+          {part, spacing});
       for_each_entry(stream, items * height, width,
-                     AddPartialSums<Sum>{parts, slices, spacing, form.accumulate || first > 0,
+                     AddPartialSums<Sum>{{part.row<Sum>(0), part.stride},
+                                         slices,
+                                         spacing,
+                                         form.accumulate || first > 0,
                                          plane_of<double>(rows_of(out, item * height, height))});
       first += slices * length;
     }
   }
 }
 
+/// Straight into a float32 result, in bands that are tall enough to fill the GPU.
+void multiply_unsliced(cublasHandle_t blas, ConstMatrixView a, ConstMatrixView b, Product form,
+                       MatrixView out) {
+  const Index height = a.rows / form.batch;
+  const Index band = form.lower ? 2 * kLargestBatched : height;
+  for (Index row = 0; row < height; row += band) {
+    const Index rows = std::min(band, height - row);
+    const Index cols = form.lower ? row + rows : out.cols;
+    multiply_batch(blas, form.batch, {rows_of(a, row, rows), height * a.stride},
+                   {rows_of(b, 0, cols), out.cols * b.stride},
+                   {out.block(row, 0, rows, cols), height * out.stride});
+  }
+}
+
 }  // namespace
+
+void multiply_batch(cublasHandle_t blas, Index count, Strided<ConstMatrixView> a,
+                    Strided<ConstMatrixView> b, Strided<MatrixView> out) {
+  with_wide_type(out.first.type, [&]<class Sum>(Sum) {
+    const Sum one = 1;
+    const Sum zero = 0;
+    const cudaDataType type = cuda_type(a.first.type);
+    check(cublasGemmStridedBatchedEx_64(
+              blas, CUBLAS_OP_T, CUBLAS_OP_N, b.first.rows, a.first.rows, a.first.cols, &one,
+              b.first.data, type, b.first.stride, b.spacing, a.first.data, type, a.first.stride,
+              a.spacing, &zero, out.first.data, cuda_type(out.first.type), out.first.stride,
+              out.spacing, count, compute_type(a.first.type), CUBLAS_GEMM_DEFAULT),
+          "multiply a panel");
+  });
+}
 
 void CudaBackend::product_in_slices(ConstMatrixView a, ConstMatrixView b, Product form,
                                     MatrixView out) {
@@ -102,6 +124,7 @@ void CudaBackend::product_in_slices(ConstMatrixView a, ConstMatrixView b, Produc
 
 void CudaBackend::product(ConstMatrixView a, ConstMatrixView b, Product form, MatrixView out) {
   const ProfileRange range("product");
+  if (out.type == ElementType::float32) return multiply_unsliced(blas(), a, b, form, out);
   const double one = 1;
   const double keep = form.accumulate ? 1 : 0;
   if (form.batch == 1 && a.type == ElementType::float64 &&

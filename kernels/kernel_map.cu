@@ -1,9 +1,10 @@
 // Unit rows, whose products are cosines, and the map from cosines to kernel entries. Traffic of the
-// map: 8 bytes read and one entry written for each entry.
+// map: one cosine read, and the entry written to its place and its mirror's.
 #include <cmath>
 
 #include "backend.cuh"
 #include "math/activation_value.hpp"
+#include "math/split_float16.hpp"
 #include "partial_sums.cuh"
 
 namespace gramscope::detail {
@@ -49,42 +50,126 @@ __device__ double entry_from_data(const KernelFormula& formula, const KernelTile
       });
 }
 
-/// One thread an entry, over all tiles of a batch.
+constexpr int kEdge = 64;
+constexpr int kRowStep = kBlockThreads / kEdge;
+constexpr int kEntriesEachThread = kEdge / kRowStep;
+
+/// A square of the tile in shared memory. The extra column avoids bank conflicts when it is
+/// mirrored.
+template <class V>
+using Square = V[kEdge][kEdge + 1];
+
+/// Calls `body` with a plane of the matrix's own type.
+template <class Void, class Body>
+__device__ void with_plane(const BasicMatrixView<Void>& matrix, const Body& body) {
+  constexpr bool kConst = std::is_const_v<Void>;
+  using Wide = std::conditional_t<kConst, const double, double>;
+  using Narrow = std::conditional_t<kConst, const float, float>;
+  if (matrix.type == ElementType::float64) {
+    body(Plane<Wide>{static_cast<Wide*>(matrix.data), matrix.stride});
+  } else {
+    body(Plane<Narrow>{static_cast<Narrow*>(matrix.data), matrix.stride});
+  }
+}
+
+/// A block maps one square of one tile of the batch. It goes through shared memory, so that all its
+/// loads are in flight at once, and the mirrored stores are coalesced too.
 template <Family F, class V>
 __global__ void __launch_bounds__(kBlockThreads, 2)
     map_kernel(KernelFormula formula, KernelTile tile, MatrixView out, unsigned rows_each) {
-  const Index row = block_row() * blockDim.y + threadIdx.y;
-  const Index col = thread_col();
-  if (row >= out.rows || col >= out.cols) return;
-  const unsigned item = static_cast<unsigned>(row) / rows_each;
-  const Index other = item * out.cols + col;
-  if (tile.symmetric && other > row) return;
-
-  const double cosine =
-      static_cast<const double*>(tile.cosines.data)[row * tile.cosines.stride + col];
-  const auto pair =
-      pair_from_cosine<V>(static_cast<V>(tile.left_norms[row]),
-                          static_cast<V>(tile.right_norms[other]), static_cast<V>(cosine));
-  const bool redo = doubt_about<F>(pair, tile.cosine_error, tile.tolerance) > 0 ||
-                    (tile.symmetric && other == row);
-  const double value =
-      redo ? entry_from_data<F>(formula, tile, row, other, cosine) : kernel_entry<F>(formula, pair);
-  const auto store = [&](Index at) {
-    if (out.type == ElementType::float64) {
-      static_cast<double*>(out.data)[at] = value;
-    } else {
-      static_cast<float*>(out.data)[at] = static_cast<float>(value);
-    }
+  __shared__ Square<V> square;
+  __shared__ V left_norms[kEdge];
+  const unsigned squares_down = (rows_each + kEdge - 1) / kEdge;
+  const Index item = static_cast<unsigned>(block_row()) / squares_down;
+  const Index top = (block_row() - item * squares_down) * kEdge;
+  const Index side = Index{blockIdx.x} * kEdge;
+  if (item >= tile.batch || (tile.symmetric && side > top)) return;
+  const auto height = static_cast<int>(std::min(Index{kEdge}, rows_each - top));
+  const auto width = static_cast<int>(std::min(Index{kEdge}, out.cols - side));
+  const bool on_diagonal = tile.symmetric && side == top;
+  const Index first_row = item * rows_each + top;
+  const auto x = static_cast<int>(threadIdx.x);
+  const auto row_of = [](int entry) { return static_cast<int>(threadIdx.y) + entry * kRowStep; };
+  const auto is_mapped = [&](int i, int j) {
+    return i < height && j < width && (!on_diagonal || j <= i);
   };
-  store(row * out.stride + col);
-  if (tile.symmetric) store(other * out.stride + row - item * out.cols);
+  const Index other = item * out.cols + side + x;
+
+  with_plane(tile.cosines, [&](auto cosines) {
+#pragma unroll
+    for (int entry = 0; entry < kEntriesEachThread; ++entry) {
+      const int i = row_of(entry);
+      square[i][x] = is_mapped(i, x) ? static_cast<V>(cosines(first_row + i, side + x)) : V(0);
+    }
+  });
+  if (threadIdx.y == 0)
+    left_norms[x] = x < height ? static_cast<V>(tile.left_norms[first_row + x]) : V(0);
+  const V right_norm = x < width ? static_cast<V>(tile.right_norms[other]) : V(0);
+  __syncthreads();
+
+  // The rare entries that need the data keep their cosine for now, so that this loop stays short.
+  unsigned doubtful = 0;
+#pragma unroll(F == Family::sigmoid || F == Family::gated || sizeof(V) == 8 ? 1 : 4)
+  for (int entry = 0; entry < kEntriesEachThread; ++entry) {
+    const int i = row_of(entry);
+    const auto pair = pair_from_cosine<V>(left_norms[i], right_norm, square[i][x]);
+    const V value = kernel_entry<F>(formula, pair);
+    const bool redo =
+        doubt_about<F>(pair, tile.cosine_error, tile.tolerance) > 0 || (on_diagonal && i == x);
+    square[i][x] = redo ? pair.cosine : value;
+    doubtful |= static_cast<unsigned>(redo) << entry;
+  }
+  for (int entry = 0; doubtful >> entry != 0; ++entry) {
+    const int i = row_of(entry);
+    if ((doubtful >> entry & 1U) == 0 || !is_mapped(i, x)) continue;
+    square[i][x] =
+        static_cast<V>(entry_from_data<F>(formula, tile, first_row + i, other, square[i][x]));
+  }
+  __syncthreads();
+
+  with_plane(out, [&](auto entries) {
+#pragma unroll 4
+    for (int entry = 0; entry < kEntriesEachThread; ++entry) {
+      const int i = row_of(entry);
+      if (is_mapped(i, x)) entries.store(first_row + i, side + x, square[i][x]);
+    }
+  });
+  if (tile.mirror.data == nullptr) return;
+  with_plane(tile.mirror, [&](auto entries) {
+#pragma unroll 4
+    for (int entry = 0; entry < kEntriesEachThread; ++entry) {
+      const int j = row_of(entry);
+      if (is_mapped(x, j)) entries.store(item * out.cols + side + j, top + x, square[x][j]);
+    }
+  });
 }
 
+/// Writes a unit row as it is.
+template <class Out>
+struct PlainRow {
+  Plane<Out> unit;
+  Index cols;
+  __device__ void operator()(Index row, Index col, double value) const {
+    unit(row, col) = Out(value);
+  }
+};
+
+/// Writes a unit row as both operands of a split product.
+struct SplitRow {
+  Plane<Float16> unit;
+  Index cols;
+  __device__ void operator()(Index row, Index col, double value) const {
+    const SplitFloat16 split(value, col);
+    unit(row, col) = unit(row, 4 * cols + col) = split.low;
+    unit(row, cols + col) = unit(row, 3 * cols + col) = split.middle;
+    unit(row, 2 * cols + col) = unit(row, 5 * cols + col) = split.high;
+  }
+};
+
 /// One warp a row. The second and third passes find the row in the cache.
-template <class In, class Out>
+template <class In, class Write>
 __global__ void __launch_bounds__(kBlockThreads)
-    unit_rows_kernel(Index rows, Index cols, Plane<const In> matrix, Plane<Out> unit,
-                     double* norms) {
+    unit_rows_kernel(Index rows, Index cols, Plane<const In> matrix, Write write, double* norms) {
   const Index row = Index{blockIdx.x} * blockDim.y + threadIdx.y;
   if (row >= rows) return;
   double largest = kShortestRow;
@@ -102,8 +187,8 @@ __global__ void __launch_bounds__(kBlockThreads)
   squares = warp_sum(squares);
   const double norm = squares < 0.5 ? 0 : largest * root(squares);
   const double scale = norm > 0 ? 1 / norm : 0;
-  for (Index col = threadIdx.x; col < cols; col += kWarp) {
-    unit(row, col) = Out(matrix(row, col) * scale);
+  for (Index col = threadIdx.x; col < write.cols; col += kWarp) {
+    write(row, col, col < cols ? matrix(row, col) * scale : 0);
   }
   if (threadIdx.x == 0) norms[row] = norm;
 }
@@ -120,24 +205,28 @@ struct Activate {
 };
 
 template <Family F>
-void launch_map(cudaStream_t stream, const KernelFormula& formula, const KernelTile& tile,
+void launch_map(cudaStream_t stream, const KernelFormula& formula, KernelTile tile,
                 MatrixView out) {
-  constexpr int kHeight = kBlockThreads / kWarp;
+  const Index rows_each = out.rows / tile.batch;
+  if (tile.symmetric) tile.mirror = out;
   launch(stream, tile.wide ? map_kernel<F, double> : map_kernel<F, float>,
-         {ceil_div(out.cols, kWarp), ceil_div(out.rows, kHeight), kWarp, kHeight}, formula, tile,
-         out, static_cast<unsigned>(out.rows / tile.batch));
+         {ceil_div(out.cols, kEdge), tile.batch * ceil_div(rows_each, kEdge), kEdge, kRowStep},
+         formula, tile, out, static_cast<unsigned>(rows_each));
 }
 
 }  // namespace
 
 void CudaBackend::unit_rows(ConstMatrixView matrix, MatrixView unit, double* norms) {
-  constexpr int kHeight = kBlockThreads / kWarp;
   with_wide_type(matrix.type, [&]<class In>(In) {
-    with_type(unit.type, [&]<class Out>(Out) {
-      launch(stream(), unit_rows_kernel<In, Out>,
-             {ceil_div(matrix.rows, kHeight), 1, kWarp, kHeight}, matrix.rows, matrix.cols,
-             plane_of<In>(matrix), plane_of<Out>(unit), norms);
-    });
+    const auto run = [&]<class Write>(Write write) {
+      launch(stream(), unit_rows_kernel<In, Write>,
+             {ceil_div(matrix.rows, kBlockWarps), 1, kWarp, kBlockWarps}, matrix.rows, matrix.cols,
+             plane_of<In>(matrix), write, norms);
+    };
+    if (unit.type == ElementType::float16)
+      return run(SplitRow{plane_of<Float16>(unit), unit.cols / 6});
+    with_type(unit.type,
+              [&]<class Out>(Out) { run(PlainRow<Out>{plane_of<Out>(unit), unit.cols}); });
   });
 }
 

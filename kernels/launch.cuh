@@ -11,6 +11,7 @@ namespace gramscope::detail {
 inline constexpr int kWarp = 32;
 inline constexpr unsigned kAllLanes = 0xFFFFFFFFU;
 inline constexpr int kBlockThreads = 256;
+inline constexpr int kBlockWarps = kBlockThreads / kWarp;
 inline constexpr Index kMostGridRows = 65535;
 /// About what the largest GPUs keep resident. Work is split further only to reach it.
 inline constexpr Index kResidentThreads = Index{1} << 18;
@@ -21,6 +22,10 @@ struct Plane {
   T* data;
   Index stride;
   __device__ T& operator()(Index row, Index col) const { return data[row * stride + col]; }
+  template <class Value>
+  __device__ void store(Index row, Index col, Value value) const {
+    (*this)(row, col) = static_cast<T>(value);
+  }
 };
 
 template <class T, class Void>
@@ -52,8 +57,8 @@ struct Grid {
 };
 
 /// Rows of blocks beyond `kMostGridRows` fold into the third axis, so a few can lie past the end.
-template <class... Parameters, class... Arguments>
-void launch(cudaStream_t stream, void (*kernel)(Parameters...), Grid grid,
+template <class... Formals, class... Arguments>
+void launch(cudaStream_t stream, void (*kernel)(Formals...), Grid grid,
             const Arguments&... arguments) {
   if (grid.across == 0 || grid.down == 0) return;
   if (grid.across > INT32_MAX) fail_on_gpu(true, "launch a kernel", "the matrix is too wide");

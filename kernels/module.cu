@@ -1,6 +1,7 @@
 // The one symbol that the module exports.
 #include "backend.cuh"
 #include "core/cuda_module.hpp"
+#include "pinned.cuh"
 
 namespace gramscope::detail {
 namespace {
@@ -54,16 +55,15 @@ std::unique_ptr<Backend> make_backend(int device, const ContextOptions& options)
   return std::make_unique<CudaBackend>(device, options);
 }
 
-int current_device() {
-  int device = 0;
-  check(cudaGetDevice(&device), "find the current device");
-  return device;
+void release_idle_memory() {
+  trim_pools();
+  trim_pinned_buffers();
 }
 
 }  // namespace
 
 extern "C" GRAMSCOPE_API const CudaModule gramscope_cuda_module{
-    GRAMSCOPE_VERSION,  device_count, describe_device,
-    describe_libraries, make_backend, current_device};
+    GRAMSCOPE_VERSION, device_count,   describe_device,    describe_libraries,
+    make_backend,      current_device, release_idle_memory};
 
 }  // namespace gramscope::detail

@@ -17,6 +17,20 @@ class NoiseSource {
         law_(block.law),
         degrees_(block.degrees) {}
 
+  /// The same corner of a later repeat.
+  __device__ NoiseSource repeated(Index more) const {
+    NoiseSource later = *this;
+    later.first_draw_ += more * (kMaxNoiseRows / kNormalsPerDraw);
+    later.first_twin_ += more * (kMaxNoiseRows / kNormalsPerDraw);
+    return later;
+  }
+
+  /// As `operator()` for the Gaussian law, without the branches for the others.
+  __device__ float4 normals(Index draw, Index col) const {
+    curandStatePhilox4_32_10_t state = state_at(first_draw_ + draw, col);
+    return curand_normal4(&state);
+  }
+
   /// Rows 4 · draw to 4 · draw + 3 of a column.
   __device__ float4 operator()(Index draw, Index col) const {
     curandStatePhilox4_32_10_t state = state_at(first_draw_ + draw, col);

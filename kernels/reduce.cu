@@ -33,17 +33,6 @@ struct EntryAndSquare {
   }
 };
 
-template <class T>
-struct StepAndRounding {
-  Plane<const T> panel;
-  const double* rounding;
-  __device__ TwoSums operator()(Index row, Index col) const {
-    const double value = panel(row, col);
-    const double step = value - panel(row > 0 ? row - 1 : 0, col);
-    return {step * step, rounding[col] * squared_binade(value)};
-  }
-};
-
 /// A warp sums one segment of one row into rows 2 · segment and 2 · segment + 1 of `parts`.
 template <class Terms>
 __global__ void __launch_bounds__(kBlockThreads)
@@ -70,7 +59,6 @@ template <class Terms>
 void add_row_sums(cudaStream_t stream, const Array& workspace, Index cols, const Terms& terms,
                   MatrixView sums) {
   constexpr Index kShortestSegment = 1024;
-  constexpr int kRowsEachBlock = kBlockThreads / kWarp;
   const Index most_rows = workspace.cols / 2;
   for (Index first = 0; first < sums.cols && cols > 0; first += most_rows) {
     const Index rows = std::min(most_rows, sums.cols - first);
@@ -78,8 +66,8 @@ void add_row_sums(cudaStream_t stream, const Array& workspace, Index cols, const
     const Index length = round_up(ceil_div(cols, wanted), kShortestSegment);
     const Index segments = ceil_div(cols, length);
     launch(stream, row_sums_kernel<Terms>,
-           {ceil_div(rows, kRowsEachBlock), segments, kWarp, kRowsEachBlock}, first, rows, cols,
-           length, terms, Plane<double>{workspace.values(), rows});
+           {ceil_div(rows, kBlockWarps), segments, kWarp, kBlockWarps}, first, rows, cols, length,
+           terms, Plane<double>{workspace.values(), rows});
     for_each_entry(stream, 2, rows,
                    AddPartialSums<double>{{workspace.values(), rows},
                                           segments,
@@ -87,6 +75,18 @@ void add_row_sums(cudaStream_t stream, const Array& workspace, Index cols, const
                                           true,
                                           plane_of<double>(cols_of(sums, first, rows))});
   }
+}
+
+/// One warp for each of the 2 · rows sums.
+__global__ void __launch_bounds__(kBlockThreads)
+    segment_sums_kernel(const double* parts, Index segments, Index rows, Plane<double> sums) {
+  const Index row = Index{blockIdx.x} * blockDim.y + threadIdx.y;
+  if (row >= rows) return;
+  double sum = 0;
+  for (Index segment = threadIdx.x; segment < segments; segment += kWarp)
+    sum += parts[(2 * segment + blockIdx.y) * rows + row];
+  sum = warp_sum(sum);
+  if (threadIdx.x == 0) sums(blockIdx.y, row) += sum;
 }
 
 struct EntryAt {
@@ -111,6 +111,11 @@ struct Lender {
 
 }  // namespace
 
+void add_segment_sums(cudaStream_t stream, const double* parts, Index segments, MatrixView sums) {
+  launch(stream, segment_sums_kernel, {ceil_div(sums.cols, kBlockWarps), 2, kWarp, kBlockWarps},
+         parts, segments, sums.cols, plane_of<double>(sums));
+}
+
 void CudaBackend::add_row_moments(ConstMatrixView matrix, MatrixView moments) {
   const ProfileRange range("row moments");
   with_type(matrix.type, [&]<class T>(T) {
@@ -120,15 +125,6 @@ void CudaBackend::add_row_moments(ConstMatrixView matrix, MatrixView moments) {
     add_row_sums(stream(), workspace_, packed / kWidth,
                  EntryAndSquare<T, kWidth>{plane_of<T>(matrix)}, moments);
     add_row_sums(stream(), workspace_, rest.cols, EntryAndSquare<T, 1>{plane_of<T>(rest)}, moments);
-  });
-}
-
-void CudaBackend::add_step_moments(ConstMatrixView panel, const double* rounding,
-                                   MatrixView moments) {
-  const ProfileRange range("step moments");
-  with_wide_type(panel.type, [&]<class T>(T) {
-    add_row_sums(stream(), workspace_, panel.cols, StepAndRounding<T>{plane_of<T>(panel), rounding},
-                 moments);
   });
 }
 

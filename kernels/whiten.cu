@@ -1,6 +1,7 @@
 // The two passes of prewhitening. Traffic: each reads the panel once, and the filter writes it.
+// One would not do, since the filter depends on sums over the whole panel.
 #include "backend.cuh"
-#include "launch.cuh"
+#include "partial_sums.cuh"
 
 namespace gramscope::detail {
 namespace {
@@ -67,26 +68,62 @@ struct Filter {
   Plane<Out> out;
   Index rows;
 
-  __device__ void operator()(Index group, Index col) const {
+  /// Also calls visit(at, value, previous) for row `at` of the group.
+  template <class Visit>
+  __device__ void run(Index group, Index col, const Visit& visit) const {
     const Index begin = group * kRowsEach;
     const double mean = means[col];
     const double trend = whitening.trend(panel(0, col) - mean, panel(rows - 1, col) - mean, rows);
     // All loads come first: the compiler cannot move one past a store that might alias it.
-    double centred[kRowsEach + 1];
+    In stored[kRowsEach + 1];
 #pragma unroll
-    for (Index at = 0; at <= kRowsEach; ++at) {
-      const Index row = begin + at - 1;
-      centred[at] = row >= 0 && row < rows ? panel(row, col) - mean : 0;
-    }
+    for (Index at = 0; at <= kRowsEach; ++at)
+      stored[at] = panel(std::min(std::max<Index>(begin + at - 1, 0), rows - 1), col);
 #pragma unroll
     for (Index at = 0; at < kRowsEach; ++at) {
       const Index row = begin + at;
       if (row >= rows) break;
-      out(row, col) = Out(row == 0 ? whitening.first_row(centred[1], trend)
-                                   : whitening.later_row(centred[at + 1], centred[at], trend));
+      const double value = stored[at + 1];
+      const double previous = stored[at];
+      out(row, col) = Out(row == 0 ? whitening.first_row(value - mean, trend)
+                                   : whitening.later_row(value - mean, previous - mean, trend));
+      visit(at, value, previous);
     }
   }
+
+  __device__ void operator()(Index group, Index col) const {
+    run(group, col, [](Index, double, double) {});
+  }
 };
+
+/// A warp filters one segment of a group of rows, and sums their step moments on the way.
+template <class In, class Out>
+__global__ void __launch_bounds__(kBlockThreads, 2)
+    filter_and_steps_kernel(Filter<In, Out> filter, Index cols, Index segment_length,
+                            const double* rounding, Plane<double> parts) {
+  const Index group = block_row() * blockDim.y + threadIdx.y;
+  if (group * kRowsEach >= filter.rows) return;
+  const Index segment = blockIdx.x;
+  const Index end = std::min(cols, (segment + 1) * segment_length);
+  double steps[kRowsEach] = {};
+  double roundings[kRowsEach] = {};
+  for (Index col = segment * segment_length + threadIdx.x; col < end; col += kWarp) {
+    const double weight = rounding[col];
+    filter.run(group, col, [&](Index at, double value, double previous) {
+      steps[at] += (value - previous) * (value - previous);
+      roundings[at] += weight * squared_binade(value);
+    });
+  }
+#pragma unroll
+  for (Index at = 0; at < kRowsEach; ++at) {
+    const Index row = group * kRowsEach + at;
+    const double step = warp_sum(steps[at]);
+    const double rounded = warp_sum(roundings[at]);
+    if (threadIdx.x > 0 || row >= filter.rows) continue;
+    parts(2 * segment, row) = step;
+    parts(2 * segment + 1, row) = rounded;
+  }
+}
 
 }  // namespace
 
@@ -100,13 +137,24 @@ void CudaBackend::column_moments(ConstMatrixView panel, MatrixView moments) {
 }
 
 void CudaBackend::whiten(ConstMatrixView panel, const double* means, Whitening whitening,
-                         MatrixView out) {
+                         MatrixView out, const StepMoments& steps) {
+  constexpr Index kShortestSegment = 1024;
   const ProfileRange range("whiten");
+  const Index groups = ceil_div(out.rows, kRowsEach);
   with_wide_type(panel.type, [&]<class In>(In) {
     with_type(out.type, [&]<class Out>(Out) {
-      for_each_entry(
-          stream(), ceil_div(out.rows, kRowsEach), out.cols,
-          Filter<In, Out>{plane_of<In>(panel), means, whitening, plane_of<Out>(out), out.rows});
+      const Filter<In, Out> filter{plane_of<In>(panel), means, whitening, plane_of<Out>(out),
+                                   out.rows};
+      if (steps.rounding == nullptr) return for_each_entry(stream(), groups, out.cols, filter);
+      const Index wanted = ceil_div(4 * kResidentThreads, groups * kWarp);
+      const Index length = round_up(ceil_div(out.cols, wanted), kShortestSegment);
+      const Index segments = ceil_div(out.cols, length);
+      if (2 * segments * out.rows > workspace_.cols)
+        fail_on_gpu(true, "whiten a panel", "it has too many rows");
+      launch(stream(), filter_and_steps_kernel<In, Out>,
+             {segments, ceil_div(groups, kBlockWarps), kWarp, kBlockWarps}, filter, out.cols,
+             length, steps.rounding, Plane<double>{workspace_.values(), out.rows});
+      add_segment_sums(stream(), workspace_.values(), segments, steps.sums);
     });
   });
 }

@@ -18,7 +18,7 @@ endif()
 add_executable(gramscope_tests ${unit_sources})
 gramscope_unity(gramscope_tests 4)
 target_include_directories(gramscope_tests SYSTEM PRIVATE ${cuda_headers})
-target_link_libraries(gramscope_tests PRIVATE gramscope_objects GTest::gtest_main)
+target_link_libraries(gramscope_tests PRIVATE gramscope_objects GTest::gtest)
 target_compile_definitions(gramscope_tests PRIVATE
                            GRAMSCOPE_FUZZ_SEEDS="${CMAKE_CURRENT_SOURCE_DIR}/fuzz/seeds")
 # The code under test is optimised; the tests themselves would only be slow to compile.
@@ -36,10 +36,13 @@ if(CUDAToolkit_FOUND)
   # Each build shuffles the threads in its own way.
   add_unit_tests(emulated "*/cuda" GRAMSCOPE_CUDA_MODULE=$<TARGET_FILE:gramscope_emulated>
                  GRAMSCOPE_REQUIRE_GPU=1 GRAMSCOPE_EMULATOR_SEED=$<IF:$<BOOL:${GRAMSCOPE_SANITIZE}>,1,2>)
+  # Products take other types on a card without tensor cores or fast float64.
+  add_unit_tests(emulated_turing "Products.*/cuda:Pca.*/cuda" CUDA_VISIBLE_DEVICES=1
+                 GRAMSCOPE_CUDA_MODULE=$<TARGET_FILE:gramscope_emulated> GRAMSCOPE_REQUIRE_GPU=1)
 endif()
 if(TARGET gramscope_cuda)
   add_unit_tests(gpu "*/cuda" GRAMSCOPE_CUDA_MODULE=$<TARGET_FILE:gramscope_cuda>)
-  set_tests_properties(gpu PROPERTIES SKIP_REGULAR_EXPRESSION "PASSED  . 0 tests")
+  set_tests_properties(gpu PROPERTIES SKIP_RETURN_CODE 77)
 endif()
 
 # For the linter; tests/package builds and runs it as a project of its own.

@@ -45,7 +45,7 @@ void add_precision(CLI::App& command, Precision& precision) {
   add_choice(
       command, "--precision", precision,
       {{"double", Precision::float64}, {"mixed", Precision::mixed}, {"fast", Precision::fast}},
-      "Products in float64, float32 (mixed, the default) or bfloat16");
+      "How exact the products are: double, mixed (the default) or fast");
 }
 
 void add_seed(CLI::App& command, std::uint64_t& seed) {

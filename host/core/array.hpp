@@ -68,7 +68,8 @@ BasicMatrixView<Void> cols_of(const BasicMatrixView<Void>& view, Index first, In
 }
 
 /// The diagonal as one column.
-inline ConstMatrixView diagonal_of(ConstMatrixView square) {
+template <class Void>
+BasicMatrixView<Void> diagonal_of(const BasicMatrixView<Void>& square) {
   return {square.data, square.rows, 1, square.stride + 1, square.type, square.space};
 }
 
@@ -94,22 +95,29 @@ inline std::vector<double> download_values(Backend& backend, ConstMatrixView vie
   return values;
 }
 
-/// Calls `body` with a value of the C++ type that `type` names.
-template <class Body>
-decltype(auto) with_type(ElementType type, Body&& body) {
-  if (type == ElementType::float64) return body(double{});
-  if (type == ElementType::float32) return body(float{});
-  return body(Bfloat16{});
-}
+constexpr bool is_wide(ElementType type) { return size_of(type) >= 4; }
 
-/// The same, for primitives that take no bfloat16.
+/// Calls `body` with a value of the C++ type that `type` names, which must be float32 or float64.
 template <class Body>
 decltype(auto) with_wide_type(ElementType type, Body&& body) {
-  if (type == ElementType::bfloat16) {
+  if (!is_wide(type))
     throw Error(ErrorKind::invalid_input, "this matrix must be float32 or float64");
-  }
   if (type == ElementType::float64) return body(double{});
   return body(float{});
+}
+
+/// The same, or bfloat16: the types that every backend multiplies.
+template <class Body>
+decltype(auto) with_type(ElementType type, Body&& body) {
+  if (type == ElementType::bfloat16) return body(Bfloat16{});
+  return with_wide_type(type, body);
+}
+
+/// The same, or float16.
+template <class Body>
+decltype(auto) with_any_type(ElementType type, Body&& body) {
+  if (type == ElementType::float16) return body(Float16{});
+  return with_type(type, body);
 }
 
 }  // namespace gramscope::detail

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <functional>
 #include <memory>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -33,8 +34,21 @@ enum class Transpose : bool { no, yes };
 
 inline constexpr Index kLargestBatched = 1024;
 
+/// What a backend does well. Algorithms choose by these, and never by which backend they have.
+struct Traits {
+  bool bfloat16_products = false;
+  /// It multiplies float16, and can leave the product of 16-bit operands in float32.
+  bool tensor_cores = false;
+  /// Float64 products cost no more than float32 ones.
+  bool full_rate_float64 = false;
+  /// Calls return before their work is done, and waiting for it costs more than a small product.
+  bool asynchronous = false;
+  /// Up to this order, `eigh` takes a stack of matrices and is faster for it.
+  Index largest_batched_eigh = 0;
+};
+
 struct Product {
-  /// The operands are the same, and only the lower triangle is wanted; the rest may change too.
+  /// The result is symmetric, and only the lower triangle is wanted; the rest may change too.
   bool lower = false;
   bool accumulate = false;
   /// All three are stacks of this many matrices, each with at most `kLargestBatched` rows.
@@ -53,6 +67,19 @@ struct Drive {
   ConstMatrixView given = {};
 };
 
+/// Where `whiten` adds what it learns of a panel's steps. Given the panel's `kRounding`, it adds
+/// ‖xₜ − xₜ₋₁‖² to row 0 of `sums`, and the variance of row t's stored rounding to row 1.
+struct StepMoments {
+  const double* rounding = nullptr;
+  MatrixView sums = {};
+};
+
+/// A vector of any type that holds a model's parameters from number `first` on.
+struct Parameters {
+  ConstMatrixView values;
+  Index first = 0;
+};
+
 /// Called between the steps of a long primitive with the fraction done. It may throw.
 using Poll = std::function<void(double)>;
 
@@ -61,6 +88,7 @@ using VisitBlock = std::function<void(Index row, Index col, ConstMatrixView bloc
 
 /// Calls are ordered as on one stream, and return early unless they say that they wait. Views lie
 /// in `space()` and are float64 unless a comment says otherwise. A vector is a matrix of one row.
+/// Arithmetic "in any type" takes float16 only where it says so.
 class Backend {
  public:
   virtual ~Backend() = default;
@@ -68,7 +96,7 @@ class Backend {
   virtual std::string name() const = 0;
   virtual MemorySpace space() const = 0;
   virtual void* native_stream() const = 0;
-  virtual bool has_bfloat16_products() const = 0;
+  virtual Traits traits() const = 0;
   virtual Index free_memory() const = 0;
   /// The panel size beyond which nothing is gained.
   virtual Index ideal_panel_bytes() const = 0;
@@ -82,6 +110,8 @@ class Backend {
 
   virtual void* allocate(Index bytes) = 0;
   virtual void release(void* memory, Index bytes) noexcept = 0;
+  /// Memory that may outlive the backend, and that others may use on any stream.
+  virtual std::shared_ptr<void> allocate_shared(Index bytes) = 0;
   virtual std::unique_ptr<Uploader> make_uploader(Index slot_bytes) = 0;
 
   /// Waits for all earlier calls.
@@ -98,11 +128,14 @@ class Backend {
     copy(from, to);
     meanwhile();
   }
-  /// Any type.
+  /// Any type, float16 too.
   virtual void zero(MatrixView matrix) = 0;
-  /// to = scale · from + keep · to, between any types. With keep = 0, `to` is not read.
+  /// to = scale · from + keep · to, between any types, float16 too. With keep = 0, `to` is not
+  /// read.
   virtual void combine(double scale, ConstMatrixView from, double keep, MatrixView to) = 0;
-  /// Any one type but bfloat16. The two must not overlap.
+  /// toᵢⱼ ← fromᵢⱼ · toᵢⱼ
+  virtual void hadamard(ConstMatrixView from, MatrixView to) = 0;
+  /// Float32 or float64. The two must not overlap.
   virtual void transpose(ConstMatrixView from, MatrixView to) = 0;
   /// Makes a symmetric matrix from the lower triangle: aᵢⱼ ← scaleᵢ scaleⱼ aᵢⱼ + shiftᵢ + shiftⱼ.
   virtual void symmetrize(MatrixView square, const double* scale, const double* shift) = 0;
@@ -119,47 +152,51 @@ class Backend {
   virtual void column_moments(ConstMatrixView panel, MatrixView moments) = 0;
   /// Filters a float32 or float64 panel in float64, and only then rounds it to the type of `out`.
   virtual void whiten(ConstMatrixView panel, const double* means, Whitening whitening,
-                      MatrixView out) = 0;
+                      MatrixView out, const StepMoments& steps) = 0;
   /// Adds the sum of each row, of any type, to row 0 of `moments`, and its squares to row 1.
   virtual void add_row_moments(ConstMatrixView matrix, MatrixView moments) = 0;
-  /// For a float32 or float64 panel and its `kRounding`, adds ‖xₜ − xₜ₋₁‖² to row 0 of `moments`,
-  /// and the variance of row t's stored rounding to row 1.
-  virtual void add_step_moments(ConstMatrixView panel, const double* rounding,
-                                MatrixView moments) = 0;
-  /// Adds a vector of any type, which starts at parameter `first`, to its signed buckets in `sums`.
-  virtual void add_sketch(ConstMatrixView vector, Index first, std::uint64_t seed,
+  /// Adds parameters, which follow in ascending order, to their signed buckets in `sums`.
+  virtual void add_sketch(std::span<const Parameters> tensors, std::uint64_t seed,
                           MatrixView sums) = 0;
   /// The sum of all entries. Waits.
   virtual double sum(ConstMatrixView matrix) = 0;
 
-  /// out (+)= a bᵀ, multiplied in the one type of a and b and summed in float64.
+  /// out (+)= a bᵀ, multiplied in the one type of a and b and summed in float64. With tensor
+  /// cores, 16-bit operands may have a float32 `out`, which then gets the cores' own sums.
   virtual void product(ConstMatrixView a, ConstMatrixView b, Product form, MatrixView out) = 0;
   /// Visits a bᵀ in blocks that are still in the cache, on several threads at once, with thrice the
   /// ideal panel's memory. With `lower`, only blocks below the diagonal and squares on it. `visit`
-  /// must not throw, and may call only `kernel_map` and `transpose`. Returns false, having done
+  /// must not throw, and may call only `kernel_map`. Returns false, having done
   /// nothing, where this would gain nothing over `product`.
   virtual bool visit_product(ConstMatrixView /*a*/, ConstMatrixView /*b*/, bool /*lower*/,
                              const VisitBlock& /*visit*/, const Poll& /*poll*/) {
     return false;
   }
   /// Adds the lower triangle of Ξ Ξᵀ to `gram` and Ξ's row moments to `moments`, for `cols` columns
-  /// of noise Ξ with the rows and type of `panel`. That is scratch, which a backend may do without.
+  /// of noise Ξ in the type of `panel`. A stack of Gram matrices takes the block's repeats in turn.
+  /// `panel` is scratch, with `noise_panel_rows` for each of them. Tensor cores take float16.
   virtual void add_noise_gram(const NoiseBlock& block, Index cols, MatrixView panel,
                               MatrixView gram, MatrixView moments) {
+    const Index rows = gram.cols;
+    const Index batch = gram.rows / rows;
     for (Index col = 0; col < cols; col += panel.cols) {
-      const MatrixView part = panel.block(0, 0, panel.rows, std::min(panel.cols, cols - col));
-      noise(block.at(0, col), part);
+      const MatrixView part = panel.block(0, 0, gram.rows, std::min(panel.cols, cols - col));
+      NoiseBlock corner = block.at(0, col);
+      for (Index item = 0; item < batch; ++item, ++corner.repeat)
+        noise(corner, part.block(item * rows, 0, rows, part.cols));
       add_row_moments(part, moments);
-      product(part, part, {.lower = true, .accumulate = true}, gram);
+      product(part, part, {.lower = true, .accumulate = true, .batch = batch}, gram);
       pace();
     }
   }
+  virtual Index noise_panel_rows(Index rows, ElementType /*type*/) const { return rows; }
   /// c = scale · op(a) op(b) + keep · c
   virtual void gemm(double scale, ConstMatrixView a, Transpose op_a, ConstMatrixView b,
                     Transpose op_b, double keep, MatrixView c) = 0;
 
   /// Divides each row of a float32 or float64 matrix by its norm, into any type. A norm neither
-  /// overflows nor underflows on the way, and is NaN for a row that is not finite.
+  /// overflows nor underflows on the way, and is NaN for a row that is not finite. Tensor cores
+  /// take float16, as the six terms (l, m, h, m, l, h) of `SplitFloat16`.
   virtual void unit_rows(ConstMatrixView matrix, MatrixView unit, double* norms) = 0;
   /// Turns cosines into kernel entries of float32 or float64.
   virtual void kernel_map(const KernelFormula& formula, const KernelTile& tile, MatrixView out) = 0;
@@ -167,12 +204,15 @@ class Backend {
   virtual void activate(const Activation& sigma, ConstMatrixView in, const double* norms,
                         MatrixView out) = 0;
 
+  /// Replaces the Gram matrix of some rows by the weights that make them orthonormal, as
+  /// `invert_cholesky_factor` does.
+  virtual void inverse_cholesky(MatrixView gram) = 0;
   /// Returns all eigenvalues of a full symmetric matrix, descending, and writes the leading unit
-  /// eigenvectors as the rows of `vectors`. Waits.
+  /// eigenvectors as the rows of `vectors`. Waits. Where `Traits` allows, all three are stacks.
   virtual std::vector<double> eigh(ConstMatrixView symmetric, MatrixView vectors,
                                    const Poll& poll) = 0;
   /// What `eigh` allocates. Throws `too_large` for an order that it cannot take at all.
-  virtual Index eigh_bytes(Index order, Index vectors) = 0;
+  virtual Index eigh_bytes(Index order, Index vectors, Index batch) = 0;
 };
 
 }  // namespace gramscope::detail

@@ -91,6 +91,10 @@ Plan plan(Context& context, const std::function<void()>& call) {
   reject("only simulate, sweep, pca and cluster make a plan");
 }
 
+void release_memory() {
+  if (const CudaModule* module = loaded_cuda_module()) module->release_memory();
+}
+
 std::string_view version() { return GRAMSCOPE_VERSION; }
 
 }  // namespace gramscope

@@ -19,7 +19,7 @@ Array covariance_root(Job& job, const Matrix& covariance, const std::string& nam
       }
     }
   }
-  job.require(2 * bytes_of(order, order) + static_cast<double>(device.eigh_bytes(order, order)),
+  job.require(2 * bytes_of(order, order) + static_cast<double>(device.eigh_bytes(order, order, 1)),
               name);
   Array matrix = upload(device, covariance.view());
   const Array vectors(device, order, order);

@@ -2,6 +2,7 @@
 
 #include <dlfcn.h>
 
+#include <atomic>
 #include <cstdlib>
 #include <filesystem>
 
@@ -13,6 +14,8 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr const char* kOverride = "GRAMSCOPE_CUDA_MODULE";
+
+std::atomic<const CudaModule*> loaded_module = nullptr;
 
 fs::path module_path() {
   if (const char* path = std::getenv(kOverride)) return path;
@@ -39,6 +42,7 @@ const CudaModule& open_module() {
     throw Error(ErrorKind::failed, path.string() + " is of version " + module.version +
                                        ", but the library is " + std::string(version()));
   }
+  loaded_module = &module;
   return module;
 }
 
@@ -48,6 +52,8 @@ const CudaModule& load_cuda_module() {
   static const CudaModule& module = open_module();
   return module;
 }
+
+const CudaModule* loaded_cuda_module() { return loaded_module; }
 
 bool may_have_gpu() {
   if (std::getenv(kOverride) != nullptr) return true;

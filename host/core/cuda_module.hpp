@@ -18,12 +18,16 @@ struct CudaModule {
   std::string (*describe_libraries)();
   std::unique_ptr<Backend> (*make_backend)(int device, const ContextOptions& options);
   int (*current_device)();
+  void (*release_memory)();
 };
 
 inline constexpr const char* kCudaModuleSymbol = "gramscope_cuda_module";
 
 /// Loads the module from beside the library, or from GRAMSCOPE_CUDA_MODULE. Throws `failed`.
 const CudaModule& load_cuda_module();
+
+/// Null until `load_cuda_module` has succeeded.
+const CudaModule* loaded_cuda_module();
 
 /// False where loading the module, which is slow, cannot lead to a GPU.
 bool may_have_gpu();

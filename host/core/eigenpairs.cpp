@@ -17,7 +17,39 @@ constexpr double kDenseTolerance = 1e-10;
                                      "; run `gramscope doctor`, or try --precision double");
 }
 
+/// For all the values of a matrix, and some vectors.
+void check_full_spectrum(Backend& backend, ConstMatrixView symmetric, double trace,
+                         Eigenpairs& pairs) {
+  check_agreement("the sum of the eigenvalues",
+                  std::accumulate(pairs.values.begin(), pairs.values.end(), 0.0), trace,
+                  kDenseTolerance * std::sqrt(static_cast<double>(symmetric.rows)));
+  check_eigenpairs(backend, product_with(backend, symmetric), kDenseTolerance, pairs);
+}
+
+/// cuSOLVER finds all vectors or none, and a few cost less by iteration. Where that does not
+/// converge soon, the dense solver finds them after all.
+Eigenpairs full_spectrum(Job& job, ConstMatrixView symmetric, double trace, KrylovPlan plan) {
+  Backend& device = job.device();
+  std::optional<Eigenpairs> pairs;
+  if (device.traits().asynchronous && plan.wanted > 0 && plan.worthwhile()) {
+    plan.tolerance = kDenseTolerance / 2;
+    plan.most_products = 100;
+    pairs = chebyshev_eigenpairs(job, symmetric, trace, plan);
+  }
+  const bool iterated = pairs.has_value();
+  if (!iterated) pairs = {{}, Array(device, plan.wanted, plan.order)};
+  pairs->values = device.eigh(symmetric, iterated ? MatrixView() : pairs->vectors, job.poll());
+  check_full_spectrum(device, symmetric, trace, *pairs);
+  return std::move(*pairs);
+}
+
 }  // namespace
+
+Operator product_with(Backend& backend, ConstMatrixView symmetric) {
+  return [&backend, symmetric](ConstMatrixView in, MatrixView out) {
+    backend.gemm(1, in, Transpose::no, symmetric, Transpose::no, 0, out);
+  };
+}
 
 double check_agreement(const char* what, double value, double expected, double tolerance) {
   const double error = value == expected ? 0 : std::abs(value - expected) / std::abs(expected);
@@ -59,35 +91,57 @@ double eigenpairs_bytes(Job& job, Index order, Index count, bool all_values) {
   const KrylovPlan plan = KrylovPlan::for_stored_matrix(order, count);
   const double solver = !all_values && plan.worthwhile()
                             ? plan.bytes()
-                            : static_cast<double>(job.device().eigh_bytes(order, count));
+                            : static_cast<double>(job.device().eigh_bytes(order, count, 1));
   return solver + bytes_of(3 * count, order);
+}
+
+std::optional<Eigenpairs> iterate_on_stored(Job& job, ConstMatrixView symmetric, double trace,
+                                            const KrylovPlan& plan) {
+  if (job.device().traits().asynchronous) {
+    if (auto pairs = chebyshev_eigenpairs(job, symmetric, trace, plan)) return pairs;
+  }
+  // Lanczos also finds its way in a narrow spectrum far from zero, which the filter does not.
+  return krylov_eigenpairs(job, product_with(job.device(), symmetric), trace, plan);
 }
 
 Eigenpairs leading_eigenpairs(Job& job, ConstMatrixView symmetric, Index count, bool all_values) {
   Backend& device = job.device();
   const Index order = symmetric.rows;
-  const Operator apply = [&](ConstMatrixView in, MatrixView out) {
-    device.gemm(1, in, Transpose::no, symmetric, Transpose::no, 0, out);
-  };
   const double trace = trace_of(device, symmetric);
   const KrylovPlan plan = KrylovPlan::for_stored_matrix(order, count);
   if (!all_values && plan.worthwhile()) {
-    if (auto pairs = krylov_eigenpairs(job, apply, trace, plan)) {
-      check_eigenpairs(device, apply, 10 * plan.tolerance, *pairs);
+    if (auto pairs = iterate_on_stored(job, symmetric, trace, plan)) {
+      check_eigenpairs(device, product_with(device, symmetric), 10 * plan.tolerance, *pairs);
       return std::move(*pairs);
     }
     job.require(
         bytes_of(order, order) + eigenpairs_bytes(job, order, count, true),
         "the leading eigenvalues are too close for the iterative solver, and the dense one");
   }
-  Eigenpairs pairs{{}, Array(device, count, order)};
-  pairs.values = device.eigh(symmetric, pairs.vectors, job.poll());
-  check_agreement("the sum of the eigenvalues",
-                  std::accumulate(pairs.values.begin(), pairs.values.end(), 0.0), trace,
-                  kDenseTolerance * std::sqrt(static_cast<double>(order)));
-  check_eigenpairs(device, apply, kDenseTolerance, pairs);
+  Eigenpairs pairs = full_spectrum(job, symmetric, trace, plan);
   if (!all_values) pairs.values.resize(count);
   return pairs;
+}
+
+std::vector<Eigenpairs> batched_eigenpairs(Job& job, std::span<const ConstMatrixView> matrices,
+                                           Index count) {
+  Backend& device = job.device();
+  const Index batch = std::ssize(matrices);
+  const Index order = matrices[0].rows;
+  const Array stack(device, batch * order, order);
+  for (Index item = 0; item < batch; ++item)
+    device.copy(matrices[item], rows_of(stack, item * order, order));
+  const Array vectors(device, batch * count, order);
+  const std::vector<double> values = device.eigh(stack, vectors, job.poll());
+  std::vector<Eigenpairs> all(batch);
+  for (Index item = 0; item < batch; ++item) {
+    Backend& holder = job.holder_of(matrices[item]);
+    const auto first = values.begin() + item * order;
+    all[item] = {{first, first + order}, Array(holder, count, order)};
+    device.copy(rows_of(vectors, item * count, count), all[item].vectors);
+    check_full_spectrum(holder, matrices[item], trace_of(holder, matrices[item]), all[item]);
+  }
+  return all;
 }
 
 void fix_signs(Matrix& columns) {

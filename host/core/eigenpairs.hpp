@@ -11,12 +11,14 @@ namespace gramscope::detail {
 
 struct Eigenpairs {
   std::vector<double> values;  ///< Descending; there may be more of them than vectors.
-  Array vectors;               ///< Unit rows, on the device.
+  Array vectors;               ///< Unit rows, where the matrix lies.
   double residual = 0;         ///< The largest ‖Au − λu‖ / λ₁.
 };
 
 /// out = in · A for a symmetric A, on the device. Vectors are rows.
 using Operator = std::function<void(ConstMatrixView in, MatrixView out)>;
+
+Operator product_with(Backend& backend, ConstMatrixView symmetric);
 
 struct KrylovPlan {
   Index order = 0;
@@ -31,6 +33,8 @@ struct KrylovPlan {
   static KrylovPlan for_stored_matrix(Index order, Index wanted);
   /// False where the basis is so large a part of the space that a dense solver is better.
   bool worthwhile() const { return 2 * basis <= order; }
+  /// The residual that pair k may have, among these descending values.
+  double allowed_residual(Index k, const std::vector<double>& values) const;
   double bytes() const { return bytes_of(3 * basis + 3 * block, order); }
 };
 
@@ -39,9 +43,24 @@ struct KrylovPlan {
 std::optional<Eigenpairs> krylov_eigenpairs(Job& job, const Operator& apply, double scale,
                                             const KrylovPlan& plan);
 
+/// Subspace iteration with a Chebyshev filter, for a stored positive semidefinite matrix with this
+/// trace. It takes more products than Lanczos, but waits for the host only between long runs of
+/// them. Returns nothing if it has not converged after `most_products`.
+std::optional<Eigenpairs> chebyshev_eigenpairs(Job& job, ConstMatrixView symmetric, double trace,
+                                               const KrylovPlan& plan);
+
+/// By whichever of the two suits the device.
+std::optional<Eigenpairs> iterate_on_stored(Job& job, ConstMatrixView symmetric, double trace,
+                                            const KrylovPlan& plan);
+
 /// `count` vectors of a stored positive semidefinite matrix, with as many values or with all.
 /// Throws `failed` unless they pass `check_eigenpairs`.
 Eigenpairs leading_eigenpairs(Job& job, ConstMatrixView symmetric, Index count, bool all_values);
+
+/// The same with all values, for matrices of one order up to `largest_batched_eigh`. They are
+/// solved together on the device. The vectors lie where their matrix does, which may be the host.
+std::vector<Eigenpairs> batched_eigenpairs(Job& job, std::span<const ConstMatrixView> matrices,
+                                           Index count);
 
 /// What `leading_eigenpairs` allocates.
 double eigenpairs_bytes(Job& job, Index order, Index count, bool all_values);

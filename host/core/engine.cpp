@@ -82,16 +82,6 @@ Index Job::panel_size(Index total, double line_bytes, double reserved) const {
   return std::min(total, std::max(size / step * step, kNarrowest));
 }
 
-ElementType Job::choose_products(Precision precision) {
-  if (precision == Precision::fast && !device().has_bfloat16_products()) {
-    run.notes.push_back(run.device + " has no bfloat16 products, so precision fast ran as mixed");
-    precision = Precision::mixed;
-  }
-  run.precision = precision;
-  if (precision == Precision::float64) return ElementType::float64;
-  return precision == Precision::mixed ? ElementType::float32 : ElementType::bfloat16;
-}
-
 void Job::begin(std::string stage) {
   if (!stage_.empty()) {
     device().wait();

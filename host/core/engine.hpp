@@ -33,6 +33,10 @@ class Job {
 
   Backend& device() const { return *engine_.device; }
   Backend& host() const { return *engine_.host; }
+  /// The one of the two that holds this matrix.
+  Backend& holder_of(ConstMatrixView view) const {
+    return view.space == MemorySpace::host ? host() : device();
+  }
   int threads() const { return engine_.options.threads; }
   double budget() const { return budget_; }
   const Team& team() const { return engine_.options.team; }
@@ -68,9 +72,6 @@ class Job {
   /// How many columns (or rows) of `line_bytes` each to put in a panel: a multiple of 4, or all
   /// `total`. `reserved` bytes of the budget are taken already. Throws `too_large`.
   Index panel_size(Index total, double line_bytes, double reserved) const;
-
-  /// The element type of products in this mode here, which `run.precision` then reflects.
-  ElementType choose_products(Precision precision);
 
   /// Ends the current stage, once the device has finished it, and starts the next.
   void begin(std::string stage);

@@ -1,4 +1,4 @@
-// The iterative eigensolver. Long vectors stay on the device; the small projected problem is solved
+// Block Lanczos. Long vectors stay on the device; the small projected problem is solved
 // on the host. Each round extends the basis by the residuals of the leading Ritz vectors, which
 // span what block Lanczos would add, and which still do so after a restart.
 #include <cmath>
@@ -55,8 +55,6 @@ class Krylov {
 
   /// Makes the residuals the fresh vectors, and returns the worst wanted one over its tolerance.
   double update_residuals() {
-    constexpr double kRoughTolerance = 3e-3;
-    constexpr double kRoundingFloor = 1e-13;
     Matrix scaled(plan_.block, size_);
     for (Index k = 0; k < plan_.block; ++k) {
       for (Index j = 0; j < size_; ++j) scaled(k, j) = -ritz_.values[k] * ritz_.vectors(k, j);
@@ -66,9 +64,7 @@ class Krylov {
     const Matrix moments = row_moments(device_, fresh_);
     double worst = 0;
     for (Index k = 0; k < plan_.wanted; ++k) {
-      const double allowed = (k < plan_.wanted - plan_.rough ? plan_.tolerance : kRoughTolerance) *
-                                 std::abs(ritz_.values[k]) +
-                             kRoundingFloor * std::abs(ritz_.values[0]);
+      const double allowed = plan_.allowed_residual(k, ritz_.values);
       if (moments(1, k) != 0) worst = std::max(std::sqrt(moments(1, k)) / allowed, worst);
     }
     return worst;
@@ -159,6 +155,13 @@ class Krylov {
 KrylovPlan KrylovPlan::for_stored_matrix(Index order, Index wanted) {
   const Index block = round_up(wanted + std::max<Index>(4, wanted / 4), 8);
   return {.order = order, .wanted = wanted, .block = block, .basis = block * (block > 32 ? 5 : 8)};
+}
+
+double KrylovPlan::allowed_residual(Index k, const std::vector<double>& values) const {
+  constexpr double kRoughTolerance = 3e-3;
+  constexpr double kRoundingFloor = 1e-13;
+  return (k < wanted - rough ? tolerance : kRoughTolerance) * std::abs(values[k]) +
+         kRoundingFloor * std::abs(values[0]);
 }
 
 std::optional<Eigenpairs> krylov_eigenpairs(Job& job, const Operator& apply, double scale,

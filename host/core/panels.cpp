@@ -10,9 +10,9 @@
 namespace gramscope::detail {
 namespace {
 
-/// Passes panels on as they are, except that bfloat16 becomes float32.
+/// Passes panels on as they are, except that 16-bit types become float32.
 Visit widening(Backend& device, const Tiling& tiling, ElementType type, const Visit& visit) {
-  if (type != ElementType::bfloat16) return visit;
+  if (is_wide(type)) return visit;
   const auto wide = std::make_shared<Array>(
       Array::panel(device, tiling.height(), tiling.width(), ElementType::float32));
   return [&device, &visit, wide](Region region, ConstMatrixView panel) {
@@ -22,7 +22,7 @@ Visit widening(Backend& device, const Tiling& tiling, ElementType type, const Vi
   };
 }
 
-Index widening_bytes(ElementType type) { return type == ElementType::bfloat16 ? 4 : 0; }
+Index widening_bytes(ElementType type) { return is_wide(type) ? 0 : 4; }
 
 class ReadPanels : public Panels {
  public:
@@ -107,7 +107,7 @@ class ResidentPanels : public Panels {
   Region whole() const override { return {0, 0, matrix_.rows, matrix_.cols}; }
   ElementType type() const override { return matrix_.type; }
   Index bytes_per_entry() const override { return widening_bytes(matrix_.type); }
-  bool can_fetch() const override { return matrix_.type != ElementType::bfloat16; }
+  bool can_fetch() const override { return is_wide(matrix_.type); }
   ConstMatrixView fetch(Region region, MatrixView /*scratch*/) const override {
     return matrix_.block(region.row, region.col, region.rows, region.cols);
   }

@@ -50,7 +50,7 @@ class Panels {
   virtual ~Panels() = default;
 
   virtual Region whole() const = 0;
-  /// As stored; `for_each` widens bfloat16.
+  /// As stored; `for_each` widens 16-bit types.
   virtual ElementType type() const = 0;
   /// The device memory that `for_each` takes for each entry of a panel.
   virtual Index bytes_per_entry() const = 0;

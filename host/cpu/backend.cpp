@@ -75,6 +75,10 @@ void* CpuBackend::allocate(Index bytes) {
 
 void CpuBackend::release(void* memory, Index /*bytes*/) noexcept { std::free(memory); }
 
+std::shared_ptr<void> CpuBackend::allocate_shared(Index bytes) {
+  return {allocate(bytes), std::free};
+}
+
 std::unique_ptr<Uploader> CpuBackend::make_uploader(Index slot_bytes) {
   return std::make_unique<CpuUploader>(*this, slot_bytes);
 }

@@ -13,7 +13,7 @@ class CpuBackend : public Backend {
   std::string name() const override;
   MemorySpace space() const override { return MemorySpace::host; }
   void* native_stream() const override { return nullptr; }
-  bool has_bfloat16_products() const override;
+  Traits traits() const override;
   Index free_memory() const override;
   Index ideal_panel_bytes() const override;
   std::unique_ptr<Backend> make_lane() const override { return std::make_unique<CpuBackend>(1); }
@@ -21,6 +21,7 @@ class CpuBackend : public Backend {
   void leave() noexcept override;
   void* allocate(Index bytes) override;
   void release(void* memory, Index bytes) noexcept override;
+  std::shared_ptr<void> allocate_shared(Index bytes) override;
   std::unique_ptr<Uploader> make_uploader(Index slot_bytes) override;
   void wait() override {}
   void pace() override {}
@@ -28,17 +29,17 @@ class CpuBackend : public Backend {
   void copy(ConstMatrixView from, MatrixView to) override;
   void zero(MatrixView matrix) override;
   void combine(double scale, ConstMatrixView from, double keep, MatrixView to) override;
+  void hadamard(ConstMatrixView from, MatrixView to) override;
   void transpose(ConstMatrixView from, MatrixView to) override;
   void symmetrize(MatrixView square, const double* scale, const double* shift) override;
   void noise(const NoiseBlock& block, MatrixView out) override;
   void walk(const Drive& drive, MatrixView phases, MatrixView out) override;
   void scan(Recurrence recurrence, MatrixView matrix) override;
   void column_moments(ConstMatrixView panel, MatrixView moments) override;
-  void whiten(ConstMatrixView panel, const double* means, Whitening whitening,
-              MatrixView out) override;
+  void whiten(ConstMatrixView panel, const double* means, Whitening whitening, MatrixView out,
+              const StepMoments& steps) override;
   void add_row_moments(ConstMatrixView matrix, MatrixView moments) override;
-  void add_step_moments(ConstMatrixView panel, const double* rounding, MatrixView moments) override;
-  void add_sketch(ConstMatrixView vector, Index first, std::uint64_t seed,
+  void add_sketch(std::span<const Parameters> tensors, std::uint64_t seed,
                   MatrixView sums) override;
   double sum(ConstMatrixView matrix) override;
   void product(ConstMatrixView a, ConstMatrixView b, Product form, MatrixView out) override;
@@ -52,14 +53,17 @@ class CpuBackend : public Backend {
   void kernel_map(const KernelFormula& formula, const KernelTile& tile, MatrixView out) override;
   void activate(const Activation& sigma, ConstMatrixView in, const double* norms,
                 MatrixView out) override;
+  void inverse_cholesky(MatrixView gram) override;
   std::vector<double> eigh(ConstMatrixView symmetric, MatrixView vectors,
                            const Poll& poll) override;
-  Index eigh_bytes(Index order, Index vectors) override;
+  Index eigh_bytes(Index order, Index vectors, Index batch) override;
 
   /// Scratch for one product at a time.
   float* packing_space(Index words);
 
  private:
+  void add_step_moments(ConstMatrixView panel, const double* rounding, MatrixView moments);
+
   int threads_;
   int depth_ = 0;
   int callers_threads_ = 0;

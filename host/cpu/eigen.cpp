@@ -14,6 +14,7 @@
 #include "cpu/lapack.hpp"
 #include "cpu/parallel.hpp"
 #include "cpu/reduction.hpp"
+#include "math/inverse_cholesky.hpp"
 
 namespace gramscope::detail {
 namespace {
@@ -172,6 +173,16 @@ double magnitude_of(ConstMatrixView matrix) {
 
 }  // namespace
 
+void CpuBackend::inverse_cholesky(MatrixView gram) {
+  struct OneThread {
+    int row = 0, col = 0, rows = 1, cols = 1;
+    void sync() const {}
+  };
+  std::vector<double> floors(gram.rows);
+  invert_cholesky_factor(OneThread(), gram.row<double>(0), blas_int(gram.rows),
+                         blas_int(gram.stride), floors.data());
+}
+
 std::vector<double> CpuBackend::eigh(ConstMatrixView symmetric, MatrixView vectors,
                                      const Poll& poll) {
   const Index order = symmetric.rows;
@@ -201,7 +212,7 @@ std::vector<double> CpuBackend::eigh(ConstMatrixView symmetric, MatrixView vecto
   return values;
 }
 
-Index CpuBackend::eigh_bytes(Index order, Index vectors) {
+Index CpuBackend::eigh_bytes(Index order, Index vectors, Index /*batch*/) {
   if (band_is_faster(order, vectors)) return BandReduction::bytes(order, threads_);
   return 8 * order * ((vectors == 0 ? 1 : 3) * order + 80);
 }

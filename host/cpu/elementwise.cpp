@@ -45,8 +45,17 @@ void CpuBackend::zero(MatrixView matrix) {
 }
 
 void CpuBackend::combine(double scale, ConstMatrixView from, double keep, MatrixView to) {
-  with_type(from.type, [&]<class From>(From) {
-    with_type(to.type, [&]<class To>(To) { combine_as<From, To>(scale, from, keep, to); });
+  with_any_type(from.type, [&]<class From>(From) {
+    with_any_type(to.type, [&]<class To>(To) { combine_as<From, To>(scale, from, keep, to); });
+  });
+}
+
+void CpuBackend::hadamard(ConstMatrixView from, MatrixView to) {
+  for_each_run(to.rows, to.cols, [&](Index first_row, Index first_col, Index height, Index width) {
+    for (Index row = first_row; row < first_row + height; ++row) {
+      for (Index col = first_col; col < first_col + width; ++col)
+        to.row<double>(row)[col] *= from.row<double>(row)[col];
+    }
   });
 }
 

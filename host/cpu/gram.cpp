@@ -35,7 +35,7 @@ void add_by_slices(Backend& backend, ConstMatrixView a, ConstMatrixView b, bool 
 
 }  // namespace
 
-bool CpuBackend::has_bfloat16_products() const { return has_native_bfloat16(); }
+Traits CpuBackend::traits() const { return {.bfloat16_products = has_native_bfloat16()}; }
 
 float* CpuBackend::packing_space(Index words) {
   // The products prefetch up to two slivers past the end.
@@ -82,7 +82,7 @@ void CpuBackend::product(ConstMatrixView a, ConstMatrixView b, Product form, Mat
 
 void CpuBackend::add_noise_gram(const NoiseBlock& block, Index cols, MatrixView panel,
                                 MatrixView gram, MatrixView moments) {
-  if (panel.type == ElementType::float64 || has_few_blocks(gram)) {
+  if (panel.type == ElementType::float64 || gram.rows > gram.cols || has_few_blocks(gram)) {
     return Backend::add_noise_gram(block, cols, panel, gram, moments);
   }
   const Index words = panel.type == ElementType::float32 ? kNoiseRunWords : kRunWords;

@@ -217,6 +217,7 @@ void CpuBackend::kernel_map(const KernelFormula& formula, const KernelTile& tile
   for_each_band(out.rows, out.cols, 16, [&](Index row, Index height) {
     HWY_DYNAMIC_DISPATCH(map_rows)(formula, tile, row, height, out);
   });
+  if (tile.mirror.data != nullptr) transpose(out, tile.mirror);
 }
 
 void CpuBackend::activate(const Activation& sigma, ConstMatrixView in, const double* norms,

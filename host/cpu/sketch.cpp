@@ -31,7 +31,7 @@ void add_to_buckets(ConstMatrixView vector, Index first, std::uint64_t seed, Ind
       const Index from = std::max({first, start, low - shift});
       const Index to = std::min({end, start + width, high - shift});
       if (from >= to) continue;
-      with_type(vector.type, [&]<class T>(T) {
+      with_any_type(vector.type, [&]<class T>(T) {
         add_signed(block, vector.row<T>(0) + (from - first), from + shift, to - from,
                    sums.row<double>(0) + from + shift);
       });
@@ -47,11 +47,14 @@ namespace gramscope::detail {
 
 HWY_EXPORT(add_to_buckets);
 
-void CpuBackend::add_sketch(ConstMatrixView vector, Index first, std::uint64_t seed,
+void CpuBackend::add_sketch(std::span<const Parameters> tensors, std::uint64_t seed,
                             MatrixView sums) {
+  Index total = 0;
+  for (const Parameters& tensor : tensors) total += tensor.values.cols;
   const Index strip = round_up(ceil_div(sums.cols, threads_), 64);
-  for_each_strip(ceil_div(vector.cols, sums.cols), sums.cols, strip, [&](Index low, Index count) {
-    HWY_DYNAMIC_DISPATCH(add_to_buckets)(vector, first, seed, low, low + count, sums);
+  for_each_strip(ceil_div(total, sums.cols), sums.cols, strip, [&](Index low, Index count) {
+    for (const auto& [values, first] : tensors)
+      HWY_DYNAMIC_DISPATCH(add_to_buckets)(values, first, seed, low, low + count, sums);
   });
 }
 

@@ -121,7 +121,8 @@ void CpuBackend::column_moments(ConstMatrixView panel, MatrixView moments) {
 }
 
 void CpuBackend::whiten(ConstMatrixView panel, const double* means, Whitening whitening,
-                        MatrixView out) {
+                        MatrixView out, const StepMoments& steps) {
+  if (steps.rounding != nullptr) add_step_moments(panel, steps.rounding, steps.sums);
   for_each_strip(panel.rows, panel.cols, kStrip, [&](Index col, Index width) {
     HWY_DYNAMIC_DISPATCH(whiten_strip)
     (cols_of(panel, col, width), means + col, whitening, cols_of(out, col, width));

@@ -140,7 +140,8 @@ ClusterResult analyse(Job& job, Panels& panels, std::string input, const Cluster
   result.dims = panels.whole().cols;
   result.options = options;
   result.rows = select_rows(panels.whole().rows, options);
-  const ElementType products = choose_kernel_products(job, options.precision, options.features);
+  const ElementType products = choose_kernel_products(job, options.precision, options.features,
+                                                      std::ssize(result.rows), result.dims);
 
   job.begin("read");
   const Array rows = load_rows(job, panels, products, result.rows);

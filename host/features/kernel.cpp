@@ -36,7 +36,10 @@ struct Input {
 };
 
 void prepare_inputs(Job& job, Input& data, Input* against, const KernelOptions& options) {
-  const ElementType products = choose_kernel_products(job, options.precision, options.features);
+  const Region whole = data.panels->whole();
+  const ElementType products = choose_kernel_products(
+      job, options.precision, options.features,
+      whole.rows + (against != nullptr ? against->panels->whole().rows : 0), whole.cols);
   // Both sides need one type, and normalising must not round more than the products do.
   const bool wide = (options.normalize && products == ElementType::float64) ||
                     data.panels->type() == ElementType::float64 ||
@@ -114,16 +117,40 @@ void evaluate(Job& job, Input& data, Input* against, std::span<const KernelOutpu
       const MatrixView out = outputs[index].matrix;
       const bool remote = out.space != device.space();
       const MatrixView tile = remote ? staged(tile_buffer, place, out.type) : block_at(out, place);
-      tiles.map(activations[index], tile);
+      const std::optional<Region> twin = tiles.mirror_place();
+      MatrixView mirror;
+      if (twin) mirror = remote ? staged(mirror_buffer, *twin, out.type) : block_at(out, *twin);
+      tiles.map(activations[index], tile, mirror);
       if (remote) device.copy(tile, block_at(out, place));
-      if (const std::optional<Region> twin = tiles.mirror_place()) {
-        const MatrixView turned =
-            remote ? staged(mirror_buffer, *twin, out.type) : block_at(out, *twin);
-        device.transpose(tile, turned);
-        if (remote) device.copy(turned, block_at(out, *twin));
-      }
+      if (remote && twin) device.copy(mirror, block_at(out, *twin));
     }
   });
+}
+
+/// Gives the result memory of its own for its kernels, which lie one after another.
+void place_kernels(Job& job, bool on_device, Region shape, KernelResult& result) {
+  const ElementType type =
+      result.options.precision == Precision::float64 ? ElementType::float64 : ElementType::float32;
+  const Index count = std::ssize(result.kernels);
+  const double bytes =
+      bytes_of(shape.rows, shape.cols) / 8 * static_cast<double>(count * size_of(type));
+  const std::string what =
+      fmt::format("a kernel of {} × {}", format_count(shape.rows), format_count(shape.cols));
+  // The data as it is held and as it is multiplied, with room for tiles.
+  const double working = 3 * bytes_of(shape.rows + shape.cols, result.dims) + 0.1 * bytes;
+  if (on_device && bytes + working > job.spare_bytes()) {
+    job.run.warnings.push_back(what + " does not fit on the GPU, so it lies on the host");
+    on_device = false;
+  }
+  on_device ? job.set_aside(bytes, what) : job.set_aside_on_host(bytes, what);
+  Backend& holder = on_device ? job.device() : job.host();
+  const std::shared_ptr<void> memory =
+      holder.allocate_shared(std::max<Index>(static_cast<Index>(bytes), 1));
+  const MatrixView all{memory.get(), count * shape.rows, shape.cols, shape.cols,
+                       type,         holder.space()};
+  for (Index index = 0; index < count; ++index)
+    result.kernels[index].matrix = rows_of(all, index * shape.rows, shape.rows);
+  result.memory = memory;
 }
 
 template <class Data>
@@ -136,30 +163,15 @@ KernelResult kernel_in_own_memory(Context& context, const Data& data, const Data
   if (against != nullptr) right.emplace(job, *against);
   Input* other = right ? &*right : nullptr;
   const Region shape = check_shapes(left, other, options);
-  const bool wide = options.precision == Precision::float64;
-  job.set_aside_on_host(
-      bytes_of(shape.rows, shape.cols) * static_cast<double>(activations.size()) / (wide ? 1 : 2),
-      fmt::format("a kernel of {} × {}", format_count(shape.rows), format_count(shape.cols)));
-
-  // The result may outlive the context, so it shares the backend that has to free its memory.
-  struct Memory {
-    std::shared_ptr<Backend> owner;
-    Array values;
-  };
-  const auto memory = std::make_shared<Memory>(Memory{
-      context.engine().host, Array(job.host(), shape.rows * std::ssize(activations), shape.cols,
-                                   wide ? ElementType::float64 : ElementType::float32)});
-  std::vector<KernelOutput> outputs;
-  outputs.reserve(activations.size());
-  for (const Activation& activation : activations) {
-    outputs.push_back(
-        {activation, rows_of(memory->values, std::ssize(outputs) * shape.rows, shape.rows)});
-  }
-  evaluate(job, left, other, outputs, options);
-  return {left.name,      right ? right->name : "",
-          left.view.cols, left.rows->mean_square,
-          outputs,        options,
-          job.finish(),   memory};
+  KernelResult result{
+      left.name, right ? right->name : "", left.panels->whole().cols, 0, {}, options, {}, {}};
+  for (const Activation& activation : activations) result.kernels.push_back({activation, {}});
+  place_kernels(job, options.keep_on_device && job.device().space() == MemorySpace::device, shape,
+                result);
+  evaluate(job, left, other, result.kernels, options);
+  result.tau = left.rows->mean_square;
+  result.run = job.finish();
+  return result;
 }
 
 }  // namespace
@@ -189,6 +201,18 @@ KernelResult kernel(Context& context, const Source& data, const Source* against,
 KernelResult kernel(Context& context, ConstMatrixView data, const ConstMatrixView* against,
                     const std::vector<Activation>& activations, const KernelOptions& options) {
   return kernel_in_own_memory(context, data, against, activations, options);
+}
+
+KernelResult to_host(const KernelResult& result) {
+  if (result.kernels.empty() || result.kernels[0].matrix.space == MemorySpace::host) return result;
+  Context context({.device = result.run.device.substr(0, result.run.device.find(' '))});
+  Job job(context);
+  KernelResult copy = result;
+  place_kernels(job, false, {0, 0, result.kernels[0].matrix.rows, result.kernels[0].matrix.cols},
+                copy);
+  for (std::size_t index = 0; index < copy.kernels.size(); ++index)
+    job.device().copy(result.kernels[index].matrix, copy.kernels[index].matrix);
+  return copy;
 }
 
 RunInfo random_features(Context& context, ConstMatrixView data, const KernelOutput& output,

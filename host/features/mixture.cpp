@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "core/covariance_root.hpp"
+#include "core/products.hpp"
 #include "core/text.hpp"
 #include "features/statistics.hpp"
 
@@ -124,7 +125,7 @@ MixtureSample draw_mixture(Context& context, const Mixture& mixture) {
     rows += static_cast<double>(group.rows);
   }
   job.set_aside_on_host(rows * bytes_of(1, mixture.dims + 1), "the mixture");
-  job.choose_products(Precision::float64);
+  choose_products(job, Precision::float64);
   job.begin("draw");
   MixtureSample sample;
   sample.data = Matrix(static_cast<Index>(rows), mixture.dims);

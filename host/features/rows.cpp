@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "core/text.hpp"
+#include "math/split_float16.hpp"
 
 namespace gramscope::detail {
 namespace {
@@ -23,6 +24,10 @@ Index rows_at_a_time(Job& job, Region whole, Index bytes_per_entry) {
   const auto fitting = static_cast<Index>(spare / bytes_of(1, whole.cols) * 8 /
                                           static_cast<double>(bytes_per_entry + 1));
   return std::clamp<Index>(std::min(fitting, kMostEntries / whole.cols), 1, whole.rows);
+}
+
+Index unit_cols(Index cols, ElementType products) {
+  return products == ElementType::float16 ? 6 * split_term_cols(cols) : cols;
 }
 
 }  // namespace
@@ -70,8 +75,8 @@ void normalize(Job& job, const Normalization& normalization, MatrixView rows) {
   for (Index row = 0; row < rows.rows; row += height) {
     const MatrixView block = rows_of(rows, row, std::min(height, rows.rows - row));
     const MatrixView result = rows_of(buffer, 0, block.rows);
-    job.device().whiten(block, normalization.means.values(), {.scale = normalization.scale},
-                        result);
+    job.device().whiten(block, normalization.means.values(), {.scale = normalization.scale}, result,
+                        {});
     job.device().copy(result, block);
   }
 }
@@ -84,12 +89,25 @@ Array gather_rows(Backend& device, ConstMatrixView rows, std::span<const Index> 
   return gathered;
 }
 
+double UnitRows::bytes(Index rows, Index cols, ElementType products) {
+  const Index each = padded_stride(unit_cols(cols, products), products) * size_of(products) + 8;
+  return static_cast<double>(rows) * static_cast<double>(each);
+}
+
+ConstMatrixView UnitRows::left_operand(Index first, Index count) const {
+  return unit.block(first, 0, count, unit.type == ElementType::float16 ? unit.cols / 2 : unit.cols);
+}
+
+ConstMatrixView UnitRows::right_operand(Index first, Index count) const {
+  const Index cols = left_operand(first, count).cols;
+  return unit.block(first, unit.cols - cols, count, cols);
+}
+
 UnitRows::UnitRows(Job& job, ConstMatrixView rows, ElementType products) : data(rows) {
   constexpr double kLongestRow = 1e75;
-  const Index row_bytes = padded_stride(rows.cols, products) * size_of(products) + 8;
-  job.set_aside(static_cast<double>(rows.rows) * static_cast<double>(row_bytes),
+  job.set_aside(bytes(rows.rows, rows.cols, products),
                 "holding the data and a copy scaled to unit rows");
-  unit = Array::panel(job.device(), rows.rows, rows.cols, products);
+  unit = Array::panel(job.device(), rows.rows, unit_cols(rows.cols, products), products);
   norms = Array(job.device(), 1, rows.rows);
   job.device().unit_rows(rows, unit, norms.values());
   for (const double norm : download_values(job.device(), norms)) {

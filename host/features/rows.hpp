@@ -31,8 +31,13 @@ struct UnitRows {
   /// Keeps a view of `rows`, and sets its own memory aside in the job.
   UnitRows(Job& job, ConstMatrixView rows, ElementType products);
 
+  /// The rows as the left and the right side of a product, which differ when they are split.
+  ConstMatrixView left_operand(Index first, Index count) const;
+  ConstMatrixView right_operand(Index first, Index count) const;
+  static double bytes(Index rows, Index cols, ElementType products);
+
   ConstMatrixView data;
-  Array unit;
+  Array unit;  ///< As `Backend::unit_rows` writes them.
   Array norms;
   double shortest = 1;  ///< Of the rows that are not zero, and at most 1.
   double longest = 0;

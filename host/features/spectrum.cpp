@@ -28,14 +28,17 @@ void centre_rows(Backend& device, ConstMatrixView ones, MatrixView rows) {
               rows);
 }
 
-Eigenpairs iterate(Job& job, const Operator& apply, double scale, const KrylovPlan& plan) {
-  std::optional<Eigenpairs> pairs = krylov_eigenpairs(job, apply, scale, plan);
+Eigenpairs converged(std::optional<Eigenpairs> pairs) {
   if (!pairs) {
     throw Error(ErrorKind::failed,
                 "the iterative eigensolver did not converge: no eigenvalue stands "
                 "apart, so try fewer components or another activation");
   }
   return std::move(*pairs);
+}
+
+Eigenpairs iterate(Job& job, const Operator& apply, double scale, const KrylovPlan& plan) {
+  return converged(krylov_eigenpairs(job, apply, scale, plan));
 }
 
 Eigenpairs from_stored_kernel(Job& job, const UnitRows& rows, const PreparedActivation& activation,
@@ -57,10 +60,7 @@ Eigenpairs from_stored_kernel(Job& job, const UnitRows& rows, const PreparedActi
   job.begin("eigenpairs");
   if (dense)
     return leading_eigenpairs(job, kernel, with_pair(plan.wanted - plan.rough, plan.order), true);
-  const Operator apply = [&](ConstMatrixView in, MatrixView out) {
-    device.gemm(1, in, Transpose::no, kernel, Transpose::no, 0, out);
-  };
-  return iterate(job, apply, trace_of(device, kernel), plan);
+  return converged(iterate_on_stored(job, kernel, trace_of(device, kernel), plan));
 }
 
 /// Rank 0 alone runs the solver, since rounding could make the others decide differently. They

@@ -56,7 +56,7 @@ Scatter scatter_of(Job& job, ConstMatrixView rows, bool by_columns) {
   }
   const Normalization centring = normalization_of(job, rows);
   Array centred(device, rows.rows, rows.cols);
-  device.whiten(rows, centring.means.values(), {}, centred);
+  device.whiten(rows, centring.means.values(), {}, centred, {});
   const double trace = sum_of_squares(device, centred);
   return {std::move(centred), download_values(device, rows_of(centring.means, kMean, 1)), trace};
 }

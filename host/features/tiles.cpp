@@ -2,8 +2,10 @@
 
 #include <cmath>
 
+#include "core/products.hpp"
 #include "core/team.hpp"
 #include "core/text.hpp"
+#include "math/split_float16.hpp"
 
 namespace gramscope::detail {
 namespace {
@@ -17,8 +19,8 @@ struct ErrorBudget {
 
 ErrorBudget error_budget(ElementType products) {
   if (products == ElementType::float64) return {1e-14, 5e-8};
-  if (products == ElementType::float32) return {3e-6, 8e-6};
-  return {0x1p-7 + 1e-4, 9.8e-3};
+  if (products == ElementType::bfloat16) return {0x1p-7 + 3e-4, 9.8e-3};
+  return {3e-6, 8e-6};
 }
 
 /// Whether float32 has the range for every step of a formula.
@@ -38,7 +40,8 @@ struct TilePlace {
 };
 
 void map_cosines(Backend& device, const UnitRows& left, const UnitRows& right, TilePlace place,
-                 ConstMatrixView cosines, const KernelFormula& formula, MatrixView out) {
+                 ConstMatrixView cosines, const KernelFormula& formula, MatrixView out,
+                 MatrixView mirror) {
   const ErrorBudget budget = error_budget(left.unit.type);
   const KernelTile tile{.left = rows_of(left.data, place.left_row, cosines.rows),
                         .right = rows_of(right.data, place.right_row, place.batch * cosines.cols),
@@ -49,13 +52,15 @@ void map_cosines(Backend& device, const UnitRows& left, const UnitRows& right, T
                         .symmetric = &left == &right && place.left_row == place.right_row,
                         .wide = needs_float64(left, right, formula),
                         .cosine_error = budget.cosine_error,
-                        .tolerance = budget.tolerance};
+                        .tolerance = budget.tolerance,
+                        .mirror = mirror};
   device.kernel_map(formula, tile, out);
 }
 
 }  // namespace
 
-ElementType choose_kernel_products(Job& job, Precision precision, Index features) {
+ElementType choose_kernel_products(Job& job, Precision precision, Index features, Index rows,
+                                   Index cols) {
   if (features < 0 || features > kMaxNoiseRows) {
     reject("features must be between 0 and {}, not {}", format_count(kMaxNoiseRows), features);
   }
@@ -63,7 +68,12 @@ ElementType choose_kernel_products(Job& job, Precision precision, Index features
     job.run.notes.emplace_back("with random features, precision fast runs as mixed");
     precision = Precision::mixed;
   }
-  return job.choose_products(precision);
+  const ElementType plain = plain_products(job, precision);
+  // Split rows take three times the memory, which must not be what a tight job lacks.
+  const bool split = plain == ElementType::float32 && features == 0 &&
+                     job.device().traits().tensor_cores && cols <= kLongestSplitRow &&
+                     UnitRows::bytes(rows, cols, ElementType::float16) <= job.spare_bytes() / 2;
+  return split ? use_products(job, ElementType::float16, "split ") : use_products(job, plain);
 }
 
 void check_range(const PreparedActivation& activation, double longest, ElementType type) {
@@ -77,7 +87,7 @@ void check_range(const PreparedActivation& activation, double longest, ElementTy
 
 void check_kernel_output(Job& job, MatrixView out, Index rows, Index cols) {
   job.check_view(out, "an output");
-  if (out.rows != rows || out.cols != cols || out.type == ElementType::bfloat16) {
+  if (out.rows != rows || out.cols != cols || !is_wide(out.type)) {
     reject("an output must be a float32 or float64 matrix of {} × {}", rows, cols);
   }
 }
@@ -92,9 +102,9 @@ bool fill_from_the_cache(Job& job, const UnitRows& left, const UnitRows& right,
     for (std::size_t index = 0; index < outputs.size(); ++index) {
       const MatrixView out = outputs[index].matrix;
       const MatrixView block = out.block(row, col, cosines.rows, cosines.cols);
-      map_cosines(device, left, right, {row, col, 1}, cosines, activations[index].formula, block);
-      if (symmetric && row != col)
-        device.transpose(block, out.block(col, row, block.cols, block.rows));
+      map_cosines(
+          device, left, right, {row, col, 1}, cosines, activations[index].formula, block,
+          symmetric && row != col ? out.block(col, row, block.cols, block.rows) : MatrixView());
     }
   };
   return device.visit_product(left.unit, right.unit, symmetric, visit,
@@ -135,7 +145,7 @@ KernelTiles::KernelTiles(Job& job, const UnitRows& left, const UnitRows& right,
   // The sums, and two more tiles that a caller may need.
   const auto bytes = [&](Index rows, Index cols, Index sets) {
     return 3 * bytes_of(sets * rows, cols) +
-           bytes_of(3 * sets * std::max(rows, cols) + left.unit.cols, panel);
+           bytes_of(3 * sets * std::max(rows, cols) + left.data.cols, panel);
   };
   const double spare = job.spare_bytes();
   // Exact tiles should stay in the cache. Features are made anew for each tile, so larger is
@@ -156,7 +166,12 @@ KernelTiles::KernelTiles(Job& job, const UnitRows& left, const UnitRows& right,
     group_ = std::min(group_, options.batch);
   }
 
-  sums_ = Array(device, group_ * std::min(edge_, height_), std::min(edge_, width_));
+  const bool narrow = device.traits().tensor_cores && !is_wide(left.unit.type) &&
+                      left.data.cols <= kLongestSplitRow;
+  const Index cols = std::min(edge_, width_);
+  sums_ =
+      Array(device, group_ * std::min(edge_, height_), cols,
+            narrow ? ElementType::float32 : ElementType::float64, narrow ? round_up(cols, 8) : 0);
   if (options.features == 0) return;
   const Index right_rows = group_ * sums_.cols;
   maker_.emplace(device, left, options.seed, std::max(sums_.rows, right_rows), panel);
@@ -185,8 +200,8 @@ void KernelTiles::for_each(const std::function<void(Region)>& visit) {
                  std::min(group_, options_.batch - set),
                  symmetric && row == col};
         if (options_.features == 0) {
-          job_.device().product(rows_of(left_.unit, tile_.left_row, tile_.batch * tile_.rows),
-                                rows_of(right_.unit, tile_.right_row, tile_.batch * tile_.cols),
+          job_.device().product(left_.left_operand(tile_.left_row, tile_.batch * tile_.rows),
+                                right_.right_operand(tile_.right_row, tile_.batch * tile_.cols),
                                 {.lower = tile_.diagonal, .batch = tile_.batch}, sums());
         }
         visit({tile_.left_row, col, tile_.batch * tile_.rows, tile_.cols});
@@ -201,10 +216,13 @@ std::optional<Region> KernelTiles::mirror_place() const {
   return Region{tile_.right_row, tile_.left_row % height_, tile_.cols, tile_.rows};
 }
 
-void KernelTiles::map(const PreparedActivation& activation, MatrixView out) {
-  if (options_.features > 0) return map_features(activation, out);
-  map_cosines(job_.device(), left_, right_, {tile_.left_row, tile_.right_row, tile_.batch}, sums(),
-              activation.formula, out);
+void KernelTiles::map(const PreparedActivation& activation, MatrixView out, MatrixView mirror) {
+  if (options_.features == 0) {
+    return map_cosines(job_.device(), left_, right_, {tile_.left_row, tile_.right_row, tile_.batch},
+                       sums(), activation.formula, out, mirror);
+  }
+  map_features(activation, out);
+  if (mirror.data != nullptr) job_.device().transpose(out, mirror);
 }
 
 void KernelTiles::map_features(const PreparedActivation& activation, MatrixView out) {

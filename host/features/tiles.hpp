@@ -9,9 +9,11 @@
 
 namespace gramscope::detail {
 
-/// The type in which to multiply unit rows. Random features take no bfloat16 there, since a jump in
-/// σ would turn its rounding into wrong features.
-ElementType choose_kernel_products(Job& job, Precision precision, Index features);
+/// The type in which to multiply unit rows, of which there are so many in all. Float16 stands for
+/// `SplitFloat16`. Random features take no 16-bit type, since a jump in σ would turn its rounding
+/// into wrong features.
+ElementType choose_kernel_products(Job& job, Precision precision, Index features, Index rows,
+                                   Index cols);
 
 /// Throws `invalid_input` if the kernel of rows this long could overflow `type`.
 void check_range(const PreparedActivation& activation, double longest, ElementType type);
@@ -52,8 +54,8 @@ class KernelTiles {
   /// Calls `visit` with each tile's place in the output; for a symmetric kernel, only those on or
   /// below the diagonal. It may call `map`, as often as it likes. Reports progress.
   void for_each(const std::function<void(Region place)>& visit);
-  /// The current tile's entries.
-  void map(const PreparedActivation& activation, MatrixView out);
+  /// The current tile's entries, and their transpose where `mirror` is not null.
+  void map(const PreparedActivation& activation, MatrixView out, MatrixView mirror = {});
   /// Where the current tile's transpose belongs, unless it has no such twin.
   std::optional<Region> mirror_place() const;
 

@@ -51,7 +51,7 @@ void save_directions(ResultFolder& folder, Context& context, const Source& sourc
     const auto part = [&](const Array& array) { return cols_of(array, 0, region.cols); };
     device.column_moments(panel, part(moments));
     device.copy(rows_of(part(moments), kMean, 1), rows_of(part(vectors), 0, 1));
-    device.whiten(panel, moments.row<double>(kMean), {}, part(centred));
+    device.whiten(panel, moments.row<double>(kMean), {}, part(centred), {});
     if (count > 0)
       device.gemm(1, placed_weights, Transpose::no, part(centred), Transpose::no, 0,
                   rows_of(part(vectors), 1, count));

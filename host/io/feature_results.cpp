@@ -114,7 +114,8 @@ void save(ResultFolder& folder, const KernelResult& result) {
   NpyWriter writer(folder.stage("kernel.npy"), npy_descr(result.kernels.at(0).matrix.type),
                    shape_of(result));
   Index row = 0;
-  for (const KernelOutput& output : result.kernels) {
+  const KernelResult on_host = to_host(result);
+  for (const KernelOutput& output : on_host.kernels) {
     writer.write(std::exchange(row, row + output.matrix.rows), 0, output.matrix);
   }
   writer.finish();

@@ -82,7 +82,7 @@ Labels read_labels(const std::filesystem::path& path, Index rows) {
 void save_trajectory(Context& context, const Walk& walk, const std::filesystem::path& path,
                      ElementType type) {
   check_walk(walk);
-  if (type == ElementType::bfloat16) reject("a trajectory is saved as float32 or float64");
+  if (!is_wide(type)) reject("a trajectory is saved as float32 or float64");
   Job job(context);
   WalkPanels panels(job, walk, type);
   NpyWriter writer(path, npy_descr(type), {walk.steps, walk.dims});

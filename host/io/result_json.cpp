@@ -18,6 +18,7 @@ Json result_head(const char* command, const Json& options, const RunInfo& run) {
   json["device"] = run.device;
   json["threads"] = run.threads;
   json["precision"] = name_of(run.precision);
+  json["product"] = run.product.empty() ? Json() : Json(run.product);
   json["timings"] = Json::object();
   for (const Timing& timing : run.timings) json["timings"][timing.stage] = timing.seconds;
   json["warnings"] = run.warnings;

@@ -15,18 +15,6 @@ std::uint16_t swapped(std::uint16_t word) { return __builtin_bswap16(word); }
 std::uint32_t swapped(std::uint32_t word) { return __builtin_bswap32(word); }
 std::uint64_t swapped(std::uint64_t word) { return __builtin_bswap64(word); }
 
-/// Without branches, so that the loop vectorises, and without subnormal floats, which are slow.
-float from_half(std::uint16_t half) {
-  const std::uint32_t magnitude = half & 0x7FFFU;
-  const std::uint32_t bias = magnitude >= 0x7C00U ? 224U << 23U : 112U << 23U;
-  const auto subnormal =
-      bits_as<std::uint32_t>(static_cast<float>(static_cast<std::int32_t>(magnitude)) * 0x1p-24F);
-  const std::uint32_t is_subnormal = magnitude < 0x400U ? ~0U : 0U;
-  const std::uint32_t bits =
-      (subnormal & is_subnormal) | (((magnitude << 13U) + bias) & ~is_subnormal);
-  return bits_as<float>(bits | (half & 0x8000U) << 16U);
-}
-
 template <class Word, class T, class Meaning>
 void convert(bool swap, const char* bytes, Index count, T* out, Meaning meaning) {
   const auto word_at = [bytes](Index at) {
@@ -57,7 +45,7 @@ void decode_words(Scalar scalar, const char* bytes, Index count, T* out) {
   } else if (scalar.kind == Scalar::kBrainFloat) {
     as([](Word word) { return bits_as<float>(static_cast<std::uint32_t>(word) << 16U); });
   } else {
-    as([](Word word) { return from_half(word); });
+    as([](Word word) { return static_cast<float>(bits_as<Float16>(std::uint16_t{word})); });
   }
 }
 

@@ -42,7 +42,7 @@ struct KernelTile {
   ConstMatrixView left, right;  ///< The data of the tile's rows and columns: one wide type.
   const double* left_norms = nullptr;
   const double* right_norms = nullptr;
-  ConstMatrixView cosines;
+  ConstMatrixView cosines;  ///< float64, or as `Product` allows.
   Index batch = 1;
   /// Left is right. Only the lower triangle of `cosines` is read, and the result is mirrored.
   bool symmetric = false;
@@ -52,6 +52,8 @@ struct KernelTile {
   /// to √(Φᵢᵢ Φⱼⱼ), is done again from the data in float64.
   double cosine_error = 0;
   double tolerance = 0;
+  /// Where not null, gets the transpose of a single tile that is not symmetric.
+  MatrixView mirror = {};
 };
 
 }  // namespace gramscope::detail

@@ -4,7 +4,7 @@
 #include <limits>
 #include <numbers>
 
-#include "core/eigenpairs.hpp"
+#include "core/products.hpp"
 #include "core/symmetric.hpp"
 #include "core/text.hpp"
 
@@ -33,17 +33,22 @@ std::vector<double> plane_distances(std::vector<double> squared_norms, const Mat
   return squared_norms;
 }
 
-/// Fills in everything that does not need the scores, and returns the eigenvectors.
-Array decompose(Job& job, const CentredGram& gram, const PcaOptions& options, Components& result) {
+Eigenpairs solve(Job& job, const CentredGram& gram, Index rank, const PcaOptions& options) {
   job.begin("eigenpairs");
+  return leading_eigenpairs(job, gram.matrix, std::min(options.components, rank),
+                            options.spectrum == Spectrum::full);
+}
+
+/// Fills in everything that does not need the scores, and returns the eigenvectors.
+Array describe_spectrum(Job& job, const CentredGram& gram, Eigenpairs pairs,
+                        const PcaOptions& options, Components& result) {
   const Index rank = rank_bound(result.rows, result.dims);
-  const Index count = std::min(options.components, rank);
+  const Index count = pairs.vectors.rows;
   const bool full = options.spectrum == Spectrum::full;
-  Eigenpairs pairs = leading_eigenpairs(job, gram.matrix, count, full);
   result.eigenvalues = std::move(pairs.values);
   result.eigenvalues.resize(full ? rank : count);
   for (double& value : result.eigenvalues) value = std::max(0.0, value);
-  result.total_variance = trace_of(job.device(), gram.matrix);
+  result.total_variance = trace_of(job.holder_of(gram.matrix), gram.matrix);
   result.explained_variance_ratio = shares_of(result.eigenvalues, count, result.total_variance);
   result.reliable_eigenvalues = count_reliable(result.eigenvalues, gram);
   result.trace_error = gram.trace_error;
@@ -56,7 +61,7 @@ Array decompose(Job& job, const CentredGram& gram, const PcaOptions& options, Co
         "only the first {} of {} eigenvalues stand above the rounding floor; the rest may be "
         "zero{}",
         format_count(result.reliable_eigenvalues), format_count(std::ssize(result.eigenvalues)),
-        job.run.precision == Precision::float64 ? "" : " (--precision double lowers the floor)"));
+        job.run.product == "float64" ? "" : " (--precision double lowers the floor)"));
   }
   return std::move(pairs.vectors);
 }
@@ -100,13 +105,20 @@ Plan plan_of_pca(Job& job, Region whole, const Tiling& tiling, double summing_by
 }
 
 Components components_of(Job& job, const CentredGram& gram, Index dims, const PcaOptions& options) {
+  return components_of(job, gram, solve(job, gram, rank_bound(gram.matrix.rows, dims), options),
+                       dims, options);
+}
+
+Components components_of(Job& job, const CentredGram& gram, Eigenpairs pairs, Index dims,
+                         const PcaOptions& options) {
+  Backend& holder = job.holder_of(gram.matrix);
   Components result;
   result.rows = gram.matrix.rows;
   result.dims = dims;
-  const Array vectors = decompose(job, gram, options, result);
-  result.scores = scores_from(download(job.device(), vectors), result.eigenvalues);
+  const Array vectors = describe_spectrum(job, gram, std::move(pairs), options, result);
+  result.scores = scores_from(download(holder, vectors), result.eigenvalues);
   result.plane_distance =
-      plane_distances(download_values(job.device(), diagonal_of(gram.matrix)), result.scores);
+      plane_distances(download_values(holder, diagonal_of(gram.matrix)), result.scores);
   result.cosine_content = cosine_contents(result.scores);
   return result;
 }
@@ -123,7 +135,7 @@ Components tall_components(Job& job, Panels& panels, const PcaOptions& options) 
   if (options.precision != Precision::float64) {
     job.run.notes.emplace_back("with more rows than dimensions, products are float64");
   }
-  job.choose_products(Precision::float64);
+  choose_products(job, Precision::float64);
   job.announce(plan_of_pca(
       job, whole, blocks,
       bytes_of(whole.cols, whole.cols) + row_bytes * static_cast<double>(blocks.height()),
@@ -134,7 +146,8 @@ Components tall_components(Job& job, Panels& panels, const PcaOptions& options) 
   Components result;
   result.rows = whole.rows;
   result.dims = whole.cols;
-  const Array directions = decompose(job, covariance.gram, options, result);
+  const Array directions = describe_spectrum(
+      job, covariance.gram, solve(job, covariance.gram, whole.cols, options), options, result);
 
   job.begin("scores");
   result.scores = Matrix(whole.rows, count);
@@ -142,7 +155,7 @@ Components tall_components(Job& job, Panels& panels, const PcaOptions& options) 
   const Array scores(device, blocks.height(), count);
   const Array moments = Array::zeros(device, 2, whole.rows);
   panels.for_each(blocks, [&](Region region, ConstMatrixView block) {
-    device.whiten(block, covariance.means.values(), {}, rows_of(centred, 0, block.rows));
+    device.whiten(block, covariance.means.values(), {}, rows_of(centred, 0, block.rows), {});
     device.add_row_moments(rows_of(centred, 0, block.rows),
                            cols_of(moments, region.row, block.rows));
     device.product(rows_of(centred, 0, block.rows), directions, {}, rows_of(scores, 0, block.rows));

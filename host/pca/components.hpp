@@ -1,6 +1,7 @@
 // From a centred Gram matrix to principal components.
 #pragma once
 
+#include "core/eigenpairs.hpp"
 #include "gramscope/pca.hpp"
 #include "pca/gram.hpp"
 
@@ -18,6 +19,9 @@ Plan plan_of_pca(Job& job, Region whole, const Tiling& tiling, double summing_by
 
 /// From the n × n side.
 Components components_of(Job& job, const CentredGram& gram, Index dims, const PcaOptions& options);
+/// The same where the eigenpairs are known. They and the matrix may lie on the host.
+Components components_of(Job& job, const CentredGram& gram, Eigenpairs pairs, Index dims,
+                         const PcaOptions& options);
 
 /// By the d × d side, in two passes over the rows.
 Components tall_components(Job& job, Panels& panels, const PcaOptions& options);

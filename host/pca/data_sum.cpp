@@ -54,9 +54,7 @@ void DataSum::prepare(const Tiling& widest) {
 }
 
 bool DataSum::add_panel(Lane& lane, ConstMatrixView panel) const {
-  if (!lane.sum.add(panel)) return false;
-  if (with_steps_) lane.device.add_step_moments(panel, lane.sum.rounding(), lane.steps);
-  return true;
+  return lane.sum.add(panel, with_steps_ ? lane.steps : MatrixView());
 }
 
 void DataSum::add_in_lanes(const Tiling& tiling, const Advance& advance) {

@@ -19,7 +19,7 @@ class DataSum {
     gather();
     return whole_.sum.finish();
   }
-  /// After `finish`, and as `add_step_moments` writes them.
+  /// After `finish`, and as `StepMoments` describes them.
   Array take_steps() { return std::move(whole_.steps); }
 
  private:

@@ -28,11 +28,11 @@ std::optional<double> critical_radius(Recurrence recurrence) {
 void add_product_floor(std::vector<double>& floor, Index rows, Recurrence recurrence, double energy,
                        double variance, ElementType type) {
   // A running sum of a thousand products is off by about a dozen roundings, and independent errors
-  // have a norm that grows as √n. Rounding the operands to bfloat16 adds noise of its own.
+  // have a norm that grows as √n. Rounding the operands to 16 bits adds noise of its own.
   constexpr double kMargin = 8;
   const double unit = type == ElementType::float64 ? 0x1p-53 : 0x1p-24;
-  const double error = kMargin * (12 * unit * std::sqrt(static_cast<double>(rows)) +
-                                  (type == ElementType::bfloat16 ? 0x1p-17 : 0));
+  const double operands = is_wide(type) ? 0 : type == ElementType::bfloat16 ? 0x1p-17 : 0x1p-23;
+  const double error = kMargin * (12 * unit * std::sqrt(static_cast<double>(rows)) + operands);
   std::vector<double> gains(rows - 1);
   for (Index k = 1; k < rows; ++k) gains[k - 1] = filter_gain(recurrence, k, rows);
   std::ranges::sort(gains, std::greater());
@@ -44,7 +44,8 @@ void add_product_floor(std::vector<double>& floor, Index rows, Recurrence recurr
 
 double trace_tolerance(ElementType type) {
   if (type == ElementType::float64) return 1e-9;
-  return type == ElementType::float32 ? 1e-4 : 3e-2;
+  if (type == ElementType::float32) return 1e-4;
+  return type == ElementType::float16 ? 2e-3 : 3e-2;
 }
 
 WhitenedSum::WhitenedSum(Backend& device, Index rows, ElementType products)
@@ -92,7 +93,7 @@ bool WhitenedSum::suits(Whitening wanted) const {
          std::abs(std::log2(wanted.scale / filter_.scale)) <= 20;
 }
 
-bool WhitenedSum::add(ConstMatrixView panel) {
+bool WhitenedSum::add(ConstMatrixView panel, MatrixView steps) {
   const MatrixView moments = cols_of(moments_, 0, panel.cols);
   device_.column_moments(panel, moments);
   const std::vector<double> totals = lookahead_.sums_of(rows_of(moments, kVariance, 2));
@@ -110,7 +111,8 @@ bool WhitenedSum::add(ConstMatrixView panel) {
   if (first) filter_ = wanted;
   reserve_squares();
   const MatrixView whitened = cols_of(whitened_, 0, panel.cols);
-  device_.whiten(panel, moments.row<double>(kMean), filter_, whitened);
+  device_.whiten(panel, moments.row<double>(kMean), filter_, whitened,
+                 {steps.data != nullptr ? moments.row<double>(kRounding) : nullptr, steps});
   lookahead_.hold_back([this, whitened, first] {
     device_.product(whitened, whitened, {.lower = true, .accumulate = !first}, pending_);
   });
@@ -179,7 +181,7 @@ Covariance sum_covariance(Job& job, Panels& panels, const Tiling& blocks) {
     const MatrixView gap = rows_of(moments, kMean, 1);
     device.column_moments(block, moments);
     device.add_row_moments(rows_of(moments, kVariance, 1), within);
-    device.whiten(block, gap.row<double>(0), {}, rows_of(centred, 0, block.rows));
+    device.whiten(block, gap.row<double>(0), {}, rows_of(centred, 0, block.rows), {});
     const MatrixView turned = cols_of(columns, 0, block.rows);
     device.transpose(rows_of(centred, 0, block.rows), turned);
     device.product(turned, turned, {.lower = true, .accumulate = true}, result.gram.matrix);

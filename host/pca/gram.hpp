@@ -42,10 +42,9 @@ class WhitenedSum {
   /// What adds up over the sums of different panels. Changing them changes the sum.
   std::vector<MatrixView> parts();
 
-  /// Returns false, and adds nothing, if the panel's variance is not finite.
-  [[nodiscard]] bool add(ConstMatrixView panel);
-  /// `kRounding` for the columns of the last panel.
-  const double* rounding() const { return moments_.row<double>(kRounding); }
+  /// Returns false, and adds nothing, if the panel's variance is not finite. Adds to `steps`,
+  /// unless that is null, as `StepMoments` says.
+  [[nodiscard]] bool add(ConstMatrixView panel, MatrixView steps = {});
   /// Checks the trace, and leaves the sum empty for further panels.
   CentredGram finish();
 

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "core/products.hpp"
 #include "core/symmetric.hpp"
 #include "core/text.hpp"
 #include "pca/components.hpp"
@@ -42,7 +43,7 @@ std::vector<Group> groups_of(const Source& source) {
 /// What one pass over some columns yields.
 struct Summed {
   CentredGram gram;
-  Array steps;  ///< As `add_step_moments` writes them.
+  Array steps;  ///< As `StepMoments` describes them.
 
   void add(Backend& device, const Summed& other) {
     device.combine(1, other.gram.matrix, 1, gram.matrix);
@@ -93,8 +94,8 @@ class Analysis {
       check_pca_job(job_, whole.rows, std::min(whole.cols, std::max<Index>(options_.project, 1)),
                     options_, 0);
       // Rows are only centred here, and bfloat16 would lose the steps between them.
-      const ElementType products =
-          options_.precision == Precision::float64 ? ElementType::float64 : ElementType::float32;
+      const ElementType products = choose_products(
+          job_, options_.precision == Precision::fast ? Precision::mixed : options_.precision);
       Projection projection =
           project(job_, shared, panels, options_.project, products, options_.seed);
       stored_rounding_ = std::move(projection.rounding);
@@ -148,7 +149,7 @@ class Analysis {
   Summed sum_groups(Panels& panels, SharedSum& shared) {
     Backend& device = job_.device();
     const Region whole = panels.whole();
-    const ElementType products = job_.choose_products(needed_precision(whole));
+    const ElementType products = choose_products(job_, needed_precision(whole));
     const double fixed = options_.per_layer
                              ? 2 * bytes_of(whole.rows, whole.rows) + verdict_bytes(whole.rows)
                              : WhitenedSum::fixed_bytes(whole.rows);

@@ -58,11 +58,10 @@ Projection project(Job& job, SharedSum& shared, Panels& panels, Index dims, Elem
     device.column_moments(panel, moments);
     const double variance = lookahead.sums_of(rows_of(moments, kVariance, 1))[0];
     if (!std::isfinite(variance) || variance < 1e-290) return std::isfinite(variance);
-    device.add_step_moments(panel, moments.row<double>(kRounding), steps);
     // A power of two brings any data into float32's range, exactly.
     const double scale = std::ldexp(1.0, -std::ilogb(variance) / 2);
     device.whiten(panel, moments.row<double>(kMean), {.scale = scale},
-                  cols_of(all_centred, 0, region.cols));
+                  cols_of(all_centred, 0, region.cols), {moments.row<double>(kRounding), steps});
     lookahead.hold_back([&, region, scale] { multiply(region, scale); });
     return true;
   };

@@ -84,7 +84,7 @@ std::string describe_blas() {
 }  // namespace
 
 std::vector<Finding> diagnose() {
-  const bool bfloat16 = CpuBackend(1).has_bfloat16_products();
+  const bool bfloat16 = CpuBackend(1).traits().bfloat16_products;
   std::vector<Finding> findings{
       {"gramscope", std::string(version())},
       {"cpu", fmt::format("{}, {} of memory free", counted(default_threads(), "thread"),

@@ -49,7 +49,7 @@ SharedSum::SharedSum(Job& job, Identity identity)
       saves_(!job.restart().file.empty()),
       identity_(std::move(identity)) {
   // Sums of different accuracy must not be added, so it is the precision as run that counts.
-  if (!job.device().has_bfloat16_products()) {
+  if (!job.device().traits().bfloat16_products) {
     std::ranges::replace(identity_.options, NamedValues::value_type("precision", "fast"),
                          NamedValues::value_type("precision", "mixed"));
   }

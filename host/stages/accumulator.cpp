@@ -1,5 +1,6 @@
 #include <cmath>
 
+#include "core/products.hpp"
 #include "core/text.hpp"
 #include "gramscope/stages.hpp"
 #include "pca/gram.hpp"
@@ -53,7 +54,7 @@ GramAccumulator::GramAccumulator(Context& context, Index rows, const GramOptions
   Job job(context);
   Backend& device = job.device();
   State& state = *state_;
-  state.products = job.choose_products(options.precision);
+  state.products = choose_products(job, options.precision);
   job.require(WhitenedSum::fixed_bytes(rows), "a Gram matrix of " + counted(rows, "row"));
   // The last term is for a panel that comes from the host.
   state.width = job.panel_size(Index{1} << 16,

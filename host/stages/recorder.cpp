@@ -22,20 +22,21 @@ RecordingHeader sketch_of(Context& context, std::span<const ConstMatrixView> par
   RecordingHeader sketch{seed, 0, 0, std::vector<double>(width)};
   const MatrixView on_host = view_of(sketch.start.data(), 1, width);
   const Array on_device = Array::zeros(job.device(), 1, width);
+  std::vector<Parameters> host_tensors, device_tensors;
   for (ConstMatrixView tensor : parameters) {
     job.check_view(tensor, "a parameter");
     if (tensor.rows > 1 && tensor.stride != tensor.cols) reject("a parameter is not contiguous");
     const Index count = tensor.rows * tensor.cols;
     tensor = {tensor.data, 1, count, count, tensor.type, tensor.space};
-    const bool host = tensor.space == MemorySpace::host;
-    if (count > 0) {
-      (host ? job.host() : job.device())
-          .add_sketch(tensor, sketch.dims, seed, host ? on_host : on_device);
-    }
+    if (count > 0)
+      (tensor.space == MemorySpace::host ? host_tensors : device_tensors)
+          .push_back({tensor, sketch.dims});
     sketch.dims += count;
     sketch.layout = checksum(raw_bytes(std::span(&count, 1)), sketch.layout);
   }
   if (sketch.dims == 0) reject("there are no parameters to record");
+  job.device().add_sketch(device_tensors, seed, on_device);
+  job.host().add_sketch(host_tensors, seed, on_host);
   job.host().combine(1, download(job.device(), on_device).view(), 1, on_host);
   return sketch;
 }

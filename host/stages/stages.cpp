@@ -65,7 +65,8 @@ void fill_noise(Context& context, MatrixView out, const NoiseOptions& options) {
   if (options.first_col < 0 || options.first_col > Index{1} << 62) {
     reject("first_col must be between 0 and 2^62, not {}", options.first_col);
   }
-  on_device(job, out, out.type, false, [&](Index col, MatrixView part) {
+  const ElementType drawn = out.type == ElementType::float16 ? ElementType::float32 : out.type;
+  on_device(job, out, drawn, false, [&](Index col, MatrixView part) {
     job.device().noise(noise_of(walk).at(options.first_row, options.first_col + col), part);
   });
 }

@@ -21,39 +21,59 @@ Motion zeros(Index steps) {
   return {std::vector<double>(steps - 1), std::vector<double>(steps), std::vector<double>(steps)};
 }
 
+/// The mean cosine between the steps that lie 1, 2, … apart, from the Gram matrix of the positions.
+/// `weights` holds each step's reciprocal length, or 0 to leave it out.
+std::vector<double> lag_cosines(Backend& device, const Array& gram, std::vector<double> weights) {
+  const Index pairs = gram.rows - 2;
+  const Index lags = std::min(kMostLags, pairs);
+  if (lags == 0) return {};
+  // A stride one longer skews the rows, so that each starts on the diagonal. What runs past the end
+  // of a row gets a weight of 0.
+  const auto band = [&](Index row, Index offset) {
+    return view_of(&gram.values()[row * (gram.stride + 1) + offset], pairs, lags, gram.stride + 1,
+                   gram.space);
+  };
+  const Array overlaps(device, pairs, lags);
+  device.combine(1, band(1, 1), 0, overlaps);
+  device.combine(-1, band(1, 0), 1, overlaps);
+  device.combine(-1, band(0, 2), 1, overlaps);
+  device.combine(1, band(0, 1), 1, overlaps);
+  weights.resize(pairs + lags + 1);
+  const Array placed = upload(device, weights);
+  // With a stride of 1, entry (t, lag − 1) is the weight of step t + lag.
+  device.hadamard(view_of(placed.values() + 1, pairs, lags, 1, placed.space), overlaps);
+  const Array sums(device, 1, lags);
+  device.gemm(1, cols_of(placed, 0, pairs), Transpose::no, overlaps, Transpose::no, 0, sums);
+
+  std::vector<float> counted(weights.size());
+  std::ranges::transform(weights, counted.begin(), [](double weight) { return weight > 0; });
+  std::vector<float> counts(lags);
+  for (Index t = 0; t < pairs; ++t) {
+    for (Index lag = 0; lag < lags; ++lag) counts[lag] += counted[t] * counted[t + lag + 1];
+  }
+  std::vector<double> cosines = download_values(device, sums);
+  for (Index lag = 0; lag < lags; ++lag) cosines[lag] /= std::max(1.0F, counts[lag]);
+  return cosines;
+}
+
 }  // namespace
 
 void measure_motion(Job& job, const WalkGram& gram, SimulationResult& result) {
   Backend& device = job.device();
   const Array& matrix = gram.centred.matrix;
   const Index n = matrix.rows;
-  const Index lags = std::min(kMostLags, n - 2);
+  const std::vector<double> beside =
+      download_values(device, diagonal_of(matrix.block(0, 1, n - 1, n - 1)));
   const std::vector<double> diagonal = download_values(device, diagonal_of(matrix));
-  // A stride one longer skews the rows, so that each starts on the diagonal.
-  const Matrix band =
-      download(device, view_of(matrix.values(), n - 1, lags + 2, matrix.stride + 1, matrix.space));
-  const auto entry = [&](Index i, Index j) {
-    return i == j ? diagonal[i] : band(std::min(i, j), std::abs(i - j));
-  };
-  const auto overlap = [&](Index i, Index j) {
-    return (entry(i + 1, j + 1) - entry(i + 1, j)) - (entry(i, j + 1) - entry(i, j));
-  };
   Motion squares = zeros(n);
-  for (Index t = 0; t + 1 < n; ++t) squares.step_lengths[t] = overlap(t, t);
-
-  std::vector<double> counts(lags);
-  result.lag_cosines.assign(lags, 0);
-  // A step that is tiny beside the positions is lost in their rounding.
-  const auto resolved = [&](Index t) { return squares.step_lengths[t] > 1e-11 * diagonal[t]; };
-  for (Index t = 0; t + 2 < n; ++t) {
-    for (Index lag = 1; lag <= std::min(lags, n - 2 - t); ++lag) {
-      if (!resolved(t) || !resolved(t + lag)) continue;
-      result.lag_cosines[lag - 1] +=
-          overlap(t, t + lag) / std::sqrt(squares.step_lengths[t] * squares.step_lengths[t + lag]);
-      ++counts[lag - 1];
-    }
+  std::vector<double> weights(n - 1);
+  for (Index t = 0; t + 1 < n; ++t) {
+    const double square = (diagonal[t + 1] - beside[t]) - (beside[t] - diagonal[t]);
+    squares.step_lengths[t] = square;
+    // A step that is tiny beside the positions is lost in their rounding.
+    if (square > 1e-11 * std::abs(diagonal[t])) weights[t] = 1 / std::sqrt(square);
   }
-  for (Index lag = 0; lag < lags; ++lag) result.lag_cosines[lag] /= std::max(1.0, counts[lag]);
+  result.lag_cosines = lag_cosines(device, matrix, std::move(weights));
 
   // The average's square is the mean square of the rows, less their spread about it.
   device.scan({}, matrix);

@@ -4,6 +4,7 @@
 #include <numbers>
 
 #include "core/eigenpairs.hpp"
+#include "core/products.hpp"
 #include "core/symmetric.hpp"
 #include "walk/modes.hpp"
 
@@ -60,11 +61,38 @@ Index panels_in_call(Job& job, Index steps, Index width) {
   return static_cast<Index>(std::clamp(kOperationsOnAThread * job.threads() / each, 1.0, 16.0));
 }
 
+/// Checks the trace of a product against the noise's squares, and returns its error. Tensor cores
+/// truncate, which shrinks a sum of like signs, so the diagonal of float16 products is then
+/// replaced by those squares. The other entries have mixed signs and are far smaller.
+double settle_diagonal(Backend& backend, MatrixView gram, ConstMatrixView moments,
+                       ElementType products) {
+  const ConstMatrixView squares = rows_of(moments, 1, 1);
+  const double error =
+      check_agreement("the trace of the noise's Gram matrix", trace_of(backend, gram),
+                      backend.sum(squares), trace_tolerance(products));
+  if (products == ElementType::float16) {
+    backend.combine(1, view_of(squares.row<double>(0), gram.rows, 1, 1, squares.space), 0,
+                    diagonal_of(gram));
+  }
+  return error;
+}
+
 }  // namespace
 
-Index noise_width(Job& job, const Walk& walk, ElementType products) {
-  return job.panel_size(walk.dims, static_cast<double>(walk.steps * size_of(products)),
-                        bytes_of(walk.steps + 2, walk.steps));
+ElementType noise_products(const Job& job, const Walk& walk, ElementType plain) {
+  // Rounding to float16 moves an eigenvalue by about 4e-4 over the noise's smallest singular value,
+  // which is near √d − √n. Heavy tails could overflow, and their largest entries round alone.
+  constexpr double kSmallestSingularValue = 48;
+  const bool averages_out = walk.dims >= 2 * walk.steps &&
+                            std::sqrt(walk.dims) - std::sqrt(walk.steps) >= kSmallestSingularValue;
+  const bool half = plain != ElementType::float64 && job.device().traits().tensor_cores &&
+                    averages_out && walk.noise.law != NoiseLaw::student_t;
+  return half ? ElementType::float16 : data_products(job, plain);
+}
+
+double noise_column_bytes(const Job& job, const Walk& walk, ElementType products) {
+  return static_cast<double>(job.device().noise_panel_rows(walk.steps, products) *
+                             size_of(products));
 }
 
 NoiseGram sum_noise(Job& job, SharedSum& shared, const Walk& walk, ElementType products,
@@ -83,24 +111,29 @@ NoiseGram sum_noise(Job& job, SharedSum& shared, const Walk& walk, ElementType p
       advance(cols);
     }
   };
-  shared.run({{0, 0, walk.steps, walk.dims},
-              noise_width(job, walk, products),
-              [&](const Tiling& widest) {
-                buffer = Array::panel(device, walk.steps, widest.width(), products);
-              },
-              add,
-              [&] { return std::vector<MatrixView>{gram, moments}; },
-              memo});
-  return {std::move(gram), download(device, moments), products};
+  double trace_error = 0;
+  const auto prepare = [&](const Tiling& widest) {
+    buffer = Array::panel(device, device.noise_panel_rows(walk.steps, products), widest.width(),
+                          products);
+  };
+  // A sum is settled before it is saved or shared, since another device may go on with it.
+  const auto parts = [&] {
+    trace_error = std::max(trace_error, settle_diagonal(device, gram, moments, products));
+    return std::vector<MatrixView>{gram, moments};
+  };
+  const Index width = job.panel_size(walk.dims, noise_column_bytes(job, walk, products),
+                                     bytes_of(walk.steps + 2, walk.steps));
+  shared.run({{0, 0, walk.steps, walk.dims}, width, prepare, add, parts, memo});
+  parts();
+  return {std::move(gram), download(device, moments), products, trace_error};
 }
 
 Index repeats_in_batch(Job& job, const Walk& walk, ElementType products) {
   constexpr Index kMostSteps = 256;
   constexpr double kMostRepeats = 256;
   if (walk.steps > kMostSteps) return 1;
-  const double each =
-      2 * bytes_of(walk.steps, walk.steps) +
-      static_cast<double>(walk.steps * size_of(products)) * static_cast<double>(walk.dims + 64);
+  const double each = 2 * bytes_of(walk.steps, walk.steps) +
+                      noise_column_bytes(job, walk, products) * static_cast<double>(walk.dims + 64);
   const double room =
       std::min(static_cast<double>(job.device().ideal_panel_bytes()), job.spare_bytes() / 4);
   return static_cast<Index>(std::clamp(room / each, 1.0, kMostRepeats));
@@ -110,17 +143,19 @@ std::vector<NoiseGram> multiply_repeats(Job& job, const Walk& walk, Index count,
                                         ElementType products) {
   Backend& device = job.device();
   const Index n = walk.steps;
-  const Array noise = Array::panel(device, count * n, walk.dims, products);
-  NoiseBlock block = noise_of(walk);
-  for (Index item = 0; item < count; ++item, ++block.repeat)
-    device.noise(block, rows_of(noise, item * n, n));
-  const Array grams(device, count * n, n);
-  device.product(noise, noise, {.lower = true, .batch = count}, grams);
-  const Matrix moments = row_moments(device, noise);
+  const Array panel =
+      Array::panel(device, count * device.noise_panel_rows(n, products), walk.dims, products);
+  const Array grams = Array::zeros(device, count * n, n);
+  const Array sums = Array::zeros(device, 2, count * n);
+  device.add_noise_gram(noise_of(walk), walk.dims, panel, grams, sums);
+  const Matrix moments = download(device, sums);
   std::vector<NoiseGram> repeats(count);
   for (Index item = 0; item < count; ++item) {
-    repeats[item] = {upload(device, rows_of(grams, item * n, n)),
-                     download(job.host(), cols_of(moments.view(), item * n, n)), products};
+    NoiseGram& noise = repeats[item];
+    noise = {Array(job.host(), n, n), download(job.host(), cols_of(moments.view(), item * n, n)),
+             products};
+    device.copy(rows_of(grams, item * n, n), noise.lower);
+    noise.trace_error = settle_diagonal(job.host(), noise.lower, noise.moments.view(), products);
   }
   return repeats;
 }
@@ -143,8 +178,11 @@ NoiseGram draw_wishart(Job& job, const Walk& walk, Purpose purpose, Index repeat
   device.copy(view_of(diagonal.data(), n, 1),
               view_of(factor.values() + 1, n, 1, factor.stride + 1, factor.space));
 
-  NoiseGram noise{Array(device, n, n), row_moments(device, factor)};
+  const Array moments = Array::zeros(device, 2, n);
+  device.add_row_moments(factor, moments);
+  NoiseGram noise{Array(device, n, n), download(device, moments)};
   device.product(factor, factor, {.lower = true}, noise.lower);
+  noise.trace_error = settle_diagonal(device, noise.lower, moments, noise.products);
   const std::vector<double> along = download_values(device, cols_of(factor, 0, 1));
   for (Index row = 0; row < n; ++row) {
     noise.moments(0, row) = along[row] * std::sqrt(static_cast<double>(walk.dims));
@@ -153,7 +191,7 @@ NoiseGram draw_wishart(Job& job, const Walk& walk, Purpose purpose, Index repeat
 }
 
 WalkGram filter_noise(Job& job, const Walk& walk, NoiseGram noise) {
-  Backend& device = job.device();
+  Backend& device = job.holder_of(noise.lower);
   const Index n = walk.steps;
   const Recurrence recurrence = recurrence_of(walk);
   const Forcing forcing = forcing_of(walk);
@@ -161,7 +199,6 @@ WalkGram filter_noise(Job& job, const Walk& walk, NoiseGram noise) {
   const double start = Modes(walk).start(recurrence);
   const double drift = walk.drift - walk.alpha * start;
   std::vector<double> gains(n), drift_terms(n), offsets(n);
-  double squares = 0;
   double energy = 0;
   Phase along;
   for (Index t = 0; t < n; ++t) {
@@ -170,13 +207,9 @@ WalkGram filter_noise(Job& job, const Walk& walk, NoiseGram noise) {
     drift_terms[t] = drift * (noise_along + drift / 2);
     along = recurrence.step(along, noise_along + drift);
     offsets[t] = start * (2 * along.position + start);
-    squares += noise.moments(1, t);
     energy += gains[t] * gains[t] * noise.moments(1, t) / static_cast<double>(n);
   }
-  CentredGram gram{std::move(noise.lower), {}, 0};
-  gram.trace_error =
-      check_agreement("the trace of the noise's Gram matrix", trace_of(device, gram.matrix),
-                      squares, trace_tolerance(noise.products));
+  CentredGram gram{std::move(noise.lower), {}, noise.trace_error};
   device.symmetrize(gram.matrix, upload(device, gains).values(),
                     upload(device, drift_terms).values());
   if (walk.decay > 0) remove_first_row(device, recurrence, gram.matrix, offsets);

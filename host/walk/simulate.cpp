@@ -1,4 +1,9 @@
+#include <omp.h>
+
+#include <future>
+
 #include "core/eigenpairs.hpp"
+#include "core/products.hpp"
 #include "core/symmetric.hpp"
 #include "core/team.hpp"
 #include "core/text.hpp"
@@ -25,14 +30,28 @@ void measure(Job& job, SimulationResult& result) {
     return;
   }
   check_walk_job(job, walk, result.options);
-  const ElementType products = job.choose_products(
-      walk.method == Method::wishart ? Precision::float64 : result.options.precision);
+  const ElementType products = choose_walk_products(
+      job, walk,
+      plain_products(
+          job, walk.method == Method::wishart ? Precision::float64 : result.options.precision));
   job.announce(plan_of_walk(job, walk, result.options, products));
   job.begin("gram");
   const WalkGram gram = gram_of(job, shared, walk, products);
   components = components_of(job, gram.centred, walk.dims, result.options);
   job.begin("motion");
   measure_motion(job, gram, result);
+}
+
+/// The host is idle while a GPU works, so it then predicts meanwhile. A future waits for its thread
+/// even after an error, so only a prediction that takes well under a second starts early.
+std::future<Prediction> start_prediction(Job& job, const Walk& walk, const PcaOptions& options) {
+  const Index count = std::min({options.components, walk.steps - 1, walk.dims});
+  const bool early =
+      job.device().traits().asynchronous && !has_curvatures(walk) && count <= 200'000 / walk.steps;
+  return std::async(early ? std::launch::async : std::launch::deferred, [&job, &walk, count] {
+    omp_set_num_threads(job.threads());
+    return predict(walk, count);
+  });
 }
 
 void check_band(const Walk& walk, Index draws) {
@@ -73,9 +92,10 @@ SimulationResult simulate(Context& context, const Walk& walk, const PcaOptions& 
   SimulationResult result;
   result.walk = walk;
   result.options = options;
+  std::future<Prediction> prediction = start_prediction(job, walk, options);
   measure(job, result);
   job.begin("theory");
-  result.prediction = predict(walk, result.scores.cols());
+  result.prediction = prediction.get();
   if (options.band_draws > 0) {
     job.begin("band");
     result.band = draw_band(job, result);

@@ -3,9 +3,11 @@
 #include "gramscope/sweep.hpp"
 
 #include <cmath>
+#include <map>
 #include <numeric>
 #include <set>
 
+#include "core/products.hpp"
 #include "pca/components.hpp"
 #include "walk/trajectory.hpp"
 #include "walk/walk_gram.hpp"
@@ -53,6 +55,23 @@ void describe_spread(Ensemble& ensemble) {
   }
 }
 
+/// How many members to solve together. Sets the memory for their matrices aside.
+Index members_in_group(Job& job, Index order, Index members) {
+  constexpr Index kMostMembers = 512;
+  Backend& device = job.device();
+  if (order > device.traits().largest_batched_eigh) return 1;
+  const double room =
+      std::min(job.spare_bytes() / 4, 2 * static_cast<double>(device.ideal_panel_bytes()));
+  for (Index group = std::min(members, kMostMembers); group > 1; group /= 2) {
+    const double bytes = 3 * bytes_of(group * order, order) +
+                         static_cast<double>(device.eigh_bytes(order, 1, group));
+    if (bytes > room) continue;
+    job.set_aside(bytes, "the members that are solved together");
+    return group;
+  }
+  return 1;
+}
+
 class Sweeper {
  public:
   Sweeper(Job& job, std::span<const Walk> walks, Index repeats, const PcaOptions& options)
@@ -64,11 +83,12 @@ class Sweeper {
     const bool exact = std::ranges::all_of(walks, [](const Walk& walk) {
       return walk.method == Method::wishart || walk.steps > walk.dims;
     });
-    products_ = job.choose_products(exact ? Precision::float64 : options.precision);
+    const ElementType plain = plain_products(job, exact ? Precision::float64 : options.precision);
     Index longest = 0;
     for (Index setting = 0; setting < std::ssize(walks); ++setting) {
       const Walk& walk = walks[setting];
       check_walk_job(job, walk, options);
+      products_.push_back(choose_walk_products(job, walk, plain));
       const Index rank = std::min(walk.steps - 1, walk.dims);
       const Index count = std::min(options.components, rank);
       const Index values = options.spectrum == Spectrum::full ? rank : count;
@@ -78,6 +98,7 @@ class Sweeper {
     }
     job.set_aside_on_host(2 * bytes_of(repeats, row_size_), "the table of all members");
     job.set_aside(bytes_of(longest, longest), "the noise that members share");
+    group_ = members_in_group(job, longest, members_);
   }
 
   SweepResult run() {
@@ -106,6 +127,11 @@ class Sweeper {
     Index first, values, components;
   };
 
+  struct Unsolved {
+    Index member, dims;
+    CentredGram gram;
+  };
+
   bool reuses_noise(Index setting) const {
     return setting > 0 && have_same_noise(walks_[setting - 1], walks_[setting]);
   }
@@ -125,7 +151,7 @@ class Sweeper {
     Plan all{fmt::format("{} of {} each", counted(std::ssize(walks_), "walk"),
                          counted(repeats_, "repeat"))};
     for (Index setting = 0; setting < std::ssize(walks_); ++setting) {
-      const Plan one = plan_of_walk(job_, walks_[setting], options_, products_);
+      const Plan one = plan_of_walk(job_, walks_[setting], options_, products_[setting]);
       const Index times = reuses_noise(setting) ? 0 : repeats_;
       all.panels += times * one.panels;
       all.operations += static_cast<double>(times) * one.operations;
@@ -145,7 +171,7 @@ class Sweeper {
     if (std::ssize(table_) != repeats_ * row_size_) reject("the restart state is damaged");
     for (Index member = first; member < members_; ++member) {
       const Job::Part part(job_, member, members_);
-      run_member(shared, member, member + 1, [&] { return Archive()(member, table_).take(); });
+      run_members(shared, member, 1, member + 1, [&] { return Archive()(member, table_).take(); });
     }
   }
 
@@ -153,13 +179,14 @@ class Sweeper {
     SharedSum alone(job_);
     const auto add = [&](const Tiling& members, const Advance& advance) {
       const Index first = members[0].col;
-      for (Index at = 0; at < members.count(); ++at) {
+      for (Index at = 0; at < members.count(); at += group_) {
+        const Index count = std::min(group_, members.count() - at);
         {
-          const Job::Part part(job_, at, members.count());
-          run_member(alone, first + at, first + members.count(), [] { return ""; });
+          const Job::Part part(job_, at / group_, ceil_div(members.count(), group_));
+          run_members(alone, first + at, count, first + members.count(), [] { return ""; });
           job_.begin("members");
         }
-        advance(1);
+        advance(count);
       }
     };
     shared.run({{0, 0, 1, members_},
@@ -175,6 +202,7 @@ class Sweeper {
     const Index settings = std::ssize(walks_);
     const Index setting = member % settings;
     const Index repeat = member / settings;
+    const ElementType products = products_[setting];
     const bool cached = repeat >= first_cached_ && repeat < first_cached_ + std::ssize(cache_) &&
                         have_same_noise(walks_[cached_setting_], walks_[setting]);
     if (!cached) {
@@ -184,37 +212,66 @@ class Sweeper {
       const bool alike = std::ranges::all_of(
           walks_, [&](const Walk& other) { return have_same_noise(other, walks_[setting]); });
       const Index batch =
-          std::min(repeats_in_batch(job_, walk, products_), ceil_div(end, settings) - repeat);
+          std::min(repeats_in_batch(job_, walk, products), ceil_div(end, settings) - repeat);
       if (alike && batch > 1) {
-        cache_ = multiply_repeats(job_, walk, batch, products_);
+        cache_ = multiply_repeats(job_, walk, batch, products);
       } else {
-        cache_.push_back(sum_noise(job_, shared, walk, products_, memo));
+        cache_.push_back(sum_noise(job_, shared, walk, products, memo));
       }
     }
     const NoiseGram& noise = cache_[repeat - first_cached_];
-    return {upload(job_.device(), noise.lower), noise.moments, products_};
+    return {upload(job_.holder_of(noise.lower), noise.lower), noise.moments, products,
+            noise.trace_error};
   }
 
-  void run_member(SharedSum& shared, Index member, Index end,
-                  const std::function<std::string()>& memo) {
-    const Index setting = member % std::ssize(walks_);
-    Walk walk = walks_[setting];
+  Walk walk_of(Index member) const {
+    Walk walk = walks_[member % std::ssize(walks_)];
     walk.repeat += member / std::ssize(walks_);
-    const Job::Scope scope(job_);
-    const Precision precision = job_.run.precision;
-    Components components;
-    job_.begin("gram");
-    if (walk.steps > walk.dims) {
-      WalkPanels panels(job_, walk, ElementType::float64);
-      components = tall_components(job_, panels, options_);
-      job_.run.precision = precision;
-    } else {
-      const WalkGram gram =
+    return walk;
+  }
+
+  void run_members(SharedSum& shared, Index first, Index count, Index end,
+                   const std::function<std::string()>& memo) {
+    std::map<Index, std::vector<Unsolved>> by_order;
+    for (Index member = first; member < first + count; ++member) {
+      const Walk walk = walk_of(member);
+      const Job::Scope scope(job_);
+      job_.begin("gram");
+      if (walk.steps > walk.dims) {
+        const Precision precision = job_.run.precision;
+        WalkPanels panels(job_, walk, ElementType::float64);
+        store(member, tall_components(job_, panels, options_));
+        job_.run.precision = precision;
+        continue;
+      }
+      WalkGram gram =
           multiplies_noise(walk)
               ? filter_noise(job_, walk, noise_for(shared, walk, member, end, memo))
-              : gram_of(job_, shared, walk, products_, memo);
-      components = components_of(job_, gram.centred, walk.dims, options_);
+              : gram_of(job_, shared, walk, products_[member % std::ssize(walks_)], memo);
+      by_order[walk.steps].push_back({member, walk.dims, std::move(gram.centred)});
     }
+    for (const auto& members : by_order) solve(members.second);
+  }
+
+  /// Members of one order.
+  void solve(const std::vector<Unsolved>& members) {
+    const Unsolved& first = members[0];
+    if (members.size() == 1 && first.gram.matrix.space == job_.device().space())
+      return store(first.member, components_of(job_, first.gram, first.dims, options_));
+    job_.begin("eigenpairs");
+    std::vector<ConstMatrixView> matrices;
+    matrices.reserve(members.size());
+    for (const Unsolved& unsolved : members) matrices.push_back(unsolved.gram.matrix);
+    std::vector<Eigenpairs> pairs = batched_eigenpairs(
+        job_, matrices, std::min(options_.components, first.gram.matrix.rows - 1));
+    for (std::size_t at = 0; at < members.size(); ++at) {
+      const auto& [member, dims, gram] = members[at];
+      store(member, components_of(job_, gram, std::move(pairs[at]), dims, options_));
+    }
+  }
+
+  void store(Index member, const Components& components) {
+    const Index setting = member % std::ssize(walks_);
     double* out = &table_[member / std::ssize(walks_) * row_size_ + layouts_[setting].first];
     out = std::ranges::copy(components.eigenvalues, out).out;
     out = std::ranges::copy(components.cosine_content, out).out;
@@ -248,7 +305,8 @@ class Sweeper {
   Index repeats_;
   const PcaOptions& options_;
   Index members_;
-  ElementType products_;
+  std::vector<ElementType> products_;  ///< For each setting.
+  Index group_ = 1;
   std::vector<Layout> layouts_;
   Index row_size_ = 0;
   std::vector<double> table_;  ///< One row for each repeat.

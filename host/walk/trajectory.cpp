@@ -140,7 +140,7 @@ void generate_trajectory(Context& context, const Walk& walk, MatrixView out) {
   check_walk(walk);
   Job job(context);
   job.check_view(out, "the trajectory");
-  if (out.rows != walk.steps || out.cols != walk.dims || out.type == ElementType::bfloat16) {
+  if (out.rows != walk.steps || out.cols != walk.dims || !is_wide(out.type)) {
     reject("the trajectory needs a float32 or float64 matrix of {} × {}", walk.steps, walk.dims);
   }
   WalkPanels panels(job, walk, out.type);

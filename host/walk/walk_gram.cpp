@@ -1,5 +1,6 @@
 #include "walk/walk_gram.hpp"
 
+#include "core/products.hpp"
 #include "pca/components.hpp"
 #include "walk/trajectory.hpp"
 
@@ -51,13 +52,21 @@ void check_walk_job(Job& job, const Walk& walk, const PcaOptions& options) {
                 walk.steps > walk.dims ? bytes_of(order, order) : fixed_bytes_of(walk));
 }
 
+ElementType choose_walk_products(Job& job, const Walk& walk, ElementType plain) {
+  if (walk.method == Method::wishart || walk.steps > walk.dims) plain = ElementType::float64;
+  return use_products(
+      job, is_isotropic(walk) ? noise_products(job, walk, plain) : data_products(job, plain));
+}
+
 Plan plan_of_walk(Job& job, const Walk& walk, const PcaOptions& options, ElementType products) {
   const bool drawn = walk.method == Method::wishart;
   const Region whole{0, 0, walk.steps, drawn ? walk.steps + 1 : walk.dims};
   const Index order = std::min(whole.rows, whole.cols);
   const bool tall = whole.rows > whole.cols;
   const Index entry_bytes = tall ? 24 : size_of(products) + (is_isotropic(walk) ? 0 : 8);
-  const auto line_bytes = static_cast<double>(order * entry_bytes);
+  const double line_bytes = products == ElementType::float16
+                                ? noise_column_bytes(job, walk, products)
+                                : static_cast<double>(order * entry_bytes);
   const double fixed = (tall ? bytes_of(order, order) : fixed_bytes_of(walk)) +
                        (has_full_covariance(walk) ? bytes_of(walk.dims, walk.dims) : 0);
   const Index size = drawn ? whole.cols

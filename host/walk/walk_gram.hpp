@@ -8,6 +8,9 @@ namespace gramscope::detail {
 /// Validates the shape and the options, and throws `too_large`.
 void check_walk_job(Job& job, const Walk& walk, const PcaOptions& options);
 
+/// Given the plain type of the mode. Names its choice in the job's record.
+ElementType choose_walk_products(Job& job, const Walk& walk, ElementType plain);
+
 Plan plan_of_walk(Job& job, const Walk& walk, const PcaOptions& options, ElementType products);
 
 /// For no more steps than dimensions. `memo` is as in `ColumnSum`.

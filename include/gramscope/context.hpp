@@ -14,10 +14,10 @@
 
 namespace gramscope {
 
-/// The type of the large products. Sums and eigenproblems are float64 in every mode.
+/// How exact the large products are. Sums and eigenproblems are float64 in every mode.
 enum class Precision {
   float64,  ///< `--precision double`
-  mixed,    ///< float32
+  mixed,    ///< float32, or whatever is fastest on a GPU within the same bounds
   fast,     ///< bfloat16 where the hardware multiplies it, else as `mixed`
 };
 
@@ -47,10 +47,10 @@ struct ContextOptions {
   /// The `cudaStream_t` for all work on a GPU, which must outlive the context. Without one, the
   /// context has its own, which waits for no other.
   std::optional<void*> stream = {};
-  /// Without one, `cudaMallocAsync`. With one, `memory` may exceed what CUDA reports as free.
+  /// Without one, a pool of the library's own; see `release_memory`. With one, `memory` may exceed
+  /// what CUDA reports as free.
   Allocator allocator = {};
-  /// Leave the GPU current after each call. That suits a program with no CUDA code of its own,
-  /// where putting device 0 back would only take memory there.
+  /// Leave the GPU current after each call, and not the thread's earlier one.
   bool adopt_device = false;
   Team team = {};
   Restart restart = {};
@@ -70,6 +70,9 @@ struct RunInfo {
   std::vector<std::string> warnings;
   std::vector<std::string>
       notes;  ///< What was chosen or skipped, where that is no cause for alarm.
+  /// The type of the large products: "float64", "float32", "bfloat16", "float16" or
+  /// "split float16". Several are joined by " and ".
+  std::string product = {};
 };
 
 namespace detail {
@@ -100,6 +103,10 @@ class GRAMSCOPE_API Context {
 /// Runs `call`, which gives this context to `simulate`, `sweep`, `pca` or `cluster`, and stops it
 /// once it has planned its work. Throws what that call would have thrown until then.
 GRAMSCOPE_API Plan plan(Context& context, const std::function<void()>& call);
+
+/// The library keeps the device memory and the pinned host memory that its calls have used, so that
+/// later ones need not ask the driver. This gives back all of it that no context or result holds.
+GRAMSCOPE_API void release_memory();
 
 /// Such as "0.1.0".
 GRAMSCOPE_API std::string_view version();

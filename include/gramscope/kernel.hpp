@@ -22,6 +22,9 @@ struct KernelOptions {
   /// The rows are this many data sets of equal size, one after another, each with its own kernel.
   /// The kernels follow each other in the same way.
   Index batch = 1;
+  /// Leave the kernels of a `KernelResult` on the context's GPU, if they fit there. They lie in the
+  /// library's pool whatever the allocator, and freeing them waits for all work on that GPU.
+  bool keep_on_device = false;
 };
 
 struct KernelOutput {
@@ -46,7 +49,7 @@ struct KernelResult {
   std::string against;  ///< Empty for a symmetric kernel.
   Index dims = 0;
   double tau = 0;  ///< The mean squared norm of the rows, after any normalising.
-  /// On the host: float64 in that precision, else float32.
+  /// On the host, but see `keep_on_device`: float64 in that precision, else float32.
   std::vector<KernelOutput> kernels;
   KernelOptions options;
   RunInfo run;
@@ -61,6 +64,9 @@ GRAMSCOPE_API KernelResult kernel(Context& context, ConstMatrixView data,
                                   const ConstMatrixView* against,
                                   const std::vector<Activation>& activations,
                                   const KernelOptions& options = {});
+
+/// The result with its kernels on the host: a copy of any that lie on a GPU. Waits.
+GRAMSCOPE_API KernelResult to_host(const KernelResult& result);
 
 /// Overwrites the data.rows × N output with σ(X Wᵀ), whose Gram matrix over N is the kernel with
 /// `features` = N and the same seed. `options.features` and `options.batch` are not used.

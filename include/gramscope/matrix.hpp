@@ -10,7 +10,7 @@ namespace gramscope {
 
 using Index = std::int64_t;
 
-enum class ElementType { float64, float32, bfloat16 };
+enum class ElementType { float64, float32, bfloat16, float16 };
 enum class MemorySpace { host, device };
 
 constexpr Index size_of(ElementType type) {

@@ -9,6 +9,7 @@ std::optional<ElementType> type_of(nb::dlpack::dtype type, bool holds_bfloat16) 
   const auto bfloat = static_cast<std::uint8_t>(nb::dlpack::dtype_code::Bfloat);
   if (type == nb::dtype<double>()) return ElementType::float64;
   if (type == nb::dtype<float>()) return ElementType::float32;
+  if (type.code == nb::dtype<float>().code && type.bits == 16) return ElementType::float16;
   if (holds_bfloat16 || (type.code == bfloat && type.bits == 16)) return ElementType::bfloat16;
   return std::nullopt;
 }

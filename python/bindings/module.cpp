@@ -78,7 +78,7 @@ KernelOptions kernel_options(const nb::dict& given) {
   KernelOptions options;
   const Reader read(given);
   read("precision", options.precision)("features", options.features)("seed", options.seed);
-  read("normalize", options.normalize);
+  read("normalize", options.normalize)("keep_on_device", options.keep_on_device);
   return options;
 }
 
@@ -158,6 +158,7 @@ std::vector<ConstMatrixView> views_of(const std::vector<const Array*>& arrays) {
 
 void bind_calls(nb::module_& module) {
   module.def("open_source", open_source);
+  module.def("release_memory", release_memory, WithoutGil());
   module.def("simulate", [](Context& context, const nb::dict& given) {
     const Walk walk = walk_of(given);
     const PcaOptions options = pca_options(given);
@@ -225,6 +226,7 @@ NB_MODULE(_core, module) {
              const nb::gil_scoped_release released;
              new (self) Context(options);
            })
+      .def_prop_ro("device", &Context::device)
       .def_prop_ro("stream", [](const Context& self) {
         return reinterpret_cast<std::uintptr_t>(self.stream());
       });

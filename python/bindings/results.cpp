@@ -57,21 +57,23 @@ nb::dict arrays_of(const ClusterResult& result) {
   return arrays.all;
 }
 
-/// The one array that is too large to copy.
-nb::dict arrays_of(const KernelResult& result) {
+/// The one array that is too large to copy. It keeps the result's memory alive.
+template <class... Framework>
+nb::object shared_kernel(const KernelResult& result, int gpu = 0) {
   using Memory = std::shared_ptr<const void>;
   const nb::capsule owner(new Memory(result.memory),
                           [](void* memory) noexcept { delete static_cast<Memory*>(memory); });
   const MatrixView matrix = result.kernels.at(0).matrix;
-  nb::dict arrays;
-  arrays["matrix"] =
-      nb::ndarray<nb::numpy>(
-          matrix.data,
-          {static_cast<std::size_t>(matrix.rows), static_cast<std::size_t>(matrix.cols)}, owner, {},
-          matrix.type == ElementType::float64 ? nb::dtype<double>() : nb::dtype<float>())
-          .cast();
-  return arrays;
+  return nb::ndarray<Framework...>(
+             matrix.data,
+             {static_cast<std::size_t>(matrix.rows), static_cast<std::size_t>(matrix.cols)}, owner,
+             {}, matrix.type == ElementType::float64 ? nb::dtype<double>() : nb::dtype<float>(),
+             matrix.space == MemorySpace::host ? nb::device::cpu::value : nb::device::cuda::value,
+             gpu)
+      .cast();
 }
+
+nb::dict arrays_of(const KernelResult& /*result*/) { return {}; }
 
 /// A file's name need not be UTF-8.
 nb::object text_of(const std::string& text) {
@@ -79,8 +81,8 @@ nb::object text_of(const std::string& text) {
 }
 
 template <class Result>
-void bind_result(nb::module_& module, const char* name) {
-  nb::class_<Result>(module, name)
+nb::class_<Result> bind_result(nb::module_& module, const char* name) {
+  return nb::class_<Result>(module, name)
       .def("json", [](const Result& result) { return to_json(result); })
       .def("summary", [](const Result& result) { return text_of(summary(result)); })
       .def("html",
@@ -108,7 +110,14 @@ void bind_result(nb::module_& module, const char* name) {
 void bind_results(nb::module_& module) {
   bind_result<PcaResult>(module, "PcaResult");
   bind_result<SimulationResult>(module, "SimulationResult");
-  bind_result<KernelResult>(module, "KernelResult");
+  bind_result<KernelResult>(module, "KernelResult")
+      .def_prop_ro("on_gpu",
+                   [](const KernelResult& result) {
+                     return result.kernels.at(0).matrix.space == MemorySpace::device;
+                   })
+      .def("to_host", to_host, WithoutGil())
+      .def("to_numpy", [](const KernelResult& result) { return shared_kernel<nb::numpy>(result); })
+      .def("to_dlpack", shared_kernel<>);
   bind_result<ClusterResult>(module, "ClusterResult");
 }
 

@@ -11,6 +11,7 @@ OSError. `gramscope.estimators` has the scikit-learn estimators.
 
 from gramscope import _core
 from gramscope._calls import cluster, kernel, pca, simulate
+from gramscope._gpu import release_memory
 from gramscope._recorder import Recorder
 from gramscope._results import (
     ClusterResult,
@@ -33,5 +34,6 @@ __all__ = [
     "cluster",
     "kernel",
     "pca",
+    "release_memory",
     "simulate",
 ]

@@ -7,6 +7,8 @@ from typing import Any
 import numpy as np
 
 from gramscope import _core
+from gramscope._gpu import explaining_shortage, is_cupy, is_torch, on_device_of
+from gramscope._results import KernelResult
 
 # DLPack's numbers for kinds of memory and of elements.
 _HOST_MEMORY = (1, 3)
@@ -14,13 +16,16 @@ _CUDA_MEMORY = (2, 13)
 _COMPLEX = 5
 
 
-def _is_torch(data: object) -> bool:
-    return "torch" in sys.modules and isinstance(data, sys.modules["torch"].Tensor)
+def _is_for_numpy(data: object) -> bool:
+    """A kernel's result stands for its `matrix`, which any device can take."""
+    return isinstance(data, np.ndarray | KernelResult) or not hasattr(data, "__dlpack__")
 
 
 def gpu_of(data: Any) -> int | None:
     """The number of the CUDA device that holds an array."""
-    if isinstance(data, np.ndarray) or not hasattr(data, "__dlpack_device__"):
+    if is_torch(data) and data.is_cuda:
+        return int(data.get_device())
+    if _is_for_numpy(data) or not hasattr(data, "__dlpack_device__"):
         return None
     memory, number = data.__dlpack_device__()
     if memory not in _HOST_MEMORY + _CUDA_MEMORY:
@@ -39,7 +44,8 @@ def context_for(
     if homes and device not in ("auto", "cuda", homes[0]):
         raise ValueError(f"the array lies on {homes[0]}, but the device is {device}")
     chosen = homes[0] if homes else device
-    return _core.Context({"device": chosen, "threads": threads, "memory": memory})
+    with explaining_shortage("cuda:0" if chosen == "cuda" else chosen):
+        return _core.Context({"device": chosen, "threads": threads, "memory": memory})
 
 
 def _from_numpy(data: Any, flat: bool) -> _core.Array:
@@ -52,7 +58,7 @@ def _from_numpy(data: Any, flat: bool) -> _core.Array:
         raise ValueError(f"the array must hold real numbers, not {array.dtype}")
     if array.dtype.name == "bfloat16":
         return _core.Array(np.require(array.view(np.uint16), None, ["C", "A"]), False, flat, True)
-    if array.dtype in (np.float32, np.float64) and array.flags.aligned:
+    if array.dtype in (np.float16, np.float32, np.float64) and array.flags.aligned:
         taken = _core.Array(array, False, flat, False)
         if taken.usable:
             return taken
@@ -67,16 +73,16 @@ def _from_numpy(data: Any, flat: bool) -> _core.Array:
 def _converted(data: Any, taken: _core.Array, on_gpu: bool) -> Any:
     """A contiguous copy in a floating type that keeps the values, made where they lie."""
     narrow = taken.bits <= 16 or str(getattr(data, "dtype", "")).endswith("float32")
-    if _is_torch(data):
+    if is_torch(data):
         return (data.float() if narrow else data.double()).contiguous()
-    if "cupy" in sys.modules and isinstance(data, sys.modules["cupy"].ndarray):
+    if is_cupy(data):
         return data.astype("float32" if narrow else "float64", order="C")
     if not on_gpu:
         return np.asarray(data) if hasattr(data, "__array__") else np.from_dlpack(data)
     if hasattr(data, "astype"):
         # JAX has float64 only on request, and `float` is the widest type that it allows.
         return data.astype("float32" if narrow else float)
-    raise ValueError("an array on a GPU must be float32, float64 or bfloat16, with contiguous rows")
+    raise ValueError("an array on a GPU must have a floating type and contiguous rows")
 
 
 def _export(data: Any, context: _core.Context, flat: bool) -> _core.Array:
@@ -84,10 +90,23 @@ def _export(data: Any, context: _core.Context, flat: bool) -> _core.Array:
     if not on_gpu:
         return _core.Array(data.__dlpack__(), False, flat, False)
     # Told our stream, the array's library makes it wait for the work that fills the array.
-    if not _is_torch(data):
-        return _core.Array(data.__dlpack__(stream=context.stream), True, flat, False)
-    with sys.modules["torch"].cuda.device(data.device):
-        return _core.Array(data.__dlpack__(stream=context.stream), True, flat, False)
+    return _core.Array(data.__dlpack__(stream=context.stream), True, flat, False)
+
+
+def _through_dlpack(data: Any, context: _core.Context, flat: bool) -> _core.Array:
+    try:
+        taken = _export(data, context, flat)
+    except BufferError as error:
+        raise ValueError(f"the array cannot be shared: {error}") from error
+    if taken.code == _COMPLEX:
+        raise ValueError("the array must hold real numbers, not complex ones")
+    if not taken.usable:
+        copy = _converted(data, taken, gpu_of(data) is not None)
+        is_numpy = isinstance(copy, np.ndarray)
+        taken = _from_numpy(copy, flat) if is_numpy else _export(copy, context, flat)
+    if not taken.usable:
+        raise ValueError("the array's rows must be contiguous")
+    return taken
 
 
 def take(data: Any, context: _core.Context, flat: bool = False) -> _core.Array:
@@ -95,23 +114,36 @@ def take(data: Any, context: _core.Context, flat: bool = False) -> _core.Array:
 
     Its first axis gives the rows. With `flat` it is one row.
     """
-    if _is_torch(data):
+    if is_torch(data):
         data = data.detach().resolve_neg()
-    if isinstance(data, np.ndarray) or not hasattr(data, "__dlpack__"):
+    if _is_for_numpy(data):
         taken = _from_numpy(data, flat)
     else:
-        try:
-            taken = _export(data, context, flat)
-        except BufferError as error:
-            raise ValueError(f"the array cannot be shared: {error}") from error
-        if taken.code == _COMPLEX:
-            raise ValueError("the array must hold real numbers, not complex ones")
-        if not taken.usable:
-            copy = _converted(data, taken, gpu_of(data) is not None)
-            is_numpy = isinstance(copy, np.ndarray)
-            taken = _from_numpy(copy, flat) if is_numpy else _export(copy, context, flat)
-        if not taken.usable:
-            raise ValueError("the array's rows must be contiguous")
+        with on_device_of(data):
+            taken = _through_dlpack(data, context, flat)
     if not flat and taken.axes < 2:
         raise ValueError(f"the array needs rows and columns, but has {taken.axes} axes")
     return taken
+
+
+def take_parameters(tensors: Iterable[Any], context: _core.Context) -> list[_core.Array]:
+    """Each array as one row.
+
+    For a model's hundreds of tensors, `take` would cost more than their sketch. PyTorch has one
+    current stream on a device, so only its first tensor there has to order ours behind that.
+    """
+    torch: Any = sys.modules.get("torch")
+    plain = (torch.Tensor, torch.nn.Parameter) if torch else ()
+    ordered = set()
+
+    def take_one(tensor: Any) -> _core.Array:
+        if type(tensor) not in plain or tensor.layout != torch.strided or tensor.is_neg():
+            return take(tensor, context, flat=True)
+        if tensor.device in ordered:
+            taken = _core.Array(torch.to_dlpack(tensor), tensor.is_cuda, True, False)
+            if taken.usable:
+                return taken
+        ordered.add(tensor.device)
+        return take(tensor, context, flat=True)
+
+    return [take_one(tensor) for tensor in tensors]

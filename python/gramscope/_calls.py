@@ -12,7 +12,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gramscope import _core
-from gramscope._arrays import context_for, take
+from gramscope._arrays import context_for, gpu_of, take
+from gramscope._gpu import explaining_shortage, importer_for, torch_cache_note
 from gramscope._results import ClusterResult, KernelResult, PcaResult, Result, SimulationResult
 
 # The words stand in the order of the engine's enumerations.
@@ -55,8 +56,8 @@ def _refuse_for_arrays(reading: dict[str, Any]) -> None:
         raise ValueError(f"{given[0]} applies to files, not to arrays")
 
 
-def _deliver(kind: type[_R], native: _core.Result, inputs: Sequence[Path] = ()) -> _R:
-    result = kind._of(native, inputs)
+def _deliver(kind: type[_R], native: _core.Result, inputs: Sequence[Path] = (), **more: Any) -> _R:
+    result = kind._of(native, inputs, **more)
     for text in result.warnings:
         warnings.warn(text, stacklevel=3)
     return result
@@ -121,7 +122,8 @@ def simulate(
         values = np.ascontiguousarray(covariance, np.float64)
         options |= {"variances": values.tolist()} if values.ndim == 1 else {"covariance": values}
     context = context_for([], device, threads, memory)
-    return _deliver(SimulationResult, _core.simulate(context, options))
+    with explaining_shortage(context.device):
+        return _deliver(SimulationResult, _core.simulate(context, options))
 
 
 def pca(
@@ -171,11 +173,12 @@ def pca(
         "running_stats": running_stats,
     }
     context = context_for([data], device, threads, memory)
-    if paths := _paths_in(data):
-        source = _core.open_source(paths, True, reading)
-        return _deliver(PcaResult, _core.pca(context, source, options), paths)
-    _refuse_for_arrays(reading)
-    return _deliver(PcaResult, _core.pca(context, take(data, context), options))
+    paths = _paths_in(data)
+    if not paths:
+        _refuse_for_arrays(reading)
+    rows = _core.open_source(paths, True, reading) if paths else take(data, context)
+    with explaining_shortage(context.device):
+        return _deliver(PcaResult, _core.pca(context, rows, options), paths)
 
 
 def kernel(
@@ -197,11 +200,15 @@ def kernel(
     quadratic:A,B,C, cos, sin, erf, gauss, rbf, tanh, gelu or silu. `features` takes the mean over
     that many seeded draws of w in place of the exact kernel. `normalize` first centres the data and
     scales it to a mean squared norm of 1.
+
+    For arrays on a GPU the kernel stays there, as the result's `array`.
     """
     paths = _paths_in(data) + _paths_in(against)
     if against is not None and len(paths) == 1:
         raise ValueError("data and against must both be arrays, or both paths")
+    on_gpu = [array for array in (data, against) if gpu_of(array) is not None]
     options = {
+        "keep_on_device": bool(on_gpu),
         "precision": number_of("precision", precision, Precision),
         "features": features,
         "seed": seed,
@@ -209,8 +216,12 @@ def kernel(
     }
     context = context_for([data, against], device, threads, memory)
     other = None if against is None else _matrix(against, context)
-    native = _core.kernel(context, _matrix(data, context), other, str(activation), options)
-    return _deliver(KernelResult, native, paths)
+    with explaining_shortage(context.device):
+        native = _core.kernel(context, _matrix(data, context), other, str(activation), options)
+    if on_gpu and not native.on_gpu and (note := torch_cache_note(context.device)):
+        warnings.warn(note, stacklevel=2)
+    importer = importer_for(on_gpu[0]) if on_gpu else None
+    return _deliver(KernelResult, native, paths, _importer=importer)
 
 
 def cluster(
@@ -251,4 +262,5 @@ def cluster(
     context = context_for([data], device, threads, memory)
     column = None if label_column is None else str(label_column)
     rows = _matrix(data, context, label_column=column, skip_columns=_words(skip_columns))
-    return _deliver(ClusterResult, _core.cluster(context, rows, options), _paths_in(data))
+    with explaining_shortage(context.device):
+        return _deliver(ClusterResult, _core.cluster(context, rows, options), _paths_in(data))

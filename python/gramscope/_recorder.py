@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from gramscope import _core
-from gramscope._arrays import context_for, gpu_of, take
+from gramscope._arrays import context_for, gpu_of, take_parameters
 
 
 def _tensors_in(tree: Any) -> list[Any]:
@@ -75,7 +75,7 @@ class Recorder:
     def _take(self, tensors: list[Any]) -> list[_core.Array]:
         if not self._gpus.issuperset(map(gpu_of, tensors)):
             raise ValueError("the parameters have moved to a GPU; make the recorder after that")
-        return [take(tensor, self._context, flat=True) for tensor in tensors]
+        return take_parameters(tensors, self._context)
 
     @property
     def step(self) -> int:

@@ -5,8 +5,9 @@ from __future__ import annotations
 import html
 import json
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, fields
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -14,12 +15,14 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from gramscope import _core, _plots
+from gramscope._gpu import gpu_named
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 Floats = NDArray[np.float64]
 Integers = NDArray[np.int64]
+_DLPACK_HOST, _DLPACK_CUDA = 1, 2
 _R = TypeVar("_R", bound="Result")
 
 
@@ -81,13 +84,13 @@ class Result:
     _inputs: list[Path] = field(default_factory=list)
 
     @classmethod
-    def _of(cls: type[_R], native: _core.Result, inputs: Sequence[Path]) -> _R:
+    def _of(cls: type[_R], native: _core.Result, inputs: Sequence[Path], **more: Any) -> _R:
         details = json.loads(native.json())
         layers = [_build(Layer, layer | _verdict_in(layer)) for layer in details.get("layers", [])]
         values = details.get("prediction", {}) | details | _verdict_in(details)
         values |= native.arrays() | {"details": details, "layers": layers, "_native": native}
         values |= {"_summary": native.summary(), "_inputs": [path.absolute() for path in inputs]}
-        result: _R = _build(cls, values)
+        result: _R = _build(cls, values | more)
         return result
 
     def save(self, folder: str | os.PathLike[str], *, force: bool = False) -> None:
@@ -173,12 +176,48 @@ class SimulationResult(Components):
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class KernelResult(Result):
-    """A kernel matrix. NumPy takes the result itself for that matrix."""
+    """An uncentred kernel matrix: float64 in that precision, else float32.
 
-    matrix: NDArray[np.floating[Any]]
-    """Uncentred, and on the host: float64 in that precision, else float32."""
+    NumPy takes the result itself for `matrix`, and `from_dlpack` takes it for `array`.
+    """
+
     tau: float
     """The mean squared norm of the rows, after any normalising."""
+    _native: _core.KernelResult | None
+    _importer: Callable[[Any], Any] | None = None
+
+    @cached_property
+    def matrix(self) -> NDArray[np.floating[Any]]:
+        """The kernel on the host. One that lies on a GPU is copied when this is first read."""
+        assert self._native is not None
+        matrix: NDArray[np.floating[Any]] = self._native.to_host().to_numpy()
+        return matrix
+
+    @property
+    def array(self) -> Any:
+        """The kernel where it lies, without a copy: on a GPU, an array of the input's library."""
+        if self._gpu is None:
+            return self.matrix
+        return self if self._importer is None else self._importer(self)
+
+    @property
+    def _gpu(self) -> int | None:
+        return gpu_named(self.device) if self._native and self._native.on_gpu else None
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return (_DLPACK_HOST, 0) if self._gpu is None else (_DLPACK_CUDA, self._gpu)
+
+    def __dlpack__(self, **request: Any) -> Any:
+        target = request.get("dl_device") or self.__dlpack_device__()
+        if self._native is None or self._gpu is None or target[0] == _DLPACK_HOST:
+            return self.matrix.__dlpack__(**request)
+        if request.get("copy") or tuple(target) != self.__dlpack_device__():
+            raise BufferError(f"the kernel can only be shared as it lies, on cuda:{self._gpu}")
+        # The kernel is finished, so no stream has to wait for it.
+        return self._native.to_dlpack(self._gpu)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return super().__getstate__() | {"matrix": self.matrix, "_importer": None}
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
         return np.array(self.matrix, dtype) if copy else np.asarray(self.matrix, dtype)

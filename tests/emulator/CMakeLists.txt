@@ -1,7 +1,8 @@
 # Nothing here is installed. Its libraries stay out of lib/, where the real module is looked for.
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 
-add_library(cuda_emulator SHARED fiber.cpp libraries.cpp memory.cpp streams.cpp threads.cpp)
+add_library(cuda_emulator SHARED fiber.cpp libraries.cpp memory.cpp streams.cpp tensor_core.cpp
+            threads.cpp)
 set_target_properties(cuda_emulator PROPERTIES CXX_VISIBILITY_PRESET default)
 target_include_directories(cuda_emulator PUBLIC . ${PROJECT_SOURCE_DIR}/include
                            ${PROJECT_SOURCE_DIR}/host)
@@ -14,6 +15,9 @@ foreach(directory ${cccl_directories})
 endforeach()
 target_link_libraries(cuda_emulator PRIVATE LAPACK::LAPACK)
 set_source_files_properties(libraries.cpp PROPERTIES COMPILE_OPTIONS -O3)
+# It converts NaN to an integer, and then does not use the result.
+set_source_files_properties(tensor_core.cpp PROPERTIES COMPILE_OPTIONS
+                            "-O3;-fopenmp-simd;-fno-trapping-math;-fno-sanitize=all")
 # The switch between fibers would trip a shadow stack and the checks of a fortified longjmp.
 set_source_files_properties(fiber.cpp PROPERTIES COMPILE_OPTIONS
                             "-fcf-protection=none;-U_FORTIFY_SOURCE")
@@ -33,7 +37,7 @@ add_emulated_library(planted_faults SHARED planted_faults.cu)
 
 add_executable(emulator_tests emulator_test.cpp)
 target_include_directories(emulator_tests PRIVATE ${PROJECT_SOURCE_DIR}/include)
-target_link_libraries(emulator_tests PRIVATE planted_faults GTest::gtest_main)
+target_link_libraries(emulator_tests PRIVATE planted_faults cuda_emulator GTest::gtest_main)
 add_test(NAME emulator COMMAND emulator_tests)
 
 add_executable(caller_tests caller_test.cpp)

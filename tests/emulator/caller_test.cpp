@@ -2,6 +2,9 @@
 // something waits for it, so work that is still pending shows that nothing synchronised the device.
 #include <gtest/gtest.h>
 
+#include <unistd.h>
+
+#include <cmath>
 #include <map>
 #include <thread>
 
@@ -41,7 +44,7 @@ TEST_F(Caller, DataStaysOnTheDeviceAndOtherStreamsAreLeftAlone) {
   cudaStreamCreateWithFlags(&other, cudaStreamNonBlocking);
   bool other_ran = false;
   emulator::enqueue(other, [&] { other_ran = true; });
-  const std::size_t downloaded = emulator::downloaded_bytes();
+  const std::size_t downloaded = emulator::counts().downloaded_bytes;
   const MatrixView data = on_device(kWalk.steps, kWalk.dims);
   {
     // Two contexts, so that only the shared stream orders the writing before the reading.
@@ -58,7 +61,7 @@ TEST_F(Caller, DataStaysOnTheDeviceAndOtherStreamsAreLeftAlone) {
     sum.finish(gram);
     EXPECT_NEAR(eigenpairs(context, gram, {})[0] / first_on_the_cpu(), 1, 1e-4);
   }
-  EXPECT_LT(emulator::downloaded_bytes() - downloaded, kWalk.steps * kWalk.dims * 4 / 20);
+  EXPECT_LT(emulator::counts().downloaded_bytes - downloaded, kWalk.steps * kWalk.dims * 4 / 20);
   EXPECT_FALSE(other_ran);
   cudaStreamDestroy(other);
   EXPECT_TRUE(other_ran);
@@ -89,10 +92,10 @@ TEST_F(Caller, MorePanelsNeitherAllocateNorLeaveTheDeviceIdle) {
   for (const auto& named : jobs) {
     const auto costs = [&](Index cols) {
       const std::size_t drained = emulator::times_drained(stream);
-      const std::size_t allocated = emulator::allocations_made();
+      const std::size_t allocated = emulator::counts().allocations;
       named.second(cols);
       return std::pair{emulator::times_drained(stream) - drained,
-                       emulator::allocations_made() - allocated};
+                       emulator::counts().allocations - allocated};
     };
     const auto with_few = costs(kWalk.dims / 4);
     EXPECT_GT(with_few.first, 0U);
@@ -100,19 +103,117 @@ TEST_F(Caller, MorePanelsNeitherAllocateNorLeaveTheDeviceIdle) {
   }
 }
 
+/// What `call` adds to one of the emulator's counts.
+std::size_t count_in(std::size_t emulator::Counts::* which, const std::function<void()>& call) {
+  const std::size_t before = emulator::counts().*which;
+  call();
+  return emulator::counts().*which - before;
+}
+
+std::size_t free_bytes() {
+  std::size_t free = 0, total = 0;
+  cudaMemGetInfo(&free, &total);
+  return free;
+}
+
+TEST_F(Caller, AWarmCallTakesNothingFromTheDriverUntilMemoryIsGivenBack) {
+  Matrix data(kWalk.steps, 3000);
+  // A context for each call, as in Python.
+  const auto calls = [&] {
+    Context context({.device = "cuda"});
+    generate_trajectory(context, {.steps = data.rows(), .dims = data.cols()}, data.view());
+    simulate(context, kWalk);
+    pca(context, data.view());
+    kernel(context, data.view(), nullptr, {{}}, {.keep_on_device = true});
+  };
+  release_memory();
+  const std::size_t free = free_bytes();
+  const std::size_t cold = count_in(&emulator::Counts::driver_allocations, calls);
+  EXPECT_GT(cold, 0U);
+  EXPECT_EQ(count_in(&emulator::Counts::driver_allocations, calls), 0U);
+  EXPECT_LT(free_bytes(), free);
+  release_memory();
+  EXPECT_EQ(free_bytes(), free);
+  EXPECT_EQ(count_in(&emulator::Counts::driver_allocations, calls), cold);
+}
+
+TEST_F(Caller, AKernelOnTheDeviceOutlivesItsContext) {
+  Matrix data(70, 9);
+  for (Index row = 0; row < data.rows(); ++row) data(row, row % 9) = 2;
+  KernelResult result;
+  const std::size_t downloaded = count_in(&emulator::Counts::downloaded_bytes, [&] {
+    Context context({.device = "cuda"});
+    result = kernel(context, data.view(), nullptr, {{Activation::Kind::linear}},
+                    {.keep_on_device = true});
+  });
+  EXPECT_LT(downloaded, 70U * 70);
+  EXPECT_TRUE(emulator::is_device_memory(result.kernels[0].matrix.data, sizeof(float) * 70 * 70));
+  EXPECT_NEAR(to_host(result).kernels[0].matrix.row<float>(0)[63], 4, 4e-5);
+}
+
+TEST_F(Caller, EigenproblemsWaitSeldomAndAskForNoMoreThanTheyNeed) {
+  Context context({.device = "cuda", .stream = stream});
+  constexpr Index kOrder = 300;
+  const MatrixView vectors = on_device(10, kOrder);
+  Matrix matrix(kOrder, kOrder);
+  // The second spectrum takes several times as many products.
+  for (const double power : {2.0, 0.3}) {
+    for (Index k = 0; k < kOrder; ++k) matrix(k, k) = std::pow(1 + k, -power);
+    const std::size_t drained = emulator::times_drained(stream);
+    EXPECT_NEAR(eigenpairs(context, matrix.view(), vectors, Spectrum::top)[9], matrix(9, 9), 1e-12);
+    EXPECT_LE(emulator::times_drained(stream) - drained, 20U);
+    EXPECT_EQ(count_in(&emulator::Counts::solves_with_vectors,
+                       [&] { eigenpairs(context, matrix.view(), vectors); }),
+              0U);
+  }
+  const std::array walks{Walk{.steps = 8, .dims = 50}, Walk{.steps = 8, .dims = 70, .alpha = 0.1}};
+  EXPECT_EQ(count_in(&emulator::Counts::batched_solves, [&] { sweep(context, walks, 20); }), 1U);
+}
+
+TEST_F(Caller, ARecordingTakesNoMoreLaunchesForMoreTensors) {
+  Context context({.device = "cuda", .stream = stream});
+  MatrixView model = on_device(40, 100);
+  model.type = ElementType::float16;
+  fill_noise(context, model);
+  const auto path =
+      std::filesystem::path(testing::TempDir()) / ("caller-" + std::to_string(getpid()) + ".gsr");
+  const auto launches = [&](Index count) {
+    std::vector<ConstMatrixView> tensors(count);
+    for (Index row = 0; row < count; ++row) tensors[row] = model.block(row, 0, 1, model.cols);
+    Recorder recorder(context, path, tensors, {.width = 64});
+    std::filesystem::remove(path);
+    return count_in(&emulator::Counts::launches, [&] { recorder.record(tensors); });
+  };
+  EXPECT_EQ(launches(40), launches(1));
+}
+
+TEST_F(Caller, AGpuThatNobodyChoseGetsNoContext) {
+  const std::size_t before = emulator::counts().selections[0];
+  std::jthread([] {
+    Context context({.device = "cuda:1"});
+    const GramAccumulator outlives_its_calls(context, 4);
+    Matrix data(4, 9);
+    data(1, 1) = 1;
+    to_host(kernel(context, data.view(), nullptr, {{}}, {.keep_on_device = true}));
+  }).join();
+  EXPECT_EQ(emulator::counts().selections[0], before);
+  // Nor does using one change which GPU is the default.
+  std::jthread([] {
+    const Context other({.device = "cuda:1"});
+    EXPECT_TRUE(Context({.device = "cuda"}).device().starts_with("cuda:0"));
+  }).join();
+}
+
 TEST_F(Caller, EveryAllocationIsTheCallersAndIsGivenBack) {
   std::map<void*, std::size_t> held;
   std::size_t held_bytes = 0;
-  std::size_t free_before = 0, total = 0;
-  cudaMemGetInfo(&free_before, &total);
+  const std::size_t free_before = free_bytes();
   bool exhausted = false;
   const Allocator allocator{[&](std::size_t bytes, void* on) {
                               EXPECT_EQ(on, stream);
                               if (exhausted) throw std::bad_alloc();
                               cudaStreamSynchronize(stream);
-                              std::size_t free = 0;
-                              cudaMemGetInfo(&free, &total);
-                              EXPECT_EQ(free_before - free, held_bytes);
+                              EXPECT_EQ(free_before - free_bytes(), held_bytes);
                               void* memory = nullptr;
                               cudaMallocAsync(&memory, bytes, stream);
                               held_bytes += held[memory] = bytes;

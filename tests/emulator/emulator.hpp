@@ -22,6 +22,20 @@ namespace emulator {
 /// Every entry point holds it, so one kernel runs at a time.
 std::unique_lock<std::recursive_mutex> lock();
 
+/// What the process has asked of the GPU so far.
+struct Counts {
+  std::size_t downloaded_bytes = 0;
+  std::size_t allocations = 0;
+  /// Those that a pool could not serve from the memory that it kept, and pinned ones.
+  std::size_t driver_allocations = 0;
+  std::size_t launches = 0;
+  std::size_t solves_with_vectors = 0;
+  std::size_t batched_solves = 0;
+  /// For each device, how often it was selected, which creates its context.
+  std::size_t selections[2] = {};
+};
+Counts& counts();
+
 // Memory
 
 /// Device memory can be read and written only while one of these lives.
@@ -37,10 +51,8 @@ bool is_device_memory(const void* pointer, std::size_t bytes);
 void require_device_memory(const void* pointer, std::size_t bytes, const char* what);
 /// Faults if any word of a kernel's argument is the address of host memory.
 void reject_host_pointers(const void* argument, std::size_t bytes);
-
-/// How much has been copied from a device to the host.
-std::size_t downloaded_bytes();
-std::size_t allocations_made();
+/// As at every synchronisation, pools give back what is over their threshold.
+void release_from_pools();
 
 // Streams
 

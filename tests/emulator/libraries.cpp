@@ -10,6 +10,7 @@
 #include "cpu/lapack.hpp"
 #include "emulator.hpp"
 #include "math/portable.hpp"
+#include "tensor_core.hpp"
 
 struct cublasContext {
   cudaStream_t stream = nullptr;
@@ -22,7 +23,9 @@ struct cusolverDnParams {};
 namespace {
 
 using gramscope::detail::Bfloat16;
+using gramscope::detail::bits_as;
 using gramscope::detail::blas_int;
+using gramscope::detail::Float16;
 using std::int64_t;
 
 /// The order at which the real workspace query has been reported to fail.
@@ -50,7 +53,30 @@ struct Batch {
   int64_t spacing;
 };
 
-/// c = aᵀ b with one running sum for each entry, which is the least accurate order a GPU might use.
+/// A float32 that is multiplied as TF32, which an environment variable can bring about for any
+/// product that is not pedantic.
+struct Tf32 {
+  std::uint32_t bits;
+  explicit operator float() const { return bits_as<float>(bits & 0xFFFFE000U); }
+};
+
+/// The `count` rows of an operand, in the type of the sum. `interleaved` puts them column by
+/// column.
+template <class Sum, class In>
+[[gnu::no_sanitize("address", "undefined")]] std::vector<Sum> widen(const In* rows, int64_t count,
+                                                                    int64_t length, int64_t leading,
+                                                                    bool interleaved) {
+  std::vector<Sum> storage(count * length);
+  Sum* wide = storage.data();
+  for (int64_t i = 0; i < count; ++i) {
+    for (int64_t p = 0; p < length; ++p)
+      wide[interleaved ? p * count + i : i * length + p] = static_cast<Sum>(rows[i * leading + p]);
+  }
+  return storage;
+}
+
+/// c = aᵀ b. 16-bit types are added as tensor cores do. The others have one running sum for each
+/// entry, which is the least accurate order a GPU might use.
 template <class In, class Sum>
 cublasStatus_t multiply_batches(cudaStream_t stream, int64_t m, int64_t n, int64_t k, int64_t count,
                                 Batch a, Batch b, Batch c, const void* alpha, const void* beta) {
@@ -68,11 +94,12 @@ cublasStatus_t multiply_batches(cudaStream_t stream, int64_t m, int64_t n, int64
       return CUBLAS_STATUS_INVALID_VALUE;
     }
     emulator::enqueue(stream, [=]() __attribute__((no_sanitize("address", "undefined"))) {
-      std::vector<Sum> storage(k * m);
-      Sum* turned = storage.data();
-      for (int64_t i = 0; i < m; ++i) {
-        for (int64_t p = 0; p < k; ++p)
-          turned[p * m + i] = static_cast<Sum>(left[i * a.leading + p]);
+      const std::vector<Sum> storage = widen<Sum>(left, m, k, a.leading, sizeof(In) > 2);
+      const Sum* turned = storage.data();
+      if constexpr (sizeof(In) == 2) {
+        return emulator::tensor_core_product(
+            {turned, m}, {widen<Sum>(right, n, k, b.leading, false).data(), n}, k,
+            std::is_same_v<In, Float16> ? 0x1p-14F : 0x1p-126F, out, c.leading);
       }
       for (int64_t j = 0; j < n; ++j) {
         Sum* sums = out + j * c.leading;
@@ -142,16 +169,6 @@ cublasStatus_t cublasDsyrk_64(cublasHandle_t handle, cublasFillMode_t fill, cubl
   return CUBLAS_STATUS_SUCCESS;
 }
 
-/// Writes the whole square, where the real one writes only a triangle.
-cublasStatus_t cublasSsyrk_64(cublasHandle_t handle, cublasFillMode_t /*fill*/,
-                              cublasOperation_t op, int64_t n, int64_t k, const float* alpha,
-                              const float* a, int64_t lda, const float* beta, float* c,
-                              int64_t ldc) {
-  if (op != CUBLAS_OP_T) return CUBLAS_STATUS_NOT_SUPPORTED;
-  return multiply_batches<float, float>(handle->stream, n, n, k, 1, {a, lda, 0}, {a, lda, 0},
-                                        {c, ldc, 0}, alpha, beta);
-}
-
 cublasStatus_t cublasGemmStridedBatchedEx_64(
     cublasHandle_t handle, cublasOperation_t op_a, cublasOperation_t op_b, int64_t m, int64_t n,
     int64_t k, const void* alpha, const void* a, cudaDataType a_type, int64_t lda,
@@ -160,11 +177,12 @@ cublasStatus_t cublasGemmStridedBatchedEx_64(
     cublasComputeType_t compute, cublasGemmAlgo_t /*algorithm*/) {
   const bool wide = a_type == CUDA_R_64F;
   if (op_a != CUBLAS_OP_T || op_b != CUBLAS_OP_N || a_type != b_type ||
-      c_type != (wide ? CUDA_R_64F : CUDA_R_32F) ||
-      compute != (wide ? CUBLAS_COMPUTE_64F : CUBLAS_COMPUTE_32F)) {
+      c_type != (wide ? CUDA_R_64F : CUDA_R_32F) || wide != (compute == CUBLAS_COMPUTE_64F)) {
     return CUBLAS_STATUS_NOT_SUPPORTED;
   }
   auto* multiply = wide ? multiply_batches<double, double> : multiply_batches<float, float>;
+  if (!wide && compute != CUBLAS_COMPUTE_32F_PEDANTIC) multiply = multiply_batches<Tf32, float>;
+  if (a_type == CUDA_R_16F) multiply = multiply_batches<Float16, float>;
   if (a_type == CUDA_R_16BF) multiply = multiply_batches<Bfloat16, float>;
   return multiply(handle->stream, m, n, k, count, {a, lda, a_spacing}, {b, ldb, b_spacing},
                   {c, ldc, c_spacing}, alpha, beta);
@@ -217,6 +235,7 @@ cusolverStatus_t cusolverDnXsyevd(cusolverDnHandle_t handle, cusolverDnParams_t 
   emulator::require_device_memory(w, n * sizeof(double), "the eigenvalues");
   emulator::require_device_memory(device_work, device_bytes, "the eigensolver's workspace");
   emulator::require_device_memory(info, sizeof(int), "the eigensolver's info");
+  if (mode == CUSOLVER_EIG_MODE_VECTOR) ++emulator::counts().solves_with_vectors;
   emulator::enqueue(handle->stream, [=] {
     std::memset(host_work, 0xFF, host_bytes);
     std::vector<int> integers(3 + 5 * n);
@@ -229,6 +248,35 @@ cusolverStatus_t cusolverDnXsyevd(cusolverDnHandle_t handle, cusolverDnParams_t 
     std::for_each(matrix + (n - 1) * lda, matrix + (n - 1) * lda + n, [](double& x) { x = -x; });
   });
   return CUSOLVER_STATUS_SUCCESS;
+}
+
+cusolverStatus_t cusolverDnXsyevBatched_bufferSize(cusolverDnHandle_t handle,
+                                                   cusolverDnParams_t parameters,
+                                                   cusolverEigMode_t mode, cublasFillMode_t fill,
+                                                   int64_t n, cudaDataType a_type, const void* a,
+                                                   int64_t lda, cudaDataType w_type, const void* w,
+                                                   cudaDataType compute, size_t* device_bytes,
+                                                   size_t* host_bytes, int64_t batch) {
+  if (n * lda * batch > INT32_MAX) return CUSOLVER_STATUS_INVALID_VALUE;
+  return cusolverDnXsyevd_bufferSize(handle, parameters, mode, fill, n, a_type, a, lda, w_type, w,
+                                     compute, device_bytes, host_bytes);
+}
+
+cusolverStatus_t cusolverDnXsyevBatched(cusolverDnHandle_t handle, cusolverDnParams_t parameters,
+                                        cusolverEigMode_t mode, cublasFillMode_t fill, int64_t n,
+                                        cudaDataType a_type, void* a, int64_t lda,
+                                        cudaDataType w_type, void* w, cudaDataType compute,
+                                        void* device_work, size_t device_bytes, void* host_work,
+                                        size_t host_bytes, int* info, int64_t batch) {
+  cusolverStatus_t status = CUSOLVER_STATUS_SUCCESS;
+  for (int64_t item = 0; item < batch && status == CUSOLVER_STATUS_SUCCESS; ++item) {
+    status = cusolverDnXsyevd(handle, parameters, mode, fill, n, a_type,
+                              static_cast<double*>(a) + item * n * lda, lda, w_type,
+                              static_cast<double*>(w) + item * n, compute, device_work,
+                              device_bytes, host_work, host_bytes, info + item);
+  }
+  ++emulator::counts().batched_solves;
+  return status;
 }
 
 cusolverStatus_t cusolverDnXsyevdx_bufferSize(

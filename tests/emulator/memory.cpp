@@ -7,10 +7,21 @@
 #include <algorithm>
 #include <csignal>
 #include <cstring>
+#include <list>
 #include <map>
 #include <span>
 
 #include "emulator.hpp"
+
+/// Only the accounts of a pool: its allocations are as fresh as any other.
+struct CUmemPoolHandle_st {
+  std::uint64_t threshold = 0;
+  std::uint64_t reserved = 0;
+  std::uint64_t used = 0;
+  std::map<void*, std::size_t> sizes;
+
+  void trim_to(std::uint64_t kept) { reserved = std::max(used, std::min(reserved, kept)); }
+};
 
 namespace emulator {
 namespace {
@@ -38,8 +49,7 @@ struct Allocation {
 char* arena = nullptr;
 std::size_t arena_used = 0;
 std::size_t allocated = 0;
-std::size_t downloaded = 0;
-std::size_t made = 0;
+std::list<CUmemPoolHandle_st> pools;
 int accesses = 0;
 std::map<const char*, Allocation> allocations;
 struct sigaction earlier_handler;
@@ -68,6 +78,12 @@ std::size_t round_up(std::size_t size, std::size_t step) { return (size + step -
   const char* bytes = slack.data();
   for (std::size_t at = 0; at < slack.size(); ++at) {
     if (bytes[at] != kSlackPattern) fault("device write outside any allocation");
+  }
+}
+
+void leave_pool(void* pointer) {
+  for (auto& pool : pools) {
+    if (const auto entry = pool.sizes.extract(pointer)) pool.used -= entry.mapped();
   }
 }
 
@@ -109,8 +125,9 @@ bool is_device_memory(const void* pointer, std::size_t bytes) {
   return start + bytes <= owner.data() + owner.size();
 }
 
-std::size_t downloaded_bytes() { return downloaded; }
-std::size_t allocations_made() { return made; }
+void release_from_pools() {
+  for (auto& pool : pools) pool.trim_to(pool.threshold);
+}
 
 void require_device_memory(const void* pointer, std::size_t bytes, const char* what) {
   if (!is_device_memory(pointer, bytes)) fault(std::string(what) + " is not in device memory");
@@ -157,7 +174,8 @@ cudaError_t cudaMalloc(void** pointer, std::size_t size) {
   allocation.protect(accesses > 0);
   allocations[allocation.bytes.data()] = allocation;
   allocated += size;
-  ++made;
+  ++counts().allocations;
+  ++counts().driver_allocations;
   *pointer = allocation.bytes.data();
   return cudaSuccess;
 }
@@ -169,14 +187,52 @@ cudaError_t cudaMallocAsync(void** pointer, std::size_t size, cudaStream_t strea
   return cudaMalloc(pointer, size);
 }
 
+cudaError_t cudaMemPoolCreate(cudaMemPool_t* pool, const cudaMemPoolProps* /*properties*/) {
+  const auto guard = lock();
+  *pool = &pools.emplace_back();
+  return cudaSuccess;
+}
+
+cudaError_t cudaMemPoolSetAttribute(cudaMemPool_t pool, cudaMemPoolAttr which, void* value) {
+  if (which != cudaMemPoolAttrReleaseThreshold) return cudaErrorInvalidValue;
+  pool->threshold = *static_cast<std::uint64_t*>(value);
+  return cudaSuccess;
+}
+
+cudaError_t cudaMemPoolGetAttribute(cudaMemPool_t pool, cudaMemPoolAttr which, void* value) {
+  const auto guard = lock();
+  *static_cast<std::uint64_t*>(value) =
+      which == cudaMemPoolAttrUsedMemCurrent ? pool->used : pool->reserved;
+  return cudaSuccess;
+}
+
+cudaError_t cudaMemPoolTrimTo(cudaMemPool_t pool, std::size_t kept) {
+  const auto guard = lock();
+  pool->trim_to(kept);
+  return cudaSuccess;
+}
+
+cudaError_t cudaMallocFromPoolAsync(void** pointer, std::size_t size, cudaMemPool_t pool,
+                                    cudaStream_t stream) {
+  const auto guard = lock();
+  if (const cudaError_t status = cudaMallocAsync(pointer, size, stream)) return status;
+  pool->used += pool->sizes[*pointer] = size;
+  if (pool->used <= pool->reserved) --counts().driver_allocations;
+  pool->reserved = std::max(pool->reserved, pool->used);
+  return cudaSuccess;
+}
+
 cudaError_t cudaFree(void* pointer) {
   const auto guard = lock();
+  leave_pool(pointer);
   cudaDeviceSynchronize();
   if (pointer != nullptr) free_now(pointer);
   return cudaSuccess;
 }
 
 cudaError_t cudaFreeAsync(void* pointer, cudaStream_t stream) {
+  const auto guard = lock();
+  leave_pool(pointer);
   enqueue(stream, [pointer] { free_now(pointer); });
   return cudaSuccess;
 }
@@ -184,11 +240,14 @@ cudaError_t cudaFreeAsync(void* pointer, cudaStream_t stream) {
 cudaError_t cudaMemGetInfo(std::size_t* free, std::size_t* total) {
   const auto guard = lock();
   *free = kCapacity - allocated;
+  for (const auto& pool : pools) *free -= std::min<std::size_t>(*free, pool.reserved - pool.used);
   *total = kCapacity;
   return cudaSuccess;
 }
 
 cudaError_t cudaHostAlloc(void** pointer, std::size_t size, unsigned /*flags*/) {
+  const auto guard = lock();
+  ++counts().driver_allocations;
   *pointer = std::memset(new char[size], 0xFF, size);
   return cudaSuccess;
 }
@@ -214,7 +273,7 @@ cudaError_t cudaMemcpy2DAsync(void* to, std::size_t to_pitch, const void* from,
     fault("a copy's direction or size does not match its memory");
   }
   enqueue(stream, [=] {
-    if (kind == cudaMemcpyDeviceToHost) downloaded += width * height;
+    if (kind == cudaMemcpyDeviceToHost) counts().downloaded_bytes += width * height;
     for (std::size_t row = 0; row < height; ++row) {
       std::memcpy(static_cast<char*>(to) + row * to_pitch,
                   static_cast<const char*>(from) + row * from_pitch, width);

@@ -1,4 +1,6 @@
 // Devices, streams and events. Work runs as late as the program's waits allow.
+#include <cuda.h>
+
 #include <cstdio>
 #include <cstdlib>
 #include <deque>
@@ -10,6 +12,20 @@
 namespace {
 
 thread_local int current_device = 0;
+/// A thread has no context until it selects a device, and `cudaGetDevice` then repeats its last.
+thread_local bool has_context = false;
+int contexts[2];
+
+CUresult get_context(CUcontext* context) {
+  *context = has_context ? reinterpret_cast<CUcontext>(&contexts[current_device]) : nullptr;
+  return CUDA_SUCCESS;
+}
+
+CUresult set_context(CUcontext context) {
+  has_context = context != nullptr;
+  if (has_context) current_device = static_cast<int>(reinterpret_cast<int*>(context) - contexts);
+  return CUDA_SUCCESS;
+}
 
 /// Which of the two devices each number stands for.
 std::string visible_devices() {
@@ -64,6 +80,11 @@ void fault(const std::string& message) {
   std::abort();
 }
 
+Counts& counts() {
+  static Counts all;
+  return all;
+}
+
 std::unique_lock<std::recursive_mutex> lock() {
   static std::recursive_mutex mutex;
   return std::unique_lock(mutex);
@@ -91,6 +112,7 @@ cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned /*flags*/) 
 cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
   const auto guard = lock();
   stream->queue->run_until(stream->queue->end());
+  emulator::release_from_pools();
   return cudaSuccess;
 }
 
@@ -147,11 +169,29 @@ cudaError_t cudaGetDevice(int* device) {
 
 cudaError_t cudaSetDevice(int device) {
   if (device < 0 || device >= std::ssize(visible_devices())) return cudaErrorInvalidDevice;
+  const auto guard = lock();
+  ++emulator::counts().selections[device];
   current_device = device;
+  has_context = true;
   return cudaSuccess;
 }
 
-/// Device 0 poses as Hopper. Device 1 poses as Turing, without bfloat16 or memory pools.
+cudaError_t cudaGetDriverEntryPointByVersion(const char* name, void** function,
+                                             unsigned /*version*/, unsigned long long /*flags*/,
+                                             cudaDriverEntryPointQueryResult* /*status*/) {
+  *function = nullptr;
+  if (name == std::string("cuCtxGetCurrent")) *function = reinterpret_cast<void*>(get_context);
+  if (name == std::string("cuCtxSetCurrent")) *function = reinterpret_cast<void*>(set_context);
+  return cudaSuccess;
+}
+
+cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr which, int device) {
+  *value = visible_devices().at(device) == '0' ? 2 : 32;
+  return which == cudaDevAttrSingleToDoublePrecisionPerfRatio ? cudaSuccess : cudaErrorInvalidValue;
+}
+
+/// Device 0 poses as Hopper. Device 1 poses as Turing, without bfloat16, fast float64 or memory
+/// pools.
 cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int device) {
   *properties = {};
   device = visible_devices().at(device) - '0';

@@ -156,6 +156,7 @@ cudaError_t launch(const cudaLaunchConfig_t& config, Kernel kernel) {
     return cudaErrorInvalidConfiguration;
   }
   if (config.dynamicSmemBytes > 0) fault("dynamic shared memory is not emulated");
+  ++counts().launches;
   enqueue(config.stream, [grid, block, held = std::move(kernel)] { run_grid(grid, block, held); });
   return cudaSuccess;
 }

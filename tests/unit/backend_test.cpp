@@ -1,6 +1,7 @@
 // Each primitive of the seam against plain loops, at awkward sizes and strides.
 #include <cmath>
 
+#include "core/eigenpairs.hpp"
 #include "core/symmetric.hpp"
 #include "support.hpp"
 
@@ -22,8 +23,8 @@ GRAMSCOPE_RUN_ON(Primitive, devices_and_simd_targets());
 
 TEST_P(Primitive, ConvertsCombinesAndZeroes) {
   const Matrix values = random_matrix(9, 301, 1);
-  for (const ElementType from : kTypes) {
-    for (const ElementType to : kTypes) {
+  for (const ElementType from : kStoredTypes) {
+    for (const ElementType to : kStoredTypes) {
       const MatrixView out = blank(9, 301, to);
       backend().combine(1, place(values, from), 0, out);
       EXPECT_TRUE(near(fetch(out), rounded(rounded(values, from), to), 0));
@@ -100,14 +101,16 @@ TEST_P(Primitive, TakesColumnMomentsAndWhitens) {
       const MatrixView moments = blank(detail::kColumnMoments, cols);
       backend().column_moments(place(x, type), moments);
       EXPECT_TRUE(near(fetch(rows_of(moments, 0, 3)), expected, 1e-10));
-      const MatrixView sums = place(Matrix(2, rows));
-      backend().add_step_moments(place(x, type), moments.row<double>(detail::kRounding), sums);
-      EXPECT_TRUE(near(fetch(sums), steps, 1e-5));
       const MatrixView means = place(centres);
       for (const ElementType product : kTypes) {
-        const MatrixView out = blank(rows, cols, product);
-        backend().whiten(place(x, type), means.row<double>(0), {0.75, 4}, out);
-        EXPECT_TRUE(near(fetch(out), rounded(filtered, product), 1e-13));
+        const MatrixView sums = place(Matrix(2, rows));
+        for (const detail::StepMoments& wanted :
+             {detail::StepMoments{}, {moments.row<double>(detail::kRounding), sums}}) {
+          const MatrixView out = blank(rows, cols, product);
+          backend().whiten(place(x, type), means.row<double>(0), {0.75, 4}, out, wanted);
+          EXPECT_TRUE(near(fetch(out), rounded(filtered, product), 1e-13));
+        }
+        EXPECT_TRUE(near(fetch(sums), steps, 1e-5));
       }
     }
   }
@@ -122,7 +125,8 @@ TEST_P(Primitive, MeasuresTheRoundingOfStoredValues) {
   const MatrixView moments = blank(detail::kColumnMoments, 3);
   const MatrixView sums = place(Matrix(2, 70));
   backend().column_moments(place(x, ElementType::float32), moments);
-  backend().add_step_moments(place(x), moments.row<double>(detail::kRounding), sums);
+  backend().whiten(place(x), moments.row<double>(detail::kMean), {}, blank(70, 3),
+                   {moments.row<double>(detail::kRounding), sums});
   EXPECT_TRUE(
       near(fetch(rows_of(sums, 1, 1)), row_vector(Vector(70, (0x1p-10 + 0x1p-16) / 12)), 1e-18));
 }
@@ -169,7 +173,7 @@ TEST_P(Primitive, MultipliesRows) {
     const Matrix twice = tabulate(rows, rows, [&](Index i, Index j) { return 2 * gram(i, j); });
     for (const ElementType type : kTypes) {
       if (type == ElementType::bfloat16 && GetParam() == "cuda" &&
-          !backend().has_bfloat16_products()) {
+          !backend().traits().bfloat16_products) {
         continue;
       }
       const MatrixView placed = place(a, type);
@@ -211,6 +215,65 @@ TEST_P(Primitive, SumsTheGramMatrixOfTheNoiseThatItWouldWrite) {
       };
       EXPECT_TRUE(near(fetch(moments), tabulate(2, with.rows, moment), 1e-9));
     }
+  }
+}
+
+TEST_P(Primitive, SumsTheGramMatrixOfStackedNoise) {
+  struct Case {
+    Index repeats, rows, cols, panel_cols;
+    NoiseLaw law;
+  };
+  // Three levels with padding; several slices; panels narrower than a cache line.
+  for (const Case& with :
+       {Case{1, 531, 75, 75, NoiseLaw::gaussian}, Case{3, 10, 35'001, 35'001, NoiseLaw::gaussian},
+        Case{2, 261, 70, 16, NoiseLaw::uniform}}) {
+    const ElementType type =
+        backend().traits().tensor_cores ? ElementType::float16 : ElementType::float32;
+    const Index rows = with.rows;
+    const Array panel = Array::panel(
+        backend(), with.repeats * backend().noise_panel_rows(rows, type), with.panel_cols, type);
+    const MatrixView grams = place(Matrix(with.repeats * rows, rows));
+    const MatrixView moments = place(Matrix(2, with.repeats * rows));
+    detail::NoiseBlock block{.seed = 5, .first_col = 3, .repeat = 2, .law = with.law};
+    backend().add_noise_gram(block, with.cols, panel, grams, moments);
+    for (Index item = 0; item < with.repeats; ++item, ++block.repeat) {
+      const MatrixView drawn = blank(rows, with.cols, ElementType::float32);
+      backend().noise(block, drawn);
+      const Matrix noise = fetch(drawn);
+      const Matrix expected = products(noise, noise);
+      const Matrix sums = products(noise, tabulate(1, with.cols, [](Index, Index) { return 1; }));
+      // Rounding adds up as a random walk does, and truncation in proportion.
+      const auto cols = static_cast<double>(with.cols);
+      EXPECT_TRUE(near(lower_triangle(fetch(rows_of(grams, item * rows, rows))),
+                       lower_triangle(expected), 5e-3 * std::sqrt(cols) + 2e-4 * cols));
+      const auto moment = [&](Index kind, Index row) {
+        return kind == 0 ? sums(row, 0) : expected(row, row);
+      };
+      EXPECT_TRUE(
+          near(fetch(cols_of(moments, item * rows, rows)), tabulate(2, rows, moment), 1e-6 * cols));
+    }
+  }
+}
+
+TEST_P(Primitive, MultipliesEntryByEntry) {
+  const Matrix a = random_matrix(9, 301, 1);
+  const Matrix b = random_matrix(9, 301, 2);
+  const MatrixView out = place(b);
+  backend().hadamard(place(a), out);
+  EXPECT_TRUE(
+      near(fetch(out), tabulate(9, 301, [&](Index i, Index j) { return a(i, j) * b(i, j); }), 0));
+}
+
+TEST_P(Primitive, InvertsTheCholeskyFactor) {
+  for (const Index n : {1, 9, 32, 64, 71}) {
+    const Matrix rows = random_matrix(n, 2 * n + 3, 17);
+    const MatrixView gram = place(products(rows, rows));
+    backend().inverse_cholesky(gram);
+    const Matrix weights = fetch(gram);
+    EXPECT_TRUE(near(weights, lower_triangle(weights), 0));
+    const Matrix unit = products(weights, transposition(rows));
+    EXPECT_TRUE(
+        near(products(unit, unit), tabulate(n, n, [](Index i, Index j) { return i == j; }), 1e-13));
   }
 }
 
@@ -308,6 +371,45 @@ TEST(Eigenproblem, ThreadsShareALargeOne) {
     Matrix vectors(7, kOrder);
     EXPECT_TRUE(same_spectrum(eigenpairs(context, matrix.view(), vectors.view()), expected, 1e-10));
   }
+}
+
+using Filtering = DeviceTest;
+GRAMSCOPE_RUN_ON(Filtering, devices());
+
+TEST_P(Filtering, FindsLeadingEigenpairsOfEveryShapeOfSpectrum) {
+  constexpr Index kOrder = 300, kWanted = 10;
+  const std::vector<std::function<double(double)>> spectra{
+      [](double k) { return 1 / ((1 + k) * (1 + k)); },
+      [](double k) { return 1e-200 / (90 + k * k); },
+      [](double k) { return k == 0 ? 1e9 : 1 / (k * k); },
+      [](double k) { return k < 3 ? 1e200 : 0; },
+      [](double k) { return 1 / (1 + k - std::fmod(k, 4)); },
+      [](double k) { return std::exp(-3 * k); },
+      [](double k) { return 1 - std::pow(k / kOrder, 2.0 / 3); }};
+  detail::Job job(context());
+  for (std::size_t number = 0; number < spectra.size(); ++number) {
+    SCOPED_TRACE(number);
+    Vector expected(kOrder);
+    for (Index k = 0; k < kOrder; ++k) expected[k] = spectra[number](static_cast<double>(k));
+    const MatrixView matrix = place(with_spectrum(expected));
+    auto pairs =
+        detail::chebyshev_eigenpairs(job, matrix, detail::trace_of(backend(), matrix),
+                                     detail::KrylovPlan::for_stored_matrix(kOrder, kWanted));
+    ASSERT_TRUE(pairs);
+    EXPECT_TRUE(same_spectrum(pairs->values, expected, 1e-6));
+    EXPECT_NO_THROW(
+        detail::check_eigenpairs(backend(), detail::product_with(backend(), matrix), 1e-8, *pairs));
+  }
+}
+
+TEST_P(Filtering, LeavesANarrowSpectrumToTheOtherSolvers) {
+  constexpr Index kOrder = 300;
+  Vector expected(kOrder);
+  for (Index k = 0; k < kOrder; ++k) expected[k] = 1 + 1e-4 / static_cast<double>(1 + k);
+  const MatrixView matrix = place(with_spectrum(expected));
+  for (const Spectrum spectrum : {Spectrum::top, Spectrum::full})
+    EXPECT_TRUE(
+        same_spectrum(eigenpairs(context(), matrix, blank(10, kOrder), spectrum), expected, 1e-10));
 }
 
 TEST_P(Primitive, SolvesEigenproblems) {

@@ -33,7 +33,7 @@ std::vector<Matrix> hard_cases(Index rows, Index cols) {
 /// Multiplies in bfloat16 whether or not the hardware makes that fast.
 struct AlwaysBfloat16 : detail::CpuBackend {
   using CpuBackend::CpuBackend;
-  bool has_bfloat16_products() const override { return true; }
+  detail::Traits traits() const override { return {.bfloat16_products = true}; }
 };
 
 class Pca : public DeviceTest {
@@ -103,10 +103,12 @@ TEST_P(Pca, GivesScoresAndSharesOnEitherSide) {
   }
 }
 
-TEST_P(Pca, TakesBfloat16Matrices) {
-  const Matrix data = rounded(walk_of({}, 20, 300), ElementType::bfloat16);
-  const PcaResult result = pca(context(), place(data, ElementType::bfloat16));
-  EXPECT_TRUE(same_spectrum(result.eigenvalues, reference_pca(data).eigenvalues, 1e-4));
+TEST_P(Pca, TakesMatricesOf16Bits) {
+  for (const ElementType type : {ElementType::bfloat16, ElementType::float16}) {
+    const Matrix data = rounded(walk_of({}, 20, 300), type);
+    const PcaResult result = pca(context(), place(data, type));
+    EXPECT_TRUE(same_spectrum(result.eigenvalues, reference_pca(data).eigenvalues, 1e-4));
+  }
 }
 
 TEST_P(Pca, FindsTheTopComponentsIteratively) {

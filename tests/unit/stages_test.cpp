@@ -112,20 +112,26 @@ class Sketch : public DeviceTest {};
 GRAMSCOPE_RUN_ON(Sketch, devices_and_simd_targets());
 
 TEST_P(Sketch, PutsEachParameterInOneBucketWhateverTheTypeAndTheCuts) {
-  constexpr Index kWidth = 150, kCount = 40'000;
-  const Matrix values = rounded(random_matrix(1, kCount, 5), ElementType::bfloat16);
+  constexpr Index kWidth = 2150, kCount = 40'000;
+  const Matrix values =
+      rounded(rounded(random_matrix(1, kCount, 5), ElementType::bfloat16), ElementType::float16);
   Matrix expected(1, kWidth);
   for (Index at = 0; at < kCount; ++at) {
     const detail::SketchBlock block(7, at / kWidth, kWidth);
     const Index bucket = (at + block.rotation) % kWidth;
     expected(0, bucket) += block.sign_bit(bucket) != 0 ? -values(0, at) : values(0, at);
   }
-  for (const ElementType type : kTypes) {
-    const MatrixView all = place(values, type);
-    const MatrixView sums = place(Matrix(1, kWidth));
-    for (const auto& [first, end] : {std::pair<Index, Index>{0, 1}, {1, 160}, {160, kCount}}) {
-      backend().add_sketch(cols_of(all, first, end - first), first, 7, sums);
+  for (std::size_t turn = 0; turn < kStoredTypes.size(); ++turn) {
+    std::vector<detail::Parameters> tensors;
+    for (const auto& [first, end] :
+         {std::pair<Index, Index>{0, 1}, {1, 160}, {160, 170}, {170, 9000}, {9000, kCount}}) {
+      const ElementType type = kStoredTypes.at((turn + tensors.size()) % kStoredTypes.size());
+      tensors.push_back({cols_of(place(values, type), first, end - first), first});
     }
+    const MatrixView sums = place(Matrix(1, kWidth));
+    // The first call has a gap, as where some tensors lie on the host.
+    backend().add_sketch(std::array{tensors[0], tensors[1], tensors[4]}, 7, sums);
+    backend().add_sketch(std::array{tensors[2], tensors[3]}, 7, sums);
     EXPECT_TRUE(near(fetch(sums), expected, 1e-10));
   }
 }
@@ -139,7 +145,8 @@ TEST(SketchLaw, KeepsTheLengthOfRegularVectors) {
     double mean = 0;
     for (std::uint64_t seed = 0; seed < 40; ++seed) {
       Matrix sums(1, kWidth);
-      context.engine().host->add_sketch(values.view(), 0, seed, sums.view());
+      context.engine().host->add_sketch(std::array{detail::Parameters{values.view()}}, seed,
+                                        sums.view());
       const double ratio =
           products(sums, sums)(0, 0) * static_cast<double>(period) / (200 * kWidth);
       // The deviation is √(2/width) = 0.032.

@@ -7,6 +7,8 @@
 #include <fstream>
 #include <random>
 
+#include "core/cuda_module.hpp"
+
 extern "C" void dgesvd_(const char*, const char*, const int&, const int&, double*, const int&,
                         double*, double*, const int&, double*, const int&, double*, const int&,
                         int&, std::size_t = 1, std::size_t = 1);
@@ -44,11 +46,13 @@ std::vector<std::string> devices_and_simd_targets() {
 void DeviceTest::SetUp() {
   hwy::SetSupportedTargetsForTest(simd_target_named(GetParam()));
   try {
-    context_ = make_context();
+    if (GetParam() == "cuda") detail::load_cuda_module().device_count();
   } catch (const Error& error) {
-    if (GetParam() != "cuda" || std::getenv("GRAMSCOPE_REQUIRE_GPU") != nullptr) throw;
+    if (std::getenv("GRAMSCOPE_REQUIRE_GPU") != nullptr) throw;
     GTEST_SKIP() << error.what();
   }
+  // A GPU that is there but cannot be opened is a failure.
+  context_ = make_context();
   ASSERT_TRUE(mentions({context().device()}, GetParam()));
 }
 
@@ -62,7 +66,7 @@ Context DeviceTest::make_context(ContextOptions options) const {
 MatrixView DeviceTest::place(const Matrix& values, ElementType type) {
   const Array& padded = arrays_.emplace_back(backend(), values.rows(), values.cols() + 3, type);
   const MatrixView view = detail::cols_of(padded, 1, values.cols());
-  detail::with_type(type, [&]<class T>(T) {
+  detail::with_any_type(type, [&]<class T>(T) {
     std::vector<T> host(values.data(), values.data() + values.rows() * values.cols());
     backend().copy({host.data(), view.rows, view.cols, view.cols, type}, view);
   });
@@ -74,7 +78,7 @@ MatrixView DeviceTest::blank(Index rows, Index cols, ElementType type) {
 }
 
 Matrix DeviceTest::fetch(ConstMatrixView view) {
-  return detail::with_type(view.type, [&]<class T>(T) {
+  return detail::with_any_type(view.type, [&]<class T>(T) {
     std::vector<T> host(view.rows * view.cols);
     backend().copy(view, {host.data(), view.rows, view.cols, view.cols, view.type});
     return tabulate(view.rows, view.cols,
@@ -103,11 +107,13 @@ Matrix random_matrix(Index rows, Index cols, unsigned seed) {
 
 Matrix rounded(const Matrix& matrix, ElementType type) {
   if (type == ElementType::float64) return matrix;
-  const int digits = type == ElementType::float32 ? 24 : 8;
+  const int digits = type == ElementType::float32 ? 24 : type == ElementType::float16 ? 11 : 8;
   return tabulate(matrix.rows(), matrix.cols(), [&](Index i, Index j) {
     int exponent = 0;
     const double fraction = std::frexp(static_cast<float>(matrix(i, j)), &exponent);
-    return std::ldexp(std::nearbyint(std::ldexp(fraction, digits)), exponent - digits);
+    // Below 2⁻¹⁴, float16 has fewer digits.
+    const int kept = type == ElementType::float16 ? std::min(digits, exponent + 24) : digits;
+    return std::ldexp(std::nearbyint(std::ldexp(fraction, kept)), exponent - kept);
   });
 }
 

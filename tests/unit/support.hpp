@@ -52,6 +52,8 @@ std::vector<std::string> devices_and_simd_targets();
 
 inline constexpr std::array kTypes{ElementType::float64, ElementType::float32,
                                    ElementType::bfloat16};
+inline constexpr std::array kStoredTypes{ElementType::float64, ElementType::float32,
+                                         ElementType::bfloat16, ElementType::float16};
 inline constexpr std::array kPrecisions{Precision::float64, Precision::mixed, Precision::fast};
 
 /// The documented relative bound on eigenvalues down to 1e-8 of the largest.

@@ -1,0 +1,167 @@
+// Subspace iteration with a Chebyshev filter. A round multiplies a block of vectors by a polynomial
+// of the matrix that is small on the unwanted eigenvalues, and keeps the block orthonormal by
+// Cholesky QR. All of that is queued without waiting. Only the Rayleigh–Ritz step that ends the
+// round needs the host, and its values give the next polynomial.
+#include <cmath>
+
+#include "core/eigenpairs.hpp"
+#include "core/symmetric.hpp"
+
+namespace gramscope::detail {
+namespace {
+
+/// Eigenvalues below this share of the largest are lost in its rounding.
+constexpr double kSmallestShare = 1e-13;
+
+/// The logarithm of how much each degree of the filter for [0, cut] favours this eigenvalue.
+double growth_rate(double value, double cut) {
+  return std::acosh(std::max(2 * value / cut - 1, 1.0));
+}
+
+/// Works on the matrix over its trace, so that nothing overflows.
+class FilteredSubspace {
+ public:
+  FilteredSubspace(Job& job, ConstMatrixView symmetric, double trace, Index size)
+      : device_(job.device()),
+        host_(job.host()),
+        matrix_(symmetric),
+        scale_(1 / trace),
+        block_(device_, size, symmetric.rows),
+        previous_(device_, size, symmetric.rows),
+        spare_(device_, size, symmetric.rows),
+        small_(device_, 2 * size, size) {
+    device_.noise({.purpose = Purpose::start_vectors}, block_);
+  }
+
+  /// Plain powers, for a start that knows nothing of the spectrum. The shift keeps the block's rank
+  /// where the matrix has less.
+  void power_step() {
+    multiply(1, 0, spare_);
+    device_.combine(1, spare_, kSmallestShare, block_);
+    orthonormalize();
+    orthonormalize();
+  }
+
+  /// T₀ = 1, T₁ = x and Tⱼ₊₁ = 2x Tⱼ − Tⱼ₋₁, with x = 2A/cut − 1. Recombining the rows of both
+  /// terms alike leaves the span as it is, so the recurrence can go on through Cholesky QR.
+  void filter(Index degree, double cut) {
+    // Rows may grow apart by this much before they are made orthonormal again.
+    const double most_growth = std::log(1e5);
+    const double rate = growth_rate(values_[0] + residuals_[0], cut);
+    const auto period = static_cast<Index>(std::clamp(most_growth / rate, 1.0, 8.0));
+    for (Index step = 1; step <= degree; ++step) {
+      const double weight = step == 1 ? 1 : 2;
+      device_.combine(-weight, block_, 1 - weight, previous_);
+      multiply(2 * weight / cut, 1, previous_);
+      std::swap(block_, previous_);
+      if (step % period != 0 || step == degree) continue;
+      orthonormalize();
+      recombine(weights(), previous_);
+    }
+    orthonormalize();
+    orthonormalize();
+  }
+
+  /// Makes the block the Ritz vectors. False if it has lost its rank.
+  bool rayleigh_ritz() {
+    const Index size = block_.rows;
+    multiply(1, 0, previous_);
+    device_.gemm(1, block_, Transpose::no, previous_, Transpose::yes, 0, weights());
+    device_.gemm(1, block_, Transpose::no, block_, Transpose::yes, 0, rows_of(small_, size, size));
+    Matrix small = download(device_, small_);
+    for (Index i = 0; i < size; ++i) {
+      for (Index j = 0; j < size; ++j) {
+        if (!(std::abs(small(size + i, j) - (i == j ? 1 : 0)) <= 1e-12)) return false;
+      }
+    }
+    // The upper half becomes the eigenvectors Y, and the lower one −ΛY.
+    const MatrixView upper = rows_of(small.view(), 0, size);
+    host_.symmetrize(upper, nullptr, nullptr);
+    values_ = host_.eigh(upload(host_, upper), upper, [](double) {});
+    for (Index k = 0; k < size; ++k) {
+      for (Index j = 0; j < size; ++j) small(size + k, j) = -values_[k] * small(k, j);
+    }
+    device_.copy(small.view(), small_);
+    recombine(weights(), previous_);
+    device_.gemm(1, rows_of(small_, size, size), Transpose::no, block_, Transpose::no, 1,
+                 previous_);
+    recombine(weights(), block_);
+    const Matrix moments = row_moments(device_, previous_);
+    residuals_.resize(size);
+    for (Index k = 0; k < size; ++k) residuals_[k] = std::sqrt(moments(1, k));
+    return true;
+  }
+
+  const std::vector<double>& values() const { return values_; }
+  const std::vector<double>& residuals() const { return residuals_; }
+
+  Eigenpairs result(Index count) const {
+    Eigenpairs pairs{{}, upload(device_, rows_of(block_, 0, count))};
+    for (Index k = 0; k < count; ++k) pairs.values.push_back(values_[k] / scale_);
+    return pairs;
+  }
+
+ private:
+  MatrixView weights() const { return rows_of(small_, 0, block_.rows); }
+
+  /// out = factor · block · A + keep · out
+  void multiply(double factor, double keep, MatrixView out) {
+    device_.gemm(factor * scale_, block_, Transpose::no, matrix_, Transpose::yes, keep, out);
+  }
+
+  void recombine(ConstMatrixView by, Array& rows) {
+    device_.gemm(1, by, Transpose::no, rows, Transpose::no, 0, spare_);
+    std::swap(rows, spare_);
+  }
+
+  /// One pass of Cholesky QR, which leaves its `weights`. Only a second reaches full accuracy.
+  void orthonormalize() {
+    device_.gemm(1, block_, Transpose::no, block_, Transpose::yes, 0, weights());
+    device_.inverse_cholesky(weights());
+    recombine(weights(), block_);
+  }
+
+  Backend& device_;
+  Backend& host_;
+  ConstMatrixView matrix_;
+  double scale_;
+  Array block_;
+  Array previous_;
+  Array spare_;
+  Array small_;
+  std::vector<double> values_;
+  std::vector<double> residuals_;
+};
+
+}  // namespace
+
+std::optional<Eigenpairs> chebyshev_eigenpairs(Job& job, ConstMatrixView symmetric, double trace,
+                                               const KrylovPlan& plan) {
+  constexpr Index kPowerSteps = 3;
+  if (!(trace > 1e-280)) return std::nullopt;
+  // The further the block reaches beyond the wanted values, the faster they converge.
+  const Index size = round_up(plan.wanted + std::max<Index>(20, plan.wanted / 2), 8);
+  FilteredSubspace subspace(job, symmetric, trace, size);
+  for (Index step = 0; step < kPowerSteps; ++step) subspace.power_step();
+  // Early Ritz values say little about the gap, so early rounds are kept short.
+  double highest_degree = 16;
+  for (Index products = kPowerSteps; subspace.rayleigh_ritz(); highest_degree *= 2) {
+    const std::vector<double>& values = subspace.values();
+    const double cut = std::max(values.back(), kSmallestShare * values[0]);
+    double needed = 0;
+    for (Index k = 0; k < plan.wanted; ++k) {
+      const double excess = subspace.residuals()[k] / plan.allowed_residual(k, values);
+      if (excess > 1) needed = std::max(needed, std::log(2 * excess) / growth_rate(values[k], cut));
+    }
+    if (needed == 0) return subspace.result(plan.wanted);
+    if (products >= plan.most_products) break;
+    job.report(static_cast<double>(products) / plan.most_products);
+    // The cut lies below the first unwanted value, so the rates are a little too hopeful.
+    const auto degree = static_cast<Index>(std::min(1.4 * needed + 2, highest_degree));
+    subspace.filter(degree, cut);
+    products += degree;
+  }
+  return std::nullopt;
+}
+
+}  // namespace gramscope::detail

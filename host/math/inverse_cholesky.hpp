@@ -1,0 +1,43 @@
+#pragma once
+
+#include <cmath>
+
+#include "math/portable.hpp"
+
+namespace gramscope::detail {
+
+/// Replaces the Gram matrix G of some rows by the lower triangular W with W G Wᵀ = I. Rows that
+/// depend on earlier ones get a floor under their pivot, so that W stays finite.
+///
+/// The threads of `group` share the work: each has a `row` and a `col` in a grid of `rows` ×
+/// `cols`, and `sync()` is their barrier. This is Gaussian elimination on (G I) in place. The upper
+/// triangle holds what is left of G, and the lower one what I has become.
+template <class Group>
+GRAMSCOPE_PORTABLE void invert_cholesky_factor(const Group& group, double* g, int order, int stride,
+                                               double* floors) {
+  const auto at = [=](int i, int j) -> double& { return g[static_cast<long>(i) * stride + j]; };
+  const int thread = group.row * group.cols + group.col;
+  for (int k = thread; k < order; k += group.rows * group.cols)
+    floors[k] = fmax(1e-14 * at(k, k), 1e-280);
+  group.sync();
+  for (int k = 0; k < order; ++k) {
+    const double inverse = 1 / fmax(at(k, k), floors[k]);
+    for (int i = k + 1 + group.row; i < order; i += group.rows) {
+      const double factor = at(k, i) * inverse;
+      for (int j = group.col; j < order; j += group.cols) {
+        if (j == k) at(i, j) = -factor;
+        if (j < k || j >= i) at(i, j) -= factor * at(k, j);
+      }
+    }
+    group.sync();
+  }
+  for (int k = thread; k < order; k += group.rows * group.cols)
+    floors[k] = 1 / sqrt(fmax(at(k, k), floors[k]));
+  group.sync();
+  for (int i = group.row; i < order; i += group.rows) {
+    for (int j = group.col; j < order; j += group.cols)
+      at(i, j) = j > i ? 0 : floors[i] * (j == i ? 1 : at(i, j));
+  }
+}
+
+}  // namespace gramscope::detail

@@ -1,0 +1,23 @@
+// The one batched product behind all narrow types.
+#pragma once
+
+#include "core/backend.hpp"
+#include "runtime.cuh"
+
+namespace gramscope::detail {
+
+/// Tensor cores want rows aligned to this many entries.
+inline constexpr Index kAlignedEntries = 8;
+
+/// The first of several matrices that lie `spacing` elements apart.
+template <class View>
+struct Strided {
+  View first;
+  Index spacing;
+};
+
+/// out = a bᵀ for `count` of each. `out` is float32, or float64 for float64 operands.
+void multiply_batch(cublasHandle_t blas, Index count, Strided<ConstMatrixView> a,
+                    Strided<ConstMatrixView> b, Strided<MatrixView> out);
+
+}  // namespace gramscope::detail

@@ -32,6 +32,11 @@ endfunction()
 
 # Thousands of runs of the same code find nothing more under the sanitizers.
 add_unit_tests(cpu "-*/cuda$<$<BOOL:${GRAMSCOPE_SANITIZE}>::Accuracy.*:Calibration.*>")
+# A run in which every test fails must not end with the status of a skip.
+add_test(NAME failing_gpu COMMAND sh -c "\"$0\" --gtest_filter='Noise.*/cuda' >/dev/null; test $? = 1"
+         $<TARGET_FILE:gramscope_tests>)
+set_tests_properties(failing_gpu PROPERTIES ENVIRONMENT
+                     "GRAMSCOPE_CUDA_MODULE=/dev/null;GRAMSCOPE_REQUIRE_GPU=1")
 if(CUDAToolkit_FOUND)
   # Each build shuffles the threads in its own way.
   add_unit_tests(emulated "*/cuda" GRAMSCOPE_CUDA_MODULE=$<TARGET_FILE:gramscope_emulated>

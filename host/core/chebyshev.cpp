@@ -18,6 +18,15 @@ double growth_rate(double value, double cut) {
   return std::acosh(std::max(2 * value / cut - 1, 1.0));
 }
 
+bool is_identity(ConstMatrixView square) {
+  for (Index i = 0; i < square.rows; ++i) {
+    for (Index j = 0; j < square.cols; ++j) {
+      if (!(std::abs(square.row<double>(i)[j] - (i == j ? 1 : 0)) <= 1e-13)) return false;
+    }
+  }
+  return true;
+}
+
 /// Works on the matrix over its trace, so that nothing overflows.
 class FilteredSubspace {
  public:
@@ -65,14 +74,12 @@ class FilteredSubspace {
   /// Makes the block the Ritz vectors. False if it has lost its rank.
   bool rayleigh_ritz() {
     const Index size = block_.rows;
-    multiply(1, 0, previous_);
-    device_.gemm(1, block_, Transpose::no, previous_, Transpose::yes, 0, weights());
-    device_.gemm(1, block_, Transpose::no, block_, Transpose::yes, 0, rows_of(small_, size, size));
-    Matrix small = download(device_, small_);
-    for (Index i = 0; i < size; ++i) {
-      for (Index j = 0; j < size; ++j) {
-        if (!(std::abs(small(size + i, j) - (i == j ? 1 : 0)) <= 1e-12)) return false;
-      }
+    Matrix small = project();
+    // Eigenvalues that span many orders of magnitude can take more than two passes.
+    for (int pass = 0; !is_identity(rows_of(small.view(), size, size)); ++pass) {
+      if (pass == 3) return false;
+      orthonormalize();
+      small = project();
     }
     // The upper half becomes the eigenvectors Y, and the lower one −ΛY.
     const MatrixView upper = rows_of(small.view(), 0, size);
@@ -107,6 +114,16 @@ class FilteredSubspace {
   /// out = factor · block · A + keep · out
   void multiply(double factor, double keep, MatrixView out) {
     device_.gemm(factor * scale_, block_, Transpose::no, matrix_, Transpose::yes, keep, out);
+  }
+
+  /// The block's projection of the matrix, above its own Gram matrix. Leaves its image in
+  /// `previous_`.
+  Matrix project() {
+    multiply(1, 0, previous_);
+    device_.gemm(1, block_, Transpose::no, previous_, Transpose::yes, 0, weights());
+    device_.gemm(1, block_, Transpose::no, block_, Transpose::yes, 0,
+                 rows_of(small_, block_.rows, block_.rows));
+    return download(device_, small_);
   }
 
   void recombine(ConstMatrixView by, Array& rows) {

@@ -6,8 +6,9 @@
 
 namespace gramscope::detail {
 
-/// Replaces the Gram matrix G of some rows by the lower triangular W with W G Wᵀ = I. Rows that
-/// depend on earlier ones get a floor under their pivot, so that W stays finite.
+/// Replaces the Gram matrix G of some rows by the lower triangular W with W G Wᵀ = I. A row whose
+/// pivot is lost in rounding is only freed of the earlier ones, and a further pass has to finish
+/// it.
 ///
 /// The threads of `group` share the work: each has a `row` and a `col` in a grid of `rows` ×
 /// `cols`, and `sync()` is their barrier. This is Gaussian elimination on (G I) in place. The upper
@@ -18,10 +19,10 @@ GRAMSCOPE_PORTABLE void invert_cholesky_factor(const Group& group, double* g, in
   const auto at = [=](int i, int j) -> double& { return g[static_cast<long>(i) * stride + j]; };
   const int thread = group.row * group.cols + group.col;
   for (int k = thread; k < order; k += group.rows * group.cols)
-    floors[k] = fmax(1e-14 * at(k, k), 1e-280);
+    floors[k] = fmax(1e-12 * at(k, k), 1e-280);
   group.sync();
   for (int k = 0; k < order; ++k) {
-    const double inverse = 1 / fmax(at(k, k), floors[k]);
+    const double inverse = at(k, k) > floors[k] ? 1 / at(k, k) : 0;
     for (int i = k + 1 + group.row; i < order; i += group.rows) {
       const double factor = at(k, i) * inverse;
       for (int j = group.col; j < order; j += group.cols) {

@@ -15,9 +15,9 @@ class DataSum {
 
   /// A new sum over these columns.
   ColumnSum start(Region region);
-  CentredGram finish() {
+  CentredGram finish(ElementType coarsest) {
     gather();
-    return whole_.sum.finish();
+    return whole_.sum.finish(coarsest);
   }
   /// After `finish`, and as `StepMoments` describes them.
   Array take_steps() { return std::move(whole_.steps); }

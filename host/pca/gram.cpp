@@ -154,7 +154,7 @@ void WhitenedSum::undo_filter() {
   total_variance_ += std::exchange(pending_variance_, 0);
 }
 
-CentredGram WhitenedSum::finish() {
+CentredGram WhitenedSum::finish(ElementType coarsest) {
   parts();
   pending_ = {};
   spare_ = {};
@@ -163,7 +163,7 @@ CentredGram WhitenedSum::finish() {
   centre(device_, total_.matrix);
   total_.trace_error =
       check_agreement("the trace of the Gram matrix", trace_of(device_, total_.matrix),
-                      std::exchange(total_variance_, 0), trace_tolerance(products_));
+                      std::exchange(total_variance_, 0), trace_tolerance(coarsest));
   return std::exchange(total_, {});
 }
 

@@ -45,8 +45,9 @@ class WhitenedSum {
   /// Returns false, and adds nothing, if the panel's variance is not finite. Adds to `steps`,
   /// unless that is null, as `StepMoments` says.
   [[nodiscard]] bool add(ConstMatrixView panel, MatrixView steps = {});
-  /// Checks the trace, and leaves the sum empty for further panels.
-  CentredGram finish();
+  /// Checks the trace, to the accuracy of the coarsest products in the sum, and leaves the sum
+  /// empty for further panels.
+  CentredGram finish(ElementType coarsest);
 
   /// The memory that does not depend on the panel, and that for each of its columns.
   static double fixed_bytes(Index rows) { return 3 * bytes_of(rows, rows); }

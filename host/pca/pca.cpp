@@ -181,7 +181,7 @@ class Analysis {
       columns.memo = [&] { return index > 0 ? pass_finished({}) : ""; };
       columns.last = index + 1 == std::ssize(groups);
       shared.run(columns);
-      Summed part{sum.finish(), sum.take_steps()};
+      Summed part{sum.finish(shared.coarsest_products(products)), sum.take_steps()};
       if (options_.per_layer) add_layer(group, part);
       if (total.steps.data == nullptr) {
         total = std::move(part);

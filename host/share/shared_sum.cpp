@@ -78,6 +78,11 @@ void SharedSum::load() {
   stage_ = resumed_->stage;
 }
 
+ElementType SharedSum::coarsest_products(ElementType own) const {
+  const bool may_differ = (resumed_ || team_.size > 1) && job_.run.precision != Precision::float64;
+  return may_differ && own == ElementType::float64 ? ElementType::float32 : own;
+}
+
 void SharedSum::note_unshared(const std::string& work) {
   if (team_.size > 1)
     job_.run.warnings.push_back(work + " is not split, so every rank did all of it");

@@ -53,6 +53,10 @@ class SharedSum {
   /// Afterwards each rank's parts hold the whole sum.
   void run(const ColumnSum& sum);
 
+  /// The coarsest type that a part of the sum may have been multiplied in. In `mixed`, another rank
+  /// or an earlier run may have taken float32 where this device takes float64.
+  ElementType coarsest_products(ElementType own) const;
+
   /// For work that has no such sum.
   void note_unshared(const std::string& work);
 

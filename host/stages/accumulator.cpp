@@ -100,7 +100,7 @@ void GramAccumulator::finish(MatrixView out) {
     reject("the Gram matrix is {0} × {0}, not {1} × {2}", state.rows, out.rows, out.cols);
   }
   if (state.centred) {
-    transfer(device, state.whitened->finish().matrix, out);
+    transfer(device, state.whitened->finish(state.products).matrix, out);
   } else {
     state.lookahead->flush();
     device.symmetrize(state.sum, nullptr, nullptr);

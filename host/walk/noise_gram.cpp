@@ -111,6 +111,7 @@ NoiseGram sum_noise(Job& job, SharedSum& shared, const Walk& walk, ElementType p
       advance(cols);
     }
   };
+  const ElementType coarsest = shared.coarsest_products(products);
   double trace_error = 0;
   const auto prepare = [&](const Tiling& widest) {
     buffer = Array::panel(device, device.noise_panel_rows(walk.steps, products), widest.width(),
@@ -118,14 +119,14 @@ NoiseGram sum_noise(Job& job, SharedSum& shared, const Walk& walk, ElementType p
   };
   // A sum is settled before it is saved or shared, since another device may go on with it.
   const auto parts = [&] {
-    trace_error = std::max(trace_error, settle_diagonal(device, gram, moments, products));
+    trace_error = std::max(trace_error, settle_diagonal(device, gram, moments, coarsest));
     return std::vector<MatrixView>{gram, moments};
   };
   const Index width = job.panel_size(walk.dims, noise_column_bytes(job, walk, products),
                                      bytes_of(walk.steps + 2, walk.steps));
   shared.run({{0, 0, walk.steps, walk.dims}, width, prepare, add, parts, memo});
   parts();
-  return {std::move(gram), download(device, moments), products, trace_error};
+  return {std::move(gram), download(device, moments), coarsest, trace_error};
 }
 
 Index repeats_in_batch(Job& job, const Walk& walk, ElementType products) {

@@ -41,7 +41,8 @@ WalkGram sum_trajectory(Job& job, SharedSum& shared, const Walk& walk, ElementTy
                     return parts;
                   },
               .memo = memo});
-  return {sum.finish(), download_values(device, rows_of(moments, 1, 1))};
+  return {sum.finish(shared.coarsest_products(products)),
+          download_values(device, rows_of(moments, 1, 1))};
 }
 
 }  // namespace

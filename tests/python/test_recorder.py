@@ -3,6 +3,7 @@ import signal
 import subprocess
 import sys
 import time
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -33,6 +34,23 @@ def record(path, rows, **options):
 def assert_holds(path, rows):
     expected = np.linalg.svd(rows - rows.mean(0), compute_uv=False)[:-1] ** 2
     np.testing.assert_allclose(gramscope.pca(path).eigenvalues, expected, rtol=1e-4)
+
+
+def test_float16_is_recorded_as_it_lies(path, rng):
+    torch = pytest.importorskip("torch")
+    rows = rng.standard_normal((6, 900)).cumsum(axis=0).astype(np.float16)
+    frozen = np.zeros(4_000_000, np.float16)
+    parts = [torch.nn.Parameter(part.clone()) for part in torch.tensor(rows[0]).split(300)]
+    tracemalloc.start()
+    with Recorder([*parts, frozen], path, width=1000) as recorder, torch.no_grad():
+        for row in rows[1:]:
+            for part, values in zip(parts, torch.tensor(row).split(300), strict=True):
+                part.copy_(values)
+            recorder.record()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < frozen.nbytes / 4
+    assert_holds(path, rows.astype(np.float64))
 
 
 def test_a_real_network(program, rng):

@@ -1,5 +1,6 @@
 // Each primitive of the seam against plain loops, at awkward sizes and strides.
 #include <cmath>
+#include <random>
 
 #include "core/eigenpairs.hpp"
 #include "core/symmetric.hpp"
@@ -399,6 +400,32 @@ TEST_P(Filtering, FindsLeadingEigenpairsOfEveryShapeOfSpectrum) {
     EXPECT_TRUE(same_spectrum(pairs->values, expected, 1e-6));
     EXPECT_NO_THROW(
         detail::check_eigenpairs(backend(), detail::product_with(backend(), matrix), 1e-8, *pairs));
+  }
+}
+
+TEST(FilteredSubspace, ConvergesForRandomDecayRankAndOutliers) {
+  constexpr Index kOrder = 260, kWanted = 10;
+  Context context({.device = "cpu", .threads = 1});
+  detail::Job job(context);
+  std::mt19937 random(1);
+  std::uniform_real_distribution<double> uniform;
+  for (int turn = 0; turn < 100; ++turn) {
+    const double power = 0.3 + 12 * std::pow(uniform(random), 3);
+    const double outlier = std::pow(1e12, std::pow(uniform(random), 2));
+    const Index rank = turn % 3 == 0 ? 1 + Index(random() % 40) : kOrder;
+    Vector expected(kOrder);
+    for (Index k = 0; k < rank; ++k)
+      expected[k] = std::pow(1 + k, -power) * (k < turn % 4 ? outlier : 1);
+    const Matrix matrix = with_spectrum(expected);
+    auto pairs = detail::chebyshev_eigenpairs(
+        job, matrix.view(), detail::trace_of(job.host(), matrix.view()),
+        detail::KrylovPlan::for_stored_matrix(kOrder, kWanted));
+    ASSERT_TRUE(pairs) << turn;
+    // The second term is the floor that rounding puts under any iterative solver's residuals.
+    for (Index k = 0; k < kWanted; ++k)
+      EXPECT_NEAR(pairs->values[k], expected[k], 1e-8 * expected[k] + 1e-13 * expected[0]) << turn;
+    EXPECT_NO_THROW(detail::check_eigenpairs(
+        job.host(), detail::product_with(job.host(), matrix.view()), 1e-8, *pairs));
   }
 }
 

@@ -151,6 +151,35 @@ TEST_P(Restarting, StopsAndOtherRankCountsChangeNothing) {
   }
 }
 
+TEST_P(Restarting, GoesOnFromTheStateOfADeviceWithOtherProducts) {
+  const Matrix data = random_matrix(24, 6000, 1);
+  const auto walking = [](Index dims) -> Call {
+    return [dims](Context& context) {
+      return simulate(context, {.steps = 40, .dims = dims}).eigenvalues;
+    };
+  };
+  const Call analysing = [&](Context& context) {
+    return pca(context, data.view(), {.verdict = false}).eigenvalues;
+  };
+  for (const Call& call : {walking(2500), walking(20'000), analysing}) {
+    const Vector expected = call(context());
+    for (const auto& [first, second] :
+         {std::pair<std::string, std::string>{"cpu", GetParam()}, {GetParam(), "cpu"}}) {
+      const TemporaryFolder folder;
+      ContextOptions options{.device = first, .threads = 1, .memory = 200'000};
+      options.restart = {.file = folder / "state", .resume = true};
+      options.restart.request = [asked = 0]() mutable {
+        return ++asked > 1 ? SaveRequest::save_and_stop : SaveRequest::none;
+      };
+      ASSERT_TRUE(run_as_ranks(1, options, call)[0].empty());
+      ASSERT_TRUE(std::filesystem::exists(folder / "state"));
+      options.device = second;
+      options.restart.request = {};
+      EXPECT_TRUE(same_spectrum(run_as_ranks(1, options, call)[0], expected, 1e-4));
+    }
+  }
+}
+
 TEST(Lanes, ThreadsWithPanelsOfTheirOwnGiveTheSameSumAndCanResume) {
   const Walk walk{.steps = 70, .dims = 400'001, .alpha = 0.2, .drift = 0.1};
   const TemporaryFolder folder;

@@ -13,13 +13,9 @@
 namespace gramscope::detail {
 namespace {
 
-inline Index knob(const char* name, Index usual) {
-  const char* v = getenv(name);
-  return v ? atol(v) : usual;
-}  // KNOB
 /// Longer slices would make the tensor cores' truncation show off the diagonal too.
-#define kLongestSlice knob("SLICE", 16384)
-#define kLargestLeaf knob("LEAF", 256)
+constexpr Index kLongestSlice = 16384;
+constexpr Index kLargestLeaf = 256;
 /// The columns that a warp draws for four rows.
 constexpr int kSegment = 2048;
 constexpr int kColsEachThread = 4;

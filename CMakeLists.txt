@@ -29,7 +29,7 @@ if(PROJECT_IS_TOP_LEVEL)
   # What `make` builds: the product without its tests and benchmarks.
   add_custom_target(programs)
   add_dependencies(programs gramscope_program)
-  endif()
+endif()
 if(GRAMSCOPE_TESTS)
   enable_testing()
   add_subdirectory(tests)

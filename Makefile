@@ -1,4 +1,4 @@
-.PHONY: all demo test lint format bench study fuzz bundle wheel clean
+.PHONY: all demo unit test lint format bench study fuzz bundle wheel clean
 
 all:
 	@scripts/install.sh
@@ -6,6 +6,10 @@ all:
 
 demo: all
 	build/bin/gramscope simulate --steps 3000 --dims 30000
+
+unit:
+	@scripts/install.sh
+	@scripts/unit.sh "$(TESTS)"
 
 test:
 	@scripts/install.sh test

@@ -11,8 +11,9 @@ dependencies:
   - gxx=12
   - libhwy
   - libopenblas=*=*openmp*
-  - libzip
+  - libunistring
   - make
+  - minizip
   - ninja
   - nlohmann_json
   - openblas

@@ -6,6 +6,7 @@ target_include_directories(bench_common PUBLIC .)
 target_link_libraries(bench_common PUBLIC gramscope_objects benchmark::benchmark)
 
 add_executable(gramscope_bench main.cpp jobs.cpp limits.cpp stages.cpp)
+gramscope_unity(gramscope_bench 20)
 target_link_libraries(gramscope_bench PRIVATE bench_common gramscope_objects)
 
 add_executable(gramscope_targets targets.cpp)

@@ -1,5 +1,6 @@
 #include "benchmarks.hpp"
 
+#include "core/eigenpairs.hpp"
 #include "core/products.hpp"
 #include "core/symmetric.hpp"
 
@@ -25,18 +26,24 @@ benchmark::internal::Benchmark* add(const std::string& device, const std::string
 void time_stage(benchmark::State& state, Backend& device, const char* unit, double amount,
                 const std::function<void()>& work) {
   work();
-  device.wait();
+  device.runtime().synchronize();
   while (state.KeepRunning()) {
     work();
-    device.wait();
+    device.runtime().synchronize();
   }
   state.counters[unit] = {amount, benchmark::Counter::kIsIterationInvariantRate};
 }
 
 ElementType choose_products(benchmark::State& state, Job& job, std::int64_t mode) {
-  const ElementType type = plain_products(job, static_cast<Precision>(mode));
+  const ElementType type = plain_products(job.device(), static_cast<Precision>(mode), job.log);
   state.SetLabel(std::to_string(8 * size_of(type)) + "-bit");
   return type;
+}
+
+double solve(Job& job, ConstMatrixView matrix, Index count, bool all_values) {
+  return leading_eigenpairs(job.backends, matrix, count, all_values, job.budget,
+                            job.progress.callback())
+      .values[0];
 }
 
 Array walk_like_matrix(Backend& device, Index order) {

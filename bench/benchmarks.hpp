@@ -5,7 +5,7 @@
 #include <functional>
 #include <string>
 
-#include "core/engine.hpp"
+#include "core/job.hpp"
 #include "gramscope/gramscope.hpp"
 
 namespace gramscope::bench {
@@ -23,6 +23,9 @@ void time_stage(benchmark::State& state, detail::Backend& device, const char* un
 ElementType choose_products(benchmark::State& state, detail::Job& job, std::int64_t mode);
 
 inline double entries(ConstMatrixView view) { return static_cast<double>(view.rows * view.cols); }
+
+/// The largest eigenvalue, from solving for `count` vectors and as many values or all.
+double solve(detail::Job& job, ConstMatrixView matrix, Index count, bool all_values);
 
 /// The Gram matrix of a confined walk.
 detail::Array walk_like_matrix(detail::Backend& device, Index order);

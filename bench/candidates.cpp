@@ -7,7 +7,7 @@
 #include "benchmarks.hpp"
 #include "core/eigenpairs.hpp"
 #include "core/symmetric.hpp"
-#include "runtime.cuh"
+#include "errors.cuh"
 
 namespace gramscope::bench {
 namespace {
@@ -83,21 +83,19 @@ void add_eigen_ways(Index order) {
   const KrylovPlan plan = KrylovPlan::for_stored_matrix(order, kWanted);
   const std::map<std::string, Way> ways{
       {"all/ours",
-       [](Job& job, ConstMatrixView matrix) {
-         return leading_eigenpairs(job, matrix, kWanted, true).values[0];
-       }},
+       [](Job& job, ConstMatrixView matrix) { return solve(job, matrix, kWanted, true); }},
       {"all/Xsyevd_with_vectors",
        [](Job& job, ConstMatrixView matrix) {
-         return job.device().eigh(matrix, Array(job.device(), kWanted, matrix.rows), job.poll())[0];
+         return job.device().eigh(matrix, Array(job.device(), kWanted, matrix.rows),
+                                  job.progress.callback())[0];
        }},
       {"top/ours",
-       [](Job& job, ConstMatrixView matrix) {
-         return leading_eigenpairs(job, matrix, kWanted, false).values[0];
-       }},
+       [](Job& job, ConstMatrixView matrix) { return solve(job, matrix, kWanted, false); }},
       {"top/lanczos",
        [plan](Job& job, ConstMatrixView matrix) {
          Backend& device = job.device();
-         return krylov_eigenpairs(job, product_with(device, matrix), trace_of(device, matrix), plan)
+         return krylov_eigenpairs(job.backends, product_with(device, matrix),
+                                  trace_of(device, matrix), plan, job.progress.callback())
              .value()
              .values[0];
        }},
@@ -113,9 +111,7 @@ void add_eigen_ways(Index order) {
           const Array matrix = walk_like_matrix(job.device(), order);
           double first = NAN;
           time_stage(state, job.device(), "solves", 1, [&] { first = way(job, matrix); });
-          report_error(state,
-                       std::abs(first / leading_eigenpairs(job, matrix, 0, true).values[0] - 1),
-                       1e-9);
+          report_error(state, std::abs(first / solve(job, matrix, 0, true) - 1), 1e-9);
         });
   }
 }

@@ -17,7 +17,7 @@ namespace hn = hwy::HWY_NAMESPACE;
 template <class T, bool Pairs>
 double multiply_in_registers() {
   constexpr int kChains = HWY_ARCH_X86 && HWY_MAX_BYTES < 64 ? 14 : 28;
-  constexpr int kTurns = 1'000'000;
+  constexpr int kPasses = 1'000'000;
   const hn::ScalableTag<T> tag;
   const volatile T hidden = 0.5;
   const T unknown = hidden;
@@ -27,7 +27,7 @@ double multiply_in_registers() {
 #pragma GCC unroll 28
   for (int chain = 0; chain < kChains; ++chain)
     sums[chain] = hn::Set(tag, unknown + static_cast<T>(chain));
-  for (int turn = 0; turn < kTurns; ++turn) {
+  for (int pass = 0; pass < kPasses; ++pass) {
 #pragma GCC unroll 28
     for (auto& sum : sums) {
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
@@ -43,7 +43,7 @@ double multiply_in_registers() {
 #pragma GCC unroll 28
   for (const auto& sum : sums) total = total + sum;
   benchmark::DoNotOptimize(hn::GetLane(hn::SumOfLanes(tag, total)));
-  return (Pairs ? 4.0 : 2.0) * kChains * kTurns * static_cast<double>(hn::Lanes(tag));
+  return (Pairs ? 4.0 : 2.0) * kChains * kPasses * static_cast<double>(hn::Lanes(tag));
 }
 
 double multiply_at_peak(ElementType type) {
@@ -70,7 +70,7 @@ void peak(benchmark::State& state, Context& context) {
   Backend& device = job.device();
   const ElementType type = choose_products(state, job, state.range(0));
   if (device.space() == MemorySpace::host) {
-    // The best turn, since whatever disturbs one would flatter every share of it.
+    // The best pass, since whatever disturbs one would flatter every share of it.
     double best = 0;
     while (state.KeepRunning()) {
       const double start = omp_get_wtime();

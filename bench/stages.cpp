@@ -1,7 +1,7 @@
 #include "benchmarks.hpp"
-#include "core/eigenpairs.hpp"
 #include "core/symmetric.hpp"
 #include "cpu/lapack.hpp"
+#include "distributed/plan.hpp"
 #include "features/tiles.hpp"
 
 extern "C" void ssyrk_(const char*, const char*, const int&, const int&, const float&, const float*,
@@ -14,7 +14,10 @@ namespace {
 using namespace detail;
 
 Array noise_panel(Job& job, Index rows, ElementType type) {
-  const Index cols = job.panel_size(Index{1} << 30, static_cast<double>(rows * size_of(type)), 0);
+  const Index cols = plan_panels(EmptyPanels(rows, Index{1} << 30),
+                                 {.line_bytes = static_cast<double>(rows * size_of(type))},
+                                 job.budget, job.backends)
+                         .lines;
   Array panel = Array::panel(job.device(), rows, cols, type);
   job.device().noise({}, panel);
   return panel;
@@ -30,9 +33,9 @@ void noise(benchmark::State& state, Context& context) {
 void walk(benchmark::State& state, Context& context) {
   Job job(context);
   const Array panel = noise_panel(job, 3000, ElementType::float32);
-  const Array phases = Array::zeros(job.device(), 2, panel.cols);
+  const Array walk_state = Array::zeros(job.device(), 2, panel.cols);
   time_stage(state, job.device(), "steps", entries(panel),
-             [&] { job.device().walk({{}, {.alpha = 0.01}, {}}, phases, panel); });
+             [&] { job.device().walk({{}, {.alpha = 0.01}, {}}, walk_state, panel); });
 }
 
 void whiten(benchmark::State& state, Context& context) {
@@ -83,7 +86,7 @@ void eigenpairs(benchmark::State& state, Context& context) {
   state.SetLabel("64-bit");
   time_stage(state, device, all ? "flop" : "solves",
              all ? entries(matrix) * static_cast<double>(order) * 4 / 3 : 1,
-             [&] { leading_eigenpairs(job, matrix, 10, all); });
+             [&] { solve(job, matrix, 10, all); });
 }
 
 void filter(benchmark::State& state, Context& context) {
@@ -110,7 +113,7 @@ void kernel_tile(benchmark::State& state, Context& context) {
   Backend& device = job.device();
   const Array data(device, 2 * kEdge, 784, ElementType::float32);
   device.noise({}, data);
-  const UnitRows rows(job, data, ElementType::float32);
+  const UnitRows rows(device, job.budget, data, ElementType::float32);
   const Array cosines(device, kEdge, kEdge);
   const Array out(device, 2 * kEdge, kEdge, ElementType::float32);
   const auto multiply = [&] {

@@ -13,7 +13,7 @@
 #include <map>
 #include <numbers>
 
-#include "core/engine.hpp"
+#include "core/job.hpp"
 #include "core/text.hpp"
 #include "gramscope/gramscope.hpp"
 
@@ -181,7 +181,7 @@ class Jobs {
       for (Index at = 0; at < kTensors; ++at) tensors[at] = rows_of(model, at, 1);
       const auto path =
           std::filesystem::temp_directory_path() / fmt::format("gramscope-{}.gsr", getpid());
-      job.holder_of(model).zero(model);
+      job.backends.owner_of(model).zero(model);
       Recorder recorder(context, path, tensors);
       fill_noise(gpu_, on_device);
       if (&model == &on_host) job.device().copy(on_device, on_host);

@@ -33,12 +33,18 @@ find_package(nlohmann_json QUIET)
 gramscope_require(nlohmann_json_FOUND nlohmann-json nlohmann-json3-dev nlohmann_json)
 find_package(ZLIB QUIET)
 gramscope_require(ZLIB_FOUND zlib zlib1g-dev zlib)
-# Debian's CMake package of libzip insists on programs that it does not depend on.
 find_package(PkgConfig QUIET)
 if(PkgConfig_FOUND)
-  pkg_check_modules(libzip QUIET IMPORTED_TARGET libzip)
+  pkg_check_modules(minizip QUIET IMPORTED_TARGET minizip)
 endif()
-gramscope_require(libzip_FOUND "libzip and pkg-config" "libzip-dev pkg-config" "libzip pkg-config")
+gramscope_require(minizip_FOUND "minizip and pkg-config" "libminizip-dev pkg-config"
+                  "minizip pkg-config")
+find_library(unistring_LIBRARY unistring)
+find_path(unistring_INCLUDE_DIR uniconv.h)
+gramscope_require(unistring_INCLUDE_DIR libunistring libunistring-dev libunistring)
+add_library(unistring::unistring UNKNOWN IMPORTED)
+set_target_properties(unistring::unistring PROPERTIES IMPORTED_LOCATION ${unistring_LIBRARY}
+                      INTERFACE_INCLUDE_DIRECTORIES ${unistring_INCLUDE_DIR})
 find_package(CLI11 QUIET)
 gramscope_require(CLI11_FOUND CLI11 libcli11-dev cli11)
 

@@ -1,14 +1,25 @@
-file(GLOB library_sources CONFIGURE_DEPENDS */*.cpp)
-list(FILTER library_sources EXCLUDE REGEX "/host/cli/[^/]*$")
+set(library_sources "")
+foreach(folder cpu core io io/arrays io/checkpoints io/text distributed verdict pca walk features
+        report results reproduce stages)
+  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
+  list(APPEND library_sources ${sources})
+  # The optimiser's time is spent only where the run's is.
+  if(folder MATCHES "^(report|results|reproduce)$")
+    set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS
+                                $<IF:$<BOOL:${GRAMSCOPE_SANITIZE}>,-O0,-O1>)
+  elseif(GRAMSCOPE_SANITIZE AND NOT folder MATCHES "^(cpu|verdict)$")
+    set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS -O0)
+  endif()
+endforeach()
 file(GLOB program_sources CONFIGURE_DEPENDS cli/*.cpp)
 
 # Tests and benchmarks link the objects, to reach what the shared library hides.
 add_library(gramscope_objects OBJECT ${library_sources})
-gramscope_unity(gramscope_objects 13)
+gramscope_unity(gramscope_objects 20)
 target_include_directories(gramscope_objects PUBLIC ${PROJECT_SOURCE_DIR}/include .)
 target_link_libraries(gramscope_objects PUBLIC
   hwy::hwy fmt::fmt nlohmann_json::nlohmann_json LAPACK::LAPACK OpenMP::OpenMP_CXX
-  ZLIB::ZLIB PkgConfig::libzip Threads::Threads ${CMAKE_DL_LIBS})
+  ZLIB::ZLIB PkgConfig::minizip unistring::unistring Threads::Threads ${CMAKE_DL_LIBS})
 # Kept: the portable target, SSE4, AVX2, AVX-512 and NEON. SVE's vectors cannot form arrays.
 target_compile_definitions(gramscope_objects PUBLIC
   "HWY_DISABLED_TARGETS=(~(HWY_SCALAR|HWY_EMU128|HWY_SSE4|HWY_AVX2|HWY_AVX3|HWY_NEON))")
@@ -26,8 +37,8 @@ if(NOT SKBUILD)
 endif()
 
 add_executable(gramscope_program ${program_sources})
-gramscope_unity(gramscope_program 13)
-target_include_directories(gramscope_program PRIVATE .)
+gramscope_unity(gramscope_program 20)
+target_include_directories(gramscope_program PRIVATE . ${PROJECT_SOURCE_DIR})
 target_link_libraries(gramscope_program PRIVATE gramscope CLI11::CLI11 fmt::fmt Threads::Threads
                       ${CMAKE_DL_LIBS})
 set_target_properties(gramscope_program PROPERTIES OUTPUT_NAME gramscope)

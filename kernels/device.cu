@@ -55,7 +55,8 @@ Device describe(int ordinal) {
   const bool tensor_cores = properties.major >= kAmpere;
   return {ordinal,
           "cuda:" + std::to_string(ordinal) + " (" + properties.name + ")",
-          {.bfloat16_products = tensor_cores,
+          {.ideal_panel_bytes = Index{1} << 30,
+           .bfloat16_products = tensor_cores,
            .tensor_cores = tensor_cores,
            // Tensor cores make up for the factor of 2.
            .full_rate_float64 = tensor_cores && float64_slowdown <= 2,

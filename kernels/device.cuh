@@ -3,8 +3,8 @@
 
 #include <cuda.h>
 
-#include "core/backend.hpp"
-#include "runtime.cuh"
+#include "backend/backend.hpp"
+#include "errors.cuh"
 
 namespace gramscope::detail {
 

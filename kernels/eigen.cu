@@ -14,9 +14,9 @@ cusolverEigMode_t mode_for(Index vectors) {
 
 /// cuSOLVER's columns, in ascending order, are our rows.
 struct TakeLastRows {
-  Plane<double> all;
+  DeviceMatrix<double> all;
   Index order, count;
-  Plane<double> out;
+  DeviceMatrix<double> out;
   __device__ void operator()(Index row, Index col) const {
     out(row, col) = all((row / count + 1) * order - 1 - row % count, col);
   }
@@ -31,7 +31,7 @@ struct ThreadBlock {
 
 /// One block. Each step waits for the one before, so a small matrix is moved to shared memory.
 __global__ void __launch_bounds__(kCholeskyThreads)
-    inverse_cholesky_kernel(Plane<double> gram, int order, double* scratch) {
+    inverse_cholesky_kernel(DeviceMatrix<double> gram, int order, double* scratch) {
   constexpr int kLargestShared = 64;
   __shared__ double shared[(kLargestShared + 1) * kLargestShared];
   const ThreadBlock block{static_cast<int>(threadIdx.y), static_cast<int>(threadIdx.x),
@@ -67,13 +67,13 @@ constexpr std::nullptr_t kSizeBatch = nullptr, kSolveBatch = nullptr;
 }  // namespace
 
 cusolverDnHandle_t CudaBackend::solver() {
-  Libraries& libraries = *resources_->libraries;
-  if (libraries.solver == nullptr) check(cusolverDnCreate(&libraries.solver), "start cuSOLVER");
-  if (libraries.solver_parameters == nullptr) {
-    check(cusolverDnCreateParams(&libraries.solver_parameters), "start cuSOLVER");
+  Handles& handles = *handles_;
+  if (handles.solver == nullptr) check(cusolverDnCreate(&handles.solver), "start cuSOLVER");
+  if (handles.solver_parameters == nullptr) {
+    check(cusolverDnCreateParams(&handles.solver_parameters), "start cuSOLVER");
   }
-  check(cusolverDnSetStream(libraries.solver, stream()), "set cuSOLVER's stream");
-  return libraries.solver;
+  check(cusolverDnSetStream(handles.solver, stream()), "set cuSOLVER's stream");
+  return handles.solver;
 }
 
 CudaBackend::SolverBytes CudaBackend::solver_bytes(Index order, Index batch,
@@ -82,13 +82,13 @@ CudaBackend::SolverBytes CudaBackend::solver_bytes(Index order, Index batch,
   cusolverDnHandle_t handle = solver();
   // The query reads sizes only, so any device pointer stands in for the matrix and the values.
   const cusolverStatus_t status = call_solver(
-      batch, cusolverDnXsyevd_bufferSize, kSizeBatch, handle,
-      resources_->libraries->solver_parameters, mode, CUBLAS_FILL_MODE_LOWER, order, CUDA_R_64F,
-      workspace_.data, order, CUDA_R_64F, workspace_.data, CUDA_R_64F, &bytes.device, &bytes.host);
+      batch, cusolverDnXsyevd_bufferSize, kSizeBatch, handle, handles_->solver_parameters, mode,
+      CUBLAS_FILL_MODE_LOWER, order, CUDA_R_64F, workspace_.data, order, CUDA_R_64F,
+      workspace_.data, CUDA_R_64F, &bytes.device, &bytes.host);
   if (status == CUSOLVER_STATUS_INVALID_VALUE) {
-    throw Error(ErrorKind::too_large,
-                "cuSOLVER's dense eigensolver does not take a matrix of order " +
-                    std::to_string(order) + "; use --spectrum top, or --device cpu");
+    throw Error(
+        ErrorKind::too_large,
+        "cuSOLVER's dense eigensolver does not take a matrix of order " + std::to_string(order));
   }
   check(status, "size the eigensolver's workspace");
   return bytes;
@@ -100,7 +100,7 @@ Index CudaBackend::eigh_bytes(Index order, Index vectors, Index batch) {
 }
 
 std::vector<double> CudaBackend::eigh(ConstMatrixView symmetric, MatrixView vectors,
-                                      const Poll& /*poll*/) {
+                                      const ProgressCallback& /*poll*/) {
   const ProfileRange range("eigh");
   const Index order = symmetric.cols;
   const Index batch = symmetric.rows / order;
@@ -111,23 +111,23 @@ std::vector<double> CudaBackend::eigh(ConstMatrixView symmetric, MatrixView vect
   const Array device_work(*this, 1, ceil_div(static_cast<Index>(bytes.device), 8));
   std::vector<char> host_work(bytes.host);
   auto* device_info = static_cast<int*>(workspace_.data);
-  check(call_solver(batch, cusolverDnXsyevd, kSolveBatch, solver(),
-                    resources_->libraries->solver_parameters, mode, CUBLAS_FILL_MODE_LOWER, order,
-                    CUDA_R_64F, matrix.data, order, CUDA_R_64F, values.data, CUDA_R_64F,
-                    device_work.data, bytes.device, host_work.data(), bytes.host, device_info),
+  check(call_solver(batch, cusolverDnXsyevd, kSolveBatch, solver(), handles_->solver_parameters,
+                    mode, CUBLAS_FILL_MODE_LOWER, order, CUDA_R_64F, matrix.data, order, CUDA_R_64F,
+                    values.data, CUDA_R_64F, device_work.data, bytes.device, host_work.data(),
+                    bytes.host, device_info),
         "solve the eigenproblem");
   std::vector<int> infos(batch);
   check(cudaMemcpyAsync(infos.data(), device_info, batch * sizeof(int), cudaMemcpyDeviceToHost,
                         stream()),
         "copy");
-  wait();
+  runtime_.synchronize();
   for (const int info : infos) {
     if (info != 0) fail_on_gpu(false, "solve the eigenproblem", "info is " + std::to_string(info));
   }
 
   for_each_entry(stream(), vectors.rows, order,
-                 TakeLastRows{plane_of<double>(matrix), order, vectors.rows / batch,
-                              plane_of<double>(vectors)});
+                 TakeLastRows{device_matrix<double>(matrix), order, vectors.rows / batch,
+                              device_matrix<double>(vectors)});
   std::vector<double> descending = download_values(*this, values);
   for (auto first = descending.begin(); first != descending.end(); first += order)
     std::reverse(first, first + order);
@@ -136,7 +136,7 @@ std::vector<double> CudaBackend::eigh(ConstMatrixView symmetric, MatrixView vect
 
 void CudaBackend::inverse_cholesky(MatrixView gram) {
   const int height = gram.rows > kWarp ? kCholeskyThreads / kWarp : kBlockWarps;
-  launch(stream(), inverse_cholesky_kernel, {1, 1, kWarp, height}, plane_of<double>(gram),
+  launch(stream(), inverse_cholesky_kernel, {1, 1, kWarp, height}, device_matrix<double>(gram),
          static_cast<int>(gram.rows), workspace_.values());
 }
 

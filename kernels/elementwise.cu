@@ -10,60 +10,59 @@ constexpr int kTileStep = kBlockThreads / kTile;
 
 template <class T>
 struct Zero {
-  Plane<T> matrix;
+  DeviceMatrix<T> matrix;
   __device__ void operator()(Index row, Index col) const { matrix(row, col) = T(0.0F); }
 };
 
 template <class From, class To>
-struct Combine {
-  double scale;
-  Plane<const From> from;
-  double keep;
-  Plane<To> to;
+struct Axpby {
+  double alpha;
+  DeviceMatrix<const From> from;
+  double beta;
+  DeviceMatrix<To> to;
 
   __device__ void operator()(Index row, Index col) const {
-    const double kept = keep == 0 ? 0.0 : keep * static_cast<double>(to(row, col));
-    to(row, col) = To(scale * static_cast<double>(from(row, col)) + kept);
+    const double kept = beta == 0 ? 0.0 : beta * static_cast<double>(to(row, col));
+    to(row, col) = To(alpha * static_cast<double>(from(row, col)) + kept);
   }
 };
 
 struct Hadamard {
-  Plane<const double> from;
-  Plane<double> to;
+  DeviceMatrix<const double> from;
+  DeviceMatrix<double> to;
   __device__ void operator()(Index row, Index col) const { to(row, col) *= from(row, col); }
 };
 
-/// Hands each entry that `turn.takes` from `turn.read` to `turn.to` at the mirrored place. A tile
+/// Hands each entry that `op.takes` from `op.read` to `op.to` at the mirrored place. A tile
 /// of shared memory keeps both sides coalesced; its extra column avoids bank conflicts.
-template <class T, class Turn>
-__global__ void __launch_bounds__(kBlockThreads) turn_kernel(Index rows, Index cols, Turn turn) {
+template <class T, class Op>
+__global__ void __launch_bounds__(kBlockThreads) transpose_kernel(Index rows, Index cols, Op op) {
   __shared__ T tile[kTile][kTile + 1];
   const Index first_col = Index{blockIdx.x} * kTile;
   const Index first_row = block_row() * kTile;
   for (unsigned at = threadIdx.y; at < kTile; at += kTileStep) {
     const Index row = first_row + at;
     const Index col = first_col + threadIdx.x;
-    if (row < rows && col < cols && turn.takes(row, col))
-      tile[at][threadIdx.x] = turn.read(row, col);
+    if (row < rows && col < cols && op.takes(row, col)) tile[at][threadIdx.x] = op.read(row, col);
   }
   __syncthreads();
   for (unsigned at = threadIdx.y; at < kTile; at += kTileStep) {
     const Index row = first_row + threadIdx.x;
     const Index col = first_col + at;
-    if (row < rows && col < cols && turn.takes(row, col)) turn.to(col, row) = tile[threadIdx.x][at];
+    if (row < rows && col < cols && op.takes(row, col)) op.to(col, row) = tile[threadIdx.x][at];
   }
 }
 
 template <class T>
 struct Transposition {
-  Plane<const T> from;
-  Plane<T> to;
+  DeviceMatrix<const T> from;
+  DeviceMatrix<T> to;
   __device__ bool takes(Index /*row*/, Index /*col*/) const { return true; }
   __device__ T read(Index row, Index col) const { return from(row, col); }
 };
 
 struct Mirroring {
-  Plane<double> to;
+  DeviceMatrix<double> to;
   const double* scale;
   const double* shift;
 
@@ -77,44 +76,45 @@ struct Mirroring {
   }
 };
 
-template <class T, class Turn>
-void launch_turn(cudaStream_t stream, Index rows, Index cols, const Turn& turn) {
-  launch(stream, turn_kernel<T, Turn>,
-         {ceil_div(cols, kTile), ceil_div(rows, kTile), kTile, kTileStep}, rows, cols, turn);
+template <class T, class Op>
+void launch_transpose(cudaStream_t stream, Index rows, Index cols, const Op& op) {
+  launch(stream, transpose_kernel<T, Op>,
+         {ceil_div(cols, kTile), ceil_div(rows, kTile), kTile, kTileStep}, rows, cols, op);
 }
 
 }  // namespace
 
 void CudaBackend::zero(MatrixView matrix) {
   with_any_type(matrix.type, [&]<class T>(T) {
-    for_each_entry(stream(), matrix.rows, matrix.cols, Zero<T>{plane_of<T>(matrix)});
+    for_each_entry(stream(), matrix.rows, matrix.cols, Zero<T>{device_matrix<T>(matrix)});
   });
 }
 
-void CudaBackend::combine(double scale, ConstMatrixView from, double keep, MatrixView to) {
+void CudaBackend::axpby(double alpha, ConstMatrixView from, double beta, MatrixView to) {
   with_any_type(from.type, [&]<class From>(From) {
     with_any_type(to.type, [&]<class To>(To) {
-      for_each_entry(stream(), to.rows, to.cols,
-                     Combine<From, To>{scale, plane_of<From>(from), keep, plane_of<To>(to)});
+      for_each_entry(
+          stream(), to.rows, to.cols,
+          Axpby<From, To>{alpha, device_matrix<From>(from), beta, device_matrix<To>(to)});
     });
   });
 }
 
 void CudaBackend::hadamard(ConstMatrixView from, MatrixView to) {
   for_each_entry(stream(), to.rows, to.cols,
-                 Hadamard{plane_of<double>(from), plane_of<double>(to)});
+                 Hadamard{device_matrix<double>(from), device_matrix<double>(to)});
 }
 
 void CudaBackend::transpose(ConstMatrixView from, MatrixView to) {
   with_wide_type(to.type, [&]<class T>(T) {
-    launch_turn<T>(stream(), from.rows, from.cols,
-                   Transposition<T>{plane_of<T>(from), plane_of<T>(to)});
+    launch_transpose<T>(stream(), from.rows, from.cols,
+                        Transposition<T>{device_matrix<T>(from), device_matrix<T>(to)});
   });
 }
 
 void CudaBackend::symmetrize(MatrixView square, const double* scale, const double* shift) {
-  launch_turn<double>(stream(), square.rows, square.cols,
-                      Mirroring{plane_of<double>(square), scale, shift});
+  launch_transpose<double>(stream(), square.rows, square.cols,
+                           Mirroring{device_matrix<double>(square), scale, shift});
 }
 
 }  // namespace gramscope::detail

@@ -1,8 +1,8 @@
 // The one batched product behind all narrow types.
 #pragma once
 
-#include "core/backend.hpp"
-#include "runtime.cuh"
+#include "backend/backend.hpp"
+#include "errors.cuh"
 
 namespace gramscope::detail {
 

@@ -43,7 +43,7 @@ Index slice_length(ConstMatrixView a, ConstMatrixView b) {
 /// One product is a batch of its slices. A stack of products is a batch for each slice.
 template <class Sum>
 void multiply_slices(cublasHandle_t blas, cudaStream_t stream, MatrixView workspace,
-                     ConstMatrixView a, ConstMatrixView b, Product form, MatrixView out) {
+                     ConstMatrixView a, ConstMatrixView b, ProductOptions form, MatrixView out) {
   const Index height = a.rows / form.batch;
   const Index width = b.rows / form.batch;
   const MatrixView part = view_of(workspace.row<Sum>(0), height, width,
@@ -62,20 +62,21 @@ void multiply_slices(cublasHandle_t blas, cudaStream_t stream, MatrixView worksp
           {a.block(item * height, first, height, length), stacked ? height * a.stride : slice},
           {b.block(item * width, first, width, length), stacked ? width * b.stride : slice},
           {part, spacing});
-      for_each_entry(stream, items * height, width,
-                     AddPartialSums<Sum>{{part.row<Sum>(0), part.stride},
-                                         slices,
-                                         spacing,
-                                         form.accumulate || first > 0,
-                                         plane_of<double>(rows_of(out, item * height, height))});
+      for_each_entry(
+          stream, items * height, width,
+          AddPartialSums<Sum>{{part.row<Sum>(0), part.stride},
+                              slices,
+                              spacing,
+                              form.accumulate || first > 0,
+                              device_matrix<double>(rows_of(out, item * height, height))});
       first += slices * length;
     }
   }
 }
 
 /// Straight into a float32 result, in bands that are tall enough to fill the GPU.
-void multiply_unsliced(cublasHandle_t blas, ConstMatrixView a, ConstMatrixView b, Product form,
-                       MatrixView out) {
+void multiply_unsliced(cublasHandle_t blas, ConstMatrixView a, ConstMatrixView b,
+                       ProductOptions form, MatrixView out) {
   const Index height = a.rows / form.batch;
   const Index band = form.lower ? 2 * kLargestBatched : height;
   for (Index row = 0; row < height; row += band) {
@@ -104,7 +105,7 @@ void multiply_batch(cublasHandle_t blas, Index count, Strided<ConstMatrixView> a
   });
 }
 
-void CudaBackend::product_in_slices(ConstMatrixView a, ConstMatrixView b, Product form,
+void CudaBackend::product_in_slices(ConstMatrixView a, ConstMatrixView b, ProductOptions form,
                                     MatrixView out) {
   // Blocks small enough for one partial result to fit the workspace.
   constexpr Index kMostRows = 2048;
@@ -122,16 +123,17 @@ void CudaBackend::product_in_slices(ConstMatrixView a, ConstMatrixView b, Produc
   }
 }
 
-void CudaBackend::product(ConstMatrixView a, ConstMatrixView b, Product form, MatrixView out) {
+void CudaBackend::product(ConstMatrixView a, ConstMatrixView b, ProductOptions form,
+                          MatrixView out) {
   const ProfileRange range("product");
   if (out.type == ElementType::float32) return multiply_unsliced(blas(), a, b, form, out);
   const double one = 1;
-  const double keep = form.accumulate ? 1 : 0;
+  const double beta = form.accumulate ? 1 : 0;
   if (form.batch == 1 && a.type == ElementType::float64 &&
       std::max(a.rows, b.rows) >= kLargeOrder) {
-    if (!form.lower) return gemm(1, a, Transpose::no, b, Transpose::yes, keep, out);
+    if (!form.lower) return gemm(1, a, Transpose::no, b, Transpose::yes, beta, out);
     check(cublasDsyrk_64(blas(), CUBLAS_FILL_MODE_UPPER, CUBLAS_OP_T, a.rows, a.cols, &one,
-                         a.row<double>(0), a.stride, &keep, out.row<double>(0), out.stride),
+                         a.row<double>(0), a.stride, &beta, out.row<double>(0), out.stride),
           "multiply a panel");
   } else if (!form.lower || form.batch > 1) {
     product_in_slices(a, b, form, out);
@@ -144,11 +146,11 @@ void CudaBackend::product(ConstMatrixView a, ConstMatrixView b, Product form, Ma
   }
 }
 
-void CudaBackend::gemm(double scale, ConstMatrixView a, Transpose op_a, ConstMatrixView b,
-                       Transpose op_b, double keep, MatrixView c) {
+void CudaBackend::gemm(double alpha, ConstMatrixView a, Transpose op_a, ConstMatrixView b,
+                       Transpose op_b, double beta, MatrixView c) {
   check(cublasDgemm_64(blas(), operation(op_b), operation(op_a), c.cols, c.rows,
-                       op_a == Transpose::yes ? a.rows : a.cols, &scale, b.row<double>(0), b.stride,
-                       a.row<double>(0), a.stride, &keep, c.row<double>(0), c.stride),
+                       op_a == Transpose::yes ? a.rows : a.cols, &alpha, b.row<double>(0), b.stride,
+                       a.row<double>(0), a.stride, &beta, c.row<double>(0), c.stride),
         "multiply matrices");
 }
 

@@ -61,14 +61,14 @@ using Square = V[kEdge][kEdge + 1];
 
 /// Calls `body` with a plane of the matrix's own type.
 template <class Void, class Body>
-__device__ void with_plane(const BasicMatrixView<Void>& matrix, const Body& body) {
+__device__ void with_typed_matrix(const BasicMatrixView<Void>& matrix, const Body& body) {
   constexpr bool kConst = std::is_const_v<Void>;
   using Wide = std::conditional_t<kConst, const double, double>;
   using Narrow = std::conditional_t<kConst, const float, float>;
   if (matrix.type == ElementType::float64) {
-    body(Plane<Wide>{static_cast<Wide*>(matrix.data), matrix.stride});
+    body(DeviceMatrix<Wide>{static_cast<Wide*>(matrix.data), matrix.stride});
   } else {
-    body(Plane<Narrow>{static_cast<Narrow*>(matrix.data), matrix.stride});
+    body(DeviceMatrix<Narrow>{static_cast<Narrow*>(matrix.data), matrix.stride});
   }
 }
 
@@ -95,7 +95,7 @@ __global__ void __launch_bounds__(kBlockThreads, 2)
   };
   const Index other = item * out.cols + side + x;
 
-  with_plane(tile.cosines, [&](auto cosines) {
+  with_typed_matrix(tile.cosines, [&](auto cosines) {
 #pragma unroll
     for (int entry = 0; entry < kEntriesEachThread; ++entry) {
       const int i = row_of(entry);
@@ -127,7 +127,7 @@ __global__ void __launch_bounds__(kBlockThreads, 2)
   }
   __syncthreads();
 
-  with_plane(out, [&](auto entries) {
+  with_typed_matrix(out, [&](auto entries) {
 #pragma unroll 4
     for (int entry = 0; entry < kEntriesEachThread; ++entry) {
       const int i = row_of(entry);
@@ -135,7 +135,7 @@ __global__ void __launch_bounds__(kBlockThreads, 2)
     }
   });
   if (tile.mirror.data == nullptr) return;
-  with_plane(tile.mirror, [&](auto entries) {
+  with_typed_matrix(tile.mirror, [&](auto entries) {
 #pragma unroll 4
     for (int entry = 0; entry < kEntriesEachThread; ++entry) {
       const int j = row_of(entry);
@@ -147,7 +147,7 @@ __global__ void __launch_bounds__(kBlockThreads, 2)
 /// Writes a unit row as it is.
 template <class Out>
 struct PlainRow {
-  Plane<Out> unit;
+  DeviceMatrix<Out> unit;
   Index cols;
   __device__ void operator()(Index row, Index col, double value) const {
     unit(row, col) = Out(value);
@@ -156,7 +156,7 @@ struct PlainRow {
 
 /// Writes a unit row as both operands of a split product.
 struct SplitRow {
-  Plane<Float16> unit;
+  DeviceMatrix<Float16> unit;
   Index cols;
   __device__ void operator()(Index row, Index col, double value) const {
     const SplitFloat16 split(value, col);
@@ -169,7 +169,8 @@ struct SplitRow {
 /// One warp a row. The second and third passes find the row in the cache.
 template <class In, class Write>
 __global__ void __launch_bounds__(kBlockThreads)
-    unit_rows_kernel(Index rows, Index cols, Plane<const In> matrix, Write write, double* norms) {
+    unit_rows_kernel(Index rows, Index cols, DeviceMatrix<const In> matrix, Write write,
+                     double* norms) {
   const Index row = Index{blockIdx.x} * blockDim.y + threadIdx.y;
   if (row >= rows) return;
   double largest = kShortestRow;
@@ -196,9 +197,9 @@ __global__ void __launch_bounds__(kBlockThreads)
 template <class T>
 struct Activate {
   Activation sigma;
-  Plane<const double> in;
+  DeviceMatrix<const double> in;
   const double* norms;
-  Plane<T> out;
+  DeviceMatrix<T> out;
   __device__ void operator()(Index row, Index col) const {
     out(row, col) = T(activation_value(sigma, norms[row] * in(row, col)));
   }
@@ -221,12 +222,12 @@ void CudaBackend::unit_rows(ConstMatrixView matrix, MatrixView unit, double* nor
     const auto run = [&]<class Write>(Write write) {
       launch(stream(), unit_rows_kernel<In, Write>,
              {ceil_div(matrix.rows, kBlockWarps), 1, kWarp, kBlockWarps}, matrix.rows, matrix.cols,
-             plane_of<In>(matrix), write, norms);
+             device_matrix<In>(matrix), write, norms);
     };
     if (unit.type == ElementType::float16)
-      return run(SplitRow{plane_of<Float16>(unit), unit.cols / 6});
+      return run(SplitRow{device_matrix<Float16>(unit), unit.cols / 6});
     with_type(unit.type,
-              [&]<class Out>(Out) { run(PlainRow<Out>{plane_of<Out>(unit), unit.cols}); });
+              [&]<class Out>(Out) { run(PlainRow<Out>{device_matrix<Out>(unit), unit.cols}); });
   });
 }
 
@@ -240,7 +241,7 @@ void CudaBackend::activate(const Activation& sigma, ConstMatrixView in, const do
                            MatrixView out) {
   with_type(out.type, [&]<class T>(T) {
     for_each_entry(stream(), out.rows, out.cols,
-                   Activate<T>{sigma, plane_of<double>(in), norms, plane_of<T>(out)});
+                   Activate<T>{sigma, device_matrix<double>(in), norms, device_matrix<T>(out)});
   });
 }
 

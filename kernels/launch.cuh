@@ -3,8 +3,8 @@
 
 #include <algorithm>
 
-#include "core/array.hpp"
-#include "runtime.cuh"
+#include "backend/array.hpp"
+#include "errors.cuh"
 
 namespace gramscope::detail {
 
@@ -18,7 +18,7 @@ inline constexpr Index kResidentThreads = Index{1} << 18;
 
 /// A matrix as a kernel takes it.
 template <class T>
-struct Plane {
+struct DeviceMatrix {
   T* data;
   Index stride;
   __device__ T& operator()(Index row, Index col) const { return data[row * stride + col]; }
@@ -29,9 +29,9 @@ struct Plane {
 };
 
 template <class T, class Void>
-auto plane_of(const BasicMatrixView<Void>& view) {
+auto device_matrix(const BasicMatrixView<Void>& view) {
   auto* data = view.template row<T>(0);
-  return Plane<std::remove_pointer_t<decltype(data)>>{data, view.stride};
+  return DeviceMatrix<std::remove_pointer_t<decltype(data)>>{data, view.stride};
 }
 
 /// Neighbours in a row, for one wide load or store.

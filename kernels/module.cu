@@ -1,6 +1,6 @@
 // The one symbol that the module exports.
 #include "backend.cuh"
-#include "core/cuda_module.hpp"
+#include "backend/cuda_module.hpp"
 #include "pinned.cuh"
 
 namespace gramscope::detail {

@@ -10,7 +10,7 @@ namespace {
 template <class T, int Width>
 struct FillNoise {
   NoiseSource noise;
-  Plane<T> out;
+  DeviceMatrix<T> out;
   Index rows;
 
   __device__ void operator()(Index draw, Index packet) const {
@@ -31,7 +31,7 @@ struct FillNoise {
 template <class T, int Width>
 void fill_packets(cudaStream_t stream, const NoiseBlock& block, MatrixView out) {
   for_each_entry(stream, ceil_div(out.rows, kNormalsPerDraw), out.cols / Width,
-                 FillNoise<T, Width>{NoiseSource(block), plane_of<T>(out), out.rows});
+                 FillNoise<T, Width>{NoiseSource(block), device_matrix<T>(out), out.rows});
 }
 
 template <class T>

@@ -20,8 +20,8 @@ constexpr Index kLargestLeaf = 256;
 constexpr int kSegment = 2048;
 constexpr int kColsEachThread = 4;
 
-struct Halving {
-  explicit Halving(Index rows) {
+struct TriangleTiling {
+  explicit TriangleTiling(Index rows) {
     while (rows > leaves * kLargestLeaf) leaves *= 2;
     padded_rows = round_up(rows, leaves * kAlignedEntries);
   }
@@ -43,7 +43,7 @@ struct SlicedPanel {
 /// Also writes each segment's row sums and squares, from the values before they are rounded.
 template <bool Gaussian>
 __global__ void __launch_bounds__(kBlockThreads)
-    draw_kernel(NoiseSource first_noise, SlicedPanel panel, Plane<double> parts) {
+    draw_kernel(NoiseSource first_noise, SlicedPanel panel, DeviceMatrix<double> parts) {
   const Index draws = ceil_div(panel.rows, kNormalsPerDraw);
   const Index task = block_row() * blockDim.y + threadIdx.y;
   const Index repeat = task / draws;
@@ -110,7 +110,7 @@ struct AddLevel {
   const float* parts;
   Level level;
   Index slices, rows;
-  Plane<double> gram;
+  DeviceMatrix<double> gram;
 
   __device__ void operator()(Index index, Index packet) const {
     // The workspace bounds the index, and 32-bit division is far cheaper.
@@ -144,7 +144,7 @@ void draw(cudaStream_t stream, const NoiseBlock& block, const SlicedPanel& panel
   const Index tasks = panel.repeats * ceil_div(panel.rows, kNormalsPerDraw);
   launch(stream, block.law == NoiseLaw::gaussian ? draw_kernel<true> : draw_kernel<false>,
          {segments, ceil_div(tasks, kBlockWarps), kWarp, kBlockWarps}, NoiseSource(block), panel,
-         Plane<double>{workspace.values(), moments.cols});
+         DeviceMatrix<double>{workspace.values(), moments.cols});
   add_segment_sums(stream, workspace.values(), segments, moments);
 }
 
@@ -163,9 +163,9 @@ void add_level(cublasHandle_t blas, cudaStream_t stream, const SlicedPanel& pane
         view_of(workspace.row<float>(0), level.height, level.edge, 0, workspace.space);
     multiply_batch(blas, count, {rows_of(rows, level.first_row(), level.height), spacing},
                    {rows_of(rows, 0, level.edge), spacing}, {parts, level.height * level.edge});
-    for_each_entry(
-        stream, panel.repeats * level.squares * level.height, level.edge / 4,
-        AddLevel{parts.row<float>(0), level, panel.slices, panel.rows, plane_of<double>(gram)});
+    for_each_entry(stream, panel.repeats * level.squares * level.height, level.edge / 4,
+                   AddLevel{parts.row<float>(0), level, panel.slices, panel.rows,
+                            device_matrix<double>(gram)});
   }
 }
 
@@ -174,7 +174,7 @@ void add_level(cublasHandle_t blas, cudaStream_t stream, const SlicedPanel& pane
 Index CudaBackend::noise_panel_rows(Index rows, ElementType type) const {
   if (type != ElementType::float16) return rows;
   // With room to round the slices up.
-  const Index padded = Halving(rows).padded_rows;
+  const Index padded = TriangleTiling(rows).padded_rows;
   return padded + ceil_div(padded, 64);
 }
 
@@ -185,7 +185,7 @@ void CudaBackend::add_noise_gram(const NoiseBlock& block, Index cols, MatrixView
   const ProfileRange range("noise gram");
   const Index rows = gram.cols;
   const Index repeats = gram.rows / rows;
-  const auto [leaves, padded_rows] = Halving(rows);
+  const auto [leaves, padded_rows] = TriangleTiling(rows);
   const Index capacity = panel.rows * panel.stride / (repeats * padded_rows);
   for (Index done = 0; done < cols;) {
     const Index wanted = std::min(cols - done, panel.cols);
@@ -207,7 +207,6 @@ void CudaBackend::add_noise_gram(const NoiseBlock& block, Index cols, MatrixView
                 workspace_, gram);
     }
     done += sliced.cols;
-    pace();
   }
 }
 

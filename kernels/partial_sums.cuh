@@ -16,11 +16,11 @@ __device__ inline double warp_sum(double value) {
 /// fixed, which atomics would not give.
 template <class T>
 struct AddPartialSums {
-  Plane<const T> first;
+  DeviceMatrix<const T> first;
   Index count;
   Index spacing;
   bool accumulate;
-  Plane<double> out;
+  DeviceMatrix<double> out;
 
   __device__ void operator()(Index row, Index col) const {
     const T* part = &first(row, col);

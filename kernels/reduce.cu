@@ -20,7 +20,7 @@ struct TwoSums {
 /// A column here is `Width` neighbouring entries, which come in one load.
 template <class T, int Width>
 struct EntryAndSquare {
-  Plane<const T> matrix;
+  DeviceMatrix<const T> matrix;
   __device__ TwoSums operator()(Index row, Index col) const {
     const auto packet = *reinterpret_cast<const Packet<T, Width>*>(&matrix(row, col * Width));
     TwoSums sums;
@@ -37,7 +37,7 @@ struct EntryAndSquare {
 template <class Terms>
 __global__ void __launch_bounds__(kBlockThreads)
     row_sums_kernel(Index first_row, Index rows, Index cols, Index segment_length, Terms terms,
-                    Plane<double> parts) {
+                    DeviceMatrix<double> parts) {
   const Index row = Index{blockIdx.x} * blockDim.y + threadIdx.y;
   if (row >= rows) return;
   const Index segment = blockIdx.y;
@@ -67,19 +67,20 @@ void add_row_sums(cudaStream_t stream, const Array& workspace, Index cols, const
     const Index segments = ceil_div(cols, length);
     launch(stream, row_sums_kernel<Terms>,
            {ceil_div(rows, kBlockWarps), segments, kWarp, kBlockWarps}, first, rows, cols, length,
-           terms, Plane<double>{workspace.values(), rows});
+           terms, DeviceMatrix<double>{workspace.values(), rows});
     for_each_entry(stream, 2, rows,
                    AddPartialSums<double>{{workspace.values(), rows},
                                           segments,
                                           2 * rows,
                                           true,
-                                          plane_of<double>(cols_of(sums, first, rows))});
+                                          device_matrix<double>(cols_of(sums, first, rows))});
   }
 }
 
 /// One warp for each of the 2 · rows sums.
 __global__ void __launch_bounds__(kBlockThreads)
-    segment_sums_kernel(const double* parts, Index segments, Index rows, Plane<double> sums) {
+    segment_sums_kernel(const double* parts, Index segments, Index rows,
+                        DeviceMatrix<double> sums) {
   const Index row = Index{blockIdx.x} * blockDim.y + threadIdx.y;
   if (row >= rows) return;
   double sum = 0;
@@ -90,7 +91,7 @@ __global__ void __launch_bounds__(kBlockThreads)
 }
 
 struct EntryAt {
-  Plane<const double> matrix;
+  DeviceMatrix<const double> matrix;
   Index cols;
   __host__ __device__ double operator()(Index index) const {
     return matrix.data[index / cols * matrix.stride + index % cols];
@@ -98,7 +99,7 @@ struct EntryAt {
 };
 
 /// Lends Thrust the workspace. Its own allocator would synchronise the whole device.
-struct Lender {
+struct WorkspaceAllocator {
   using value_type = char;
   MatrixView workspace;
 
@@ -113,7 +114,7 @@ struct Lender {
 
 void add_segment_sums(cudaStream_t stream, const double* parts, Index segments, MatrixView sums) {
   launch(stream, segment_sums_kernel, {ceil_div(sums.cols, kBlockWarps), 2, kWarp, kBlockWarps},
-         parts, segments, sums.cols, plane_of<double>(sums));
+         parts, segments, sums.cols, device_matrix<double>(sums));
 }
 
 void CudaBackend::add_row_moments(ConstMatrixView matrix, MatrixView moments) {
@@ -123,18 +124,19 @@ void CudaBackend::add_row_moments(ConstMatrixView matrix, MatrixView moments) {
     const Index packed = packed_cols<T, kWidth>(matrix);
     const ConstMatrixView rest = cols_of(matrix, packed, matrix.cols - packed);
     add_row_sums(stream(), workspace_, packed / kWidth,
-                 EntryAndSquare<T, kWidth>{plane_of<T>(matrix)}, moments);
-    add_row_sums(stream(), workspace_, rest.cols, EntryAndSquare<T, 1>{plane_of<T>(rest)}, moments);
+                 EntryAndSquare<T, kWidth>{device_matrix<T>(matrix)}, moments);
+    add_row_sums(stream(), workspace_, rest.cols, EntryAndSquare<T, 1>{device_matrix<T>(rest)},
+                 moments);
   });
 }
 
 double CudaBackend::sum(ConstMatrixView matrix) {
   const thrust::counting_iterator<Index> first(0);
-  Lender lender{workspace_};
+  WorkspaceAllocator allocator{workspace_};
   try {
     return thrust::transform_reduce(
-        thrust::cuda::par(lender).on(stream()), first, first + matrix.rows * matrix.cols,
-        EntryAt{plane_of<double>(matrix), matrix.cols}, 0.0, ::cuda::std::plus<double>());
+        thrust::cuda::par(allocator).on(stream()), first, first + matrix.rows * matrix.cols,
+        EntryAt{device_matrix<double>(matrix), matrix.cols}, 0.0, ::cuda::std::plus<double>());
   } catch (const thrust::system_error& error) {
     fail_on_gpu(false, "sum a matrix", error.what());
   }

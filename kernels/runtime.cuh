@@ -1,81 +1,50 @@
-// Checked statuses, and owners for the handles of CUDA and its libraries.
 #pragma once
 
-#include <cublas_v2.h>
-#include <cuda_runtime.h>
-#include <cusolverDn.h>
-#include <nvtx3/nvToolsExt.h>
+#include <optional>
 
-#include <memory>
-#include <string>
-#include <type_traits>
-
-#include "gramscope/error.hpp"
-
-// `cusolverDnXsyevBatched` came with CUDA 12.6.2.
-#define GRAMSCOPE_HAS_BATCHED_EIGH (CUSOLVER_VERSION >= 11701)
+#include "backend/array.hpp"
+#include "device.cuh"
+#include "gramscope/context.hpp"
 
 namespace gramscope::detail {
 
-[[noreturn]] inline void fail_on_gpu(bool out_of_memory, const char* action,
-                                     const std::string& reason) {
-  throw Error(out_of_memory ? ErrorKind::too_large : ErrorKind::failed,
-              std::string("CUDA could not ") + action + ": " + reason);
-}
-
-/// `action` completes "CUDA could not".
-inline void check(cudaError_t status, const char* action) {
-  if (status == cudaSuccess) return;
-  // Cleared, so that a later launch, the caller's too, does not report it again.
-  static_cast<void>(cudaGetLastError());
-  fail_on_gpu(status == cudaErrorMemoryAllocation, action, cudaGetErrorString(status));
-}
-
-inline void check(cublasStatus_t status, const char* action) {
-  if (status == CUBLAS_STATUS_SUCCESS) return;
-  fail_on_gpu(status == CUBLAS_STATUS_ALLOC_FAILED, action, cublasGetStatusString(status));
-}
-
-inline void check(cusolverStatus_t status, const char* action) {
-  if (status == CUSOLVER_STATUS_SUCCESS) return;
-  fail_on_gpu(status == CUSOLVER_STATUS_ALLOC_FAILED, action,
-              "cuSOLVER status " + std::to_string(status));
-}
-
-/// A destructor cannot report a status. A fault of the device shows in the next checked call.
-template <auto Destroy>
-struct Destroyer {
-  template <class Handle>
-  void operator()(Handle handle) const {
-    static_cast<void>(Destroy(handle));
-  }
-};
-
-template <class Handle, auto Destroy>
-using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, Destroyer<Destroy>>;
-
-using Stream = Owned<cudaStream_t, cudaStreamDestroy>;
-using Event = Owned<cudaEvent_t, cudaEventDestroy>;
-
-inline Stream make_stream() {
-  cudaStream_t stream = nullptr;
-  check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "create a stream");
-  return Stream(stream);
-}
-
-inline Event make_event() {
-  cudaEvent_t event = nullptr;
-  check(cudaEventCreateWithFlags(&event, cudaEventDisableTiming), "create an event");
-  return Event(event);
-}
-
-/// Names a span of time in Nsight Systems.
-class ProfileRange {
+/// One GPU's memory, and the stream that all of a context's work is queued on.
+class CudaRuntime final : public Runtime {
  public:
-  explicit ProfileRange(const char* name) { nvtxRangePushA(name); }
-  ProfileRange(const ProfileRange&) = delete;
-  ProfileRange& operator=(const ProfileRange&) = delete;
-  ~ProfileRange() { nvtxRangePop(); }
+  CudaRuntime(int ordinal, const ContextOptions& options);
+  ~CudaRuntime() override;
+
+  MemorySpace space() const override { return MemorySpace::device; }
+  void* native_stream() const override { return stream_; }
+  void enter() override;
+  void leave() noexcept override;
+  Index free_memory() const override;
+  void* allocate(Index bytes) override;
+  void release(void* memory, Index bytes) noexcept override;
+  std::shared_ptr<void> allocate_shared(Index bytes) override;
+  void copy(ConstMatrixView from, MatrixView to) override;
+  void copy_after(Event& event, ConstMatrixView from, MatrixView to) override;
+  std::unique_ptr<Uploader> make_uploader(Index slot_bytes) override;
+  std::unique_ptr<Event> make_event() override;
+  void synchronize() override;
+
+  const Device& device() const { return *device_; }
+  cudaStream_t stream() const { return stream_; }
+  /// Selects the GPU outside any call, and does not throw.
+  DeviceGuard guard() const noexcept { return DeviceGuard(ordinal_, !adopts_device_); }
+
+ private:
+  void* allocate_own(Index bytes);
+
+  int ordinal_;
+  const Device* device_ = nullptr;
+  Allocator allocator_;
+  bool adopts_device_;
+  CudaStream own_stream_;
+  cudaStream_t stream_ = nullptr;
+  CudaStream side_stream_;  ///< For `copy_after`.
+  std::optional<DeviceGuard> entered_;
+  int depth_ = 0;
 };
 
 }  // namespace gramscope::detail

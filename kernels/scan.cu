@@ -23,7 +23,7 @@ struct DrawnNoise {
 };
 
 struct StoredPushes {
-  Plane<const double> matrix;
+  DeviceMatrix<const double> matrix;
 
   __device__ Pushes operator()(Index row, Index col, Index rows) const {
     Pushes pushes;
@@ -43,15 +43,15 @@ struct Scan {
   Index first_step;
   const double* alphas;
   const double* deviations;
-  Plane<double> phases;  ///< Null for a start from rest.
-  Plane<Out> out;
+  DeviceMatrix<double> state;  ///< Null for a start from rest.
+  DeviceMatrix<Out> out;
 
   __device__ Recurrence recurrence_of(Index col) const {
     return {alphas != nullptr ? alphas[col] : common.alpha, common.momentum};
   }
 
   template <bool Write>
-  __device__ Phase run(Phase phase, Index begin, Index end, Index col) const {
+  __device__ WalkState run(WalkState current, Index begin, Index end, Index col) const {
     const Recurrence recurrence = recurrence_of(col);
     const double deviation = deviations != nullptr ? deviations[col] : 1;
     for (Index row = begin; row < end; row += kNormalsPerDraw) {
@@ -60,12 +60,12 @@ struct Scan {
       for (int lane = 0; lane < kNormalsPerDraw; ++lane) {
         if (row + lane < end) {
           const double gain = forcing.gain(first_step + row + lane) * deviation;
-          phase = recurrence.step(phase, gain * pushes.values[lane] + forcing.drift);
-          if (Write) out(row + lane, col) = static_cast<Out>(phase.position);
+          current = recurrence.step(current, gain * pushes.values[lane] + forcing.drift);
+          if (Write) out(row + lane, col) = static_cast<Out>(current.position);
         }
       }
     }
-    return phase;
+    return current;
   }
 };
 
@@ -79,10 +79,10 @@ __global__ void __launch_bounds__(ColumnChunks::kMostThreads)
   const Index end = std::min(rows, begin + chunk_length);
   const bool active = col < cols && begin < rows;
 
-  Phase phase;
-  if (active && scan.phases.data != nullptr) phase = {scan.phases(0, col), scan.phases(1, col)};
+  WalkState current;
+  if (active && scan.state.data != nullptr) current = {scan.state(0, col), scan.state(1, col)};
   if (active && end < rows) {
-    const Phase from_rest = scan.template run<false>({}, begin, end, col);
+    const WalkState from_rest = scan.template run<false>({}, begin, end, col);
     end_positions[threadIdx.y * blockDim.x + threadIdx.x] = from_rest.position;
     end_velocities[threadIdx.y * blockDim.x + threadIdx.x] = from_rest.velocity;
   }
@@ -92,36 +92,36 @@ __global__ void __launch_bounds__(ColumnChunks::kMostThreads)
   const Transition across =
       transition_over(scan.recurrence_of(col), threadIdx.y > 0 ? chunk_length : 0);
   for (unsigned chunk = 0; chunk < threadIdx.y; ++chunk) {
-    phase = across(phase);
-    phase.position += end_positions[chunk * blockDim.x + threadIdx.x];
-    phase.velocity += end_velocities[chunk * blockDim.x + threadIdx.x];
+    current = across(current);
+    current.position += end_positions[chunk * blockDim.x + threadIdx.x];
+    current.velocity += end_velocities[chunk * blockDim.x + threadIdx.x];
   }
-  phase = scan.template run<true>(phase, begin, end, col);
-  if (end == rows && scan.phases.data != nullptr) {
-    scan.phases(0, col) = phase.position;
-    scan.phases(1, col) = phase.velocity;
+  current = scan.template run<true>(current, begin, end, col);
+  if (end == rows && scan.state.data != nullptr) {
+    scan.state(0, col) = current.position;
+    scan.state(1, col) = current.velocity;
   }
 }
 
 template <class Out, class Source>
-void launch_scan(cudaStream_t stream, const Source& source, const Drive& drive, MatrixView phases,
-                 MatrixView out) {
+void launch_scan(cudaStream_t stream, const Source& source, const WalkForcing& input,
+                 MatrixView state, MatrixView out) {
   const ColumnChunks chunks(out.rows, out.cols);
   launch(stream, scan_kernel<Source, Out>, chunks.grid, out.rows, out.cols, chunks.length,
-         Scan<Source, Out>{source, drive.recurrence, drive.forcing, drive.noise.first_row,
-                           drive.alphas, drive.deviations, plane_of<double>(phases),
-                           plane_of<Out>(out)});
+         Scan<Source, Out>{source, input.recurrence, input.forcing, input.noise.first_row,
+                           input.alphas, input.deviations, device_matrix<double>(state),
+                           device_matrix<Out>(out)});
 }
 
 }  // namespace
 
-void CudaBackend::walk(const Drive& drive, MatrixView phases, MatrixView out) {
+void CudaBackend::walk(const WalkForcing& input, MatrixView state, MatrixView out) {
   const ProfileRange range("walk");
   with_wide_type(out.type, [&]<class T>(T) {
-    if (drive.given.data != nullptr) {
-      launch_scan<T>(stream(), StoredPushes{plane_of<double>(drive.given)}, drive, phases, out);
+    if (input.given.data != nullptr) {
+      launch_scan<T>(stream(), StoredPushes{device_matrix<double>(input.given)}, input, state, out);
     } else {
-      launch_scan<T>(stream(), DrawnNoise{NoiseSource(drive.noise)}, drive, phases, out);
+      launch_scan<T>(stream(), DrawnNoise{NoiseSource(input.noise)}, input, state, out);
     }
   });
 }

@@ -44,7 +44,8 @@ __device__ void add_buckets(const Tensor& tensor, Index start, const SketchBlock
 }
 
 /// A row of thread blocks sums a run of the sketch's blocks into its own row of `parts`.
-__global__ void __launch_bounds__(kBlockThreads) sketch_kernel(Sketching job, Plane<double> parts) {
+__global__ void __launch_bounds__(kBlockThreads)
+    sketch_kernel(Sketching job, DeviceMatrix<double> parts) {
   const auto first_bucket = static_cast<int>(blockIdx.x * kBucketsEachBlock + threadIdx.x);
   if (first_bucket >= job.width) return;
   const Index begin = job.first_block + blockIdx.y * job.blocks_each;
@@ -104,10 +105,10 @@ void CudaBackend::add_sketch(std::span<const Parameters> tensors, std::uint64_t 
   launch(stream(), sketch_kernel, {across, runs},
          Sketching{static_cast<const Tensor*>(placed.data), std::ssize(table), first_block,
                    end_block, blocks_each, static_cast<int>(width), seed},
-         Plane<double>{workspace_.values(), width});
+         DeviceMatrix<double>{workspace_.values(), width});
   for_each_entry(stream(), 1, width,
                  AddPartialSums<double>{
-                     {workspace_.values(), width}, runs, width, true, plane_of<double>(sums)});
+                     {workspace_.values(), width}, runs, width, true, device_matrix<double>(sums)});
 }
 
 }  // namespace gramscope::detail

@@ -10,8 +10,8 @@ namespace {
 /// offset from cancelling.
 template <class T>
 __global__ void __launch_bounds__(ColumnChunks::kMostThreads)
-    moments_kernel(Index rows, Index cols, Index chunk_length, Plane<const T> panel,
-                   Plane<double> moments) {
+    moments_kernel(Index rows, Index cols, Index chunk_length, DeviceMatrix<const T> panel,
+                   DeviceMatrix<double> moments) {
   __shared__ double parts[kColumnMoments][ColumnChunks::kMostThreads];
   __shared__ std::uint64_t part_bits[ColumnChunks::kMostThreads];
   const Index col = thread_col();
@@ -62,10 +62,10 @@ constexpr Index kRowsEach = 8;
 /// A thread filters a few rows of a column, so that few entries are read twice.
 template <class In, class Out>
 struct Filter {
-  Plane<const In> panel;
+  DeviceMatrix<const In> panel;
   const double* means;
   Whitening whitening;
-  Plane<Out> out;
+  DeviceMatrix<Out> out;
   Index rows;
 
   /// Also calls visit(at, value, previous) for row `at` of the group.
@@ -100,7 +100,7 @@ struct Filter {
 template <class In, class Out>
 __global__ void __launch_bounds__(kBlockThreads, 2)
     filter_and_steps_kernel(Filter<In, Out> filter, Index cols, Index segment_length,
-                            const double* rounding, Plane<double> parts) {
+                            const double* rounding, DeviceMatrix<double> parts) {
   const Index group = block_row() * blockDim.y + threadIdx.y;
   if (group * kRowsEach >= filter.rows) return;
   const Index segment = blockIdx.x;
@@ -132,7 +132,7 @@ void CudaBackend::column_moments(ConstMatrixView panel, MatrixView moments) {
   const ColumnChunks chunks(panel.rows, panel.cols);
   with_wide_type(panel.type, [&]<class T>(T) {
     launch(stream(), moments_kernel<T>, chunks.grid, panel.rows, panel.cols, chunks.length,
-           plane_of<T>(panel), plane_of<double>(moments));
+           device_matrix<T>(panel), device_matrix<double>(moments));
   });
 }
 
@@ -143,8 +143,8 @@ void CudaBackend::whiten(ConstMatrixView panel, const double* means, Whitening w
   const Index groups = ceil_div(out.rows, kRowsEach);
   with_wide_type(panel.type, [&]<class In>(In) {
     with_type(out.type, [&]<class Out>(Out) {
-      const Filter<In, Out> filter{plane_of<In>(panel), means, whitening, plane_of<Out>(out),
-                                   out.rows};
+      const Filter<In, Out> filter{device_matrix<In>(panel), means, whitening,
+                                   device_matrix<Out>(out), out.rows};
       if (steps.rounding == nullptr) return for_each_entry(stream(), groups, out.cols, filter);
       const Index wanted = ceil_div(4 * kResidentThreads, groups * kWarp);
       const Index length = round_up(ceil_div(out.cols, wanted), kShortestSegment);
@@ -153,7 +153,7 @@ void CudaBackend::whiten(ConstMatrixView panel, const double* means, Whitening w
         fail_on_gpu(true, "whiten a panel", "it has too many rows");
       launch(stream(), filter_and_steps_kernel<In, Out>,
              {segments, ceil_div(groups, kBlockWarps), kWarp, kBlockWarps}, filter, out.cols,
-             length, steps.rounding, Plane<double>{workspace_.values(), out.rows});
+             length, steps.rounding, DeviceMatrix<double>{workspace_.values(), out.rows});
       add_segment_sums(stream(), workspace_.values(), segments, steps.sums);
     });
   });

@@ -11,7 +11,7 @@ endif()
 gramscope_require(MPI_FOUND MPI libopenmpi-dev openmpi)
 
 add_library(gramscope_mpi MODULE module.cpp)
-target_include_directories(gramscope_mpi PRIVATE ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/host)
+target_include_directories(gramscope_mpi PRIVATE ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR})
 target_link_libraries(gramscope_mpi PRIVATE MPI::MPI_CXX)
 add_dependencies(gramscope_program gramscope_mpi)
 set(GRAMSCOPE_MODULES ${GRAMSCOPE_MODULES} gramscope_mpi PARENT_SCOPE)

@@ -4,8 +4,8 @@
 
 #include <vector>
 
-#include "cli/mpi_module.hpp"
 #include "gramscope/export.hpp"
+#include "mpi/module.hpp"
 
 namespace gramscope::cli {
 namespace {

@@ -5,7 +5,8 @@
 source "$(dirname "$0")/env.sh"
 
 packages=(g++ make cmake ninja-build pkg-config ccache libopenblas-openmp-dev libhwy-dev libfmt-dev
-  nlohmann-json3-dev libcli11-dev zlib1g-dev libzip-dev libgtest-dev libbenchmark-dev)
+  nlohmann-json3-dev libcli11-dev zlib1g-dev libminizip-dev libunistring-dev libgtest-dev
+  libbenchmark-dev)
 requirements=()
 for group in "$@"; do
   case $group in
@@ -66,6 +67,6 @@ for group in "${requirements[@]}"; do
   cmp -s "requirements/$group.txt" ".venv/$group.txt" && continue
   echo "Installing requirements/$group.txt into .venv"
   [[ -x .venv/bin/pip ]] || python3 -m venv .venv
-  .venv/bin/pip install -q -r "requirements/$group.txt"
+  .venv/bin/pip install -q --no-compile -r "requirements/$group.txt"
   cp "requirements/$group.txt" .venv/
 done

@@ -10,6 +10,7 @@ clang-format-19 --dry-run --Werror "${sources[@]}"
 .venv/bin/ruff format -q --check
 .venv/bin/ruff check -q
 .venv/bin/mypy
+.venv/bin/python scripts/layers.py
 
 # Configured without nvcc, so that the kernels appear once, as C++ through the emulator's header.
 cmake --preset sanitize -B build/lint -DGRAMSCOPE_BENCHMARKS=ON -DCMAKE_EXPORT_COMPILE_COMMANDS=ON \

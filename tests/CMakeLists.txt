@@ -16,7 +16,7 @@ else()
 endif()
 
 add_executable(gramscope_tests ${unit_sources})
-gramscope_unity(gramscope_tests 4)
+gramscope_unity(gramscope_tests 6)
 target_include_directories(gramscope_tests SYSTEM PRIVATE ${cuda_headers})
 target_link_libraries(gramscope_tests PRIVATE gramscope_objects GTest::gtest)
 target_compile_definitions(gramscope_tests PRIVATE
@@ -24,16 +24,26 @@ target_compile_definitions(gramscope_tests PRIVATE
 # The code under test is optimised; the tests themselves would only be slow to compile.
 target_compile_options(gramscope_tests PRIVATE -O1)
 
+# What `make unit` builds.
+add_custom_target(unit_tests)
+add_dependencies(unit_tests gramscope_tests)
+if(CUDAToolkit_FOUND)
+  add_dependencies(unit_tests gramscope_emulated)
+endif()
+
+set(test_data ${PROJECT_SOURCE_DIR}/../shared/data)
+if(DEFINED ENV{GRAMSCOPE_TEST_DATA})
+  set(test_data $ENV{GRAMSCOPE_TEST_DATA})
+endif()
 function(add_unit_tests name filter)
   add_test(NAME ${name} COMMAND gramscope_tests --gtest_brief=1 --gtest_filter=${filter})
-  set_tests_properties(${name} PROPERTIES ENVIRONMENT
-                       "GRAMSCOPE_TEST_DATA=${PROJECT_SOURCE_DIR}/../shared/data;${ARGN}")
+  set_tests_properties(${name} PROPERTIES ENVIRONMENT "GRAMSCOPE_TEST_DATA=${test_data};${ARGN}")
 endfunction()
 
 # Thousands of runs of the same code find nothing more under the sanitizers.
 add_unit_tests(cpu "-*/cuda$<$<BOOL:${GRAMSCOPE_SANITIZE}>::Accuracy.*:Calibration.*>")
 # A run in which every test fails must not end with the status of a skip.
-add_test(NAME failing_gpu COMMAND sh -c "\"$0\" --gtest_filter='Noise.*/cuda' >/dev/null; test $? = 1"
+add_test(NAME failing_gpu COMMAND sh -c "\"$0\" --gtest_filter='Philox.*/cuda' >/dev/null; test $? = 1"
          $<TARGET_FILE:gramscope_tests>)
 set_tests_properties(failing_gpu PROPERTIES ENVIRONMENT
                      "GRAMSCOPE_CUDA_MODULE=/dev/null;GRAMSCOPE_REQUIRE_GPU=1")

@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import subprocess
 import time
 from pathlib import Path
@@ -13,6 +14,10 @@ ROOT = Path(__file__).resolve().parents[1]
 BUILD = Path(os.environ.get("GRAMSCOPE_BUILD", ROOT / "build"))
 EMULATOR = BUILD / "tests/emulator"
 needs_emulator = pytest.mark.skipif(not EMULATOR.exists(), reason="built without a CUDA toolkit")
+
+
+# A shell's background job starts with SIGINT ignored, and its children would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 class Program:
@@ -63,7 +68,7 @@ def rng():
 @pytest.fixture
 def real_data():
     def find(name):
-        path = ROOT.parent / "shared/data" / name
+        path = Path(os.environ.get("GRAMSCOPE_TEST_DATA", ROOT.parent / "shared/data"), name)
         if not path.exists():
             pytest.skip(f"{name} is absent")
         return path

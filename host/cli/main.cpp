@@ -327,6 +327,7 @@ int main(int count, char** words) {
   using namespace gramscope::cli;
   try {
     restart_with_short_spins(words);
+    gramscope::set_option_style(gramscope::OptionStyle::command_line);
     watch_for_interrupts();
     const int status = parse_and_run(count, words);
     leave_ranks();

@@ -6,9 +6,9 @@
 #include <cstdlib>
 #include <thread>
 
-#include "cli/mpi_module.hpp"
 #include "gramscope/context.hpp"
 #include "gramscope/error.hpp"
+#include "mpi/module.hpp"
 
 namespace gramscope::cli {
 namespace {

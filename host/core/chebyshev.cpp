@@ -30,9 +30,9 @@ bool is_identity(ConstMatrixView square) {
 /// Works on the matrix over its trace, so that nothing overflows.
 class FilteredSubspace {
  public:
-  FilteredSubspace(Job& job, ConstMatrixView symmetric, double trace, Index size)
-      : device_(job.device()),
-        host_(job.host()),
+  FilteredSubspace(const Backends& backends, ConstMatrixView symmetric, double trace, Index size)
+      : device_(backends.device),
+        host_(backends.host),
         matrix_(symmetric),
         scale_(1 / trace),
         block_(device_, size, symmetric.rows),
@@ -46,7 +46,7 @@ class FilteredSubspace {
   /// where the matrix has less.
   void power_step() {
     multiply(1, 0, spare_);
-    device_.combine(1, spare_, kSmallestShare, block_);
+    device_.axpby(1, spare_, kSmallestShare, block_);
     orthonormalize();
     orthonormalize();
   }
@@ -60,7 +60,7 @@ class FilteredSubspace {
     const auto period = static_cast<Index>(std::clamp(most_growth / rate, 1.0, 8.0));
     for (Index step = 1; step <= degree; ++step) {
       const double weight = step == 1 ? 1 : 2;
-      device_.combine(-weight, block_, 1 - weight, previous_);
+      device_.axpby(-weight, block_, 1 - weight, previous_);
       multiply(2 * weight / cut, 1, previous_);
       std::swap(block_, previous_);
       if (step % period != 0 || step == degree) continue;
@@ -111,9 +111,9 @@ class FilteredSubspace {
  private:
   MatrixView weights() const { return rows_of(small_, 0, block_.rows); }
 
-  /// out = factor · block · A + keep · out
-  void multiply(double factor, double keep, MatrixView out) {
-    device_.gemm(factor * scale_, block_, Transpose::no, matrix_, Transpose::yes, keep, out);
+  /// out = factor · block · A + beta · out
+  void multiply(double factor, double beta, MatrixView out) {
+    device_.gemm(factor * scale_, block_, Transpose::no, matrix_, Transpose::yes, beta, out);
   }
 
   /// The block's projection of the matrix, above its own Gram matrix. Leaves its image in
@@ -152,13 +152,14 @@ class FilteredSubspace {
 
 }  // namespace
 
-std::optional<Eigenpairs> chebyshev_eigenpairs(Job& job, ConstMatrixView symmetric, double trace,
-                                               const KrylovPlan& plan) {
+std::optional<Eigenpairs> chebyshev_eigenpairs(const Backends& backends, ConstMatrixView symmetric,
+                                               double trace, const KrylovPlan& plan,
+                                               const ProgressCallback& progress) {
   constexpr Index kPowerSteps = 3;
   if (!(trace > 1e-280)) return std::nullopt;
   // The further the block reaches beyond the wanted values, the faster they converge.
   const Index size = round_up(plan.wanted + std::max<Index>(20, plan.wanted / 2), 8);
-  FilteredSubspace subspace(job, symmetric, trace, size);
+  FilteredSubspace subspace(backends, symmetric, trace, size);
   for (Index step = 0; step < kPowerSteps; ++step) subspace.power_step();
   // Early Ritz values say little about the gap, so early rounds are kept short.
   double highest_degree = 16;
@@ -172,7 +173,7 @@ std::optional<Eigenpairs> chebyshev_eigenpairs(Job& job, ConstMatrixView symmetr
     }
     if (needed == 0) return subspace.result(plan.wanted);
     if (products >= plan.most_products) break;
-    job.report(static_cast<double>(products) / plan.most_products);
+    progress(static_cast<double>(products) / plan.most_products);
     // The cut lies below the first unwanted value, so the rates are a little too hopeful.
     const auto degree = static_cast<Index>(std::min(1.4 * needed + 2, highest_degree));
     subspace.filter(degree, cut);

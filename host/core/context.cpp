@@ -4,10 +4,10 @@
 #include <charconv>
 
 #include "core/cuda_module.hpp"
-#include "core/engine.hpp"
-#include "core/machine.hpp"
+#include "core/job.hpp"
 #include "core/text.hpp"
 #include "cpu/backend.hpp"
+#include "cpu/machine.hpp"
 
 namespace gramscope {
 namespace {
@@ -77,16 +77,16 @@ Context& Context::operator=(Context&&) noexcept = default;
 Context::~Context() = default;
 
 std::string Context::device() const { return engine_->device->name(); }
-void* Context::stream() const { return engine_->device->native_stream(); }
+void* Context::stream() const { return engine_->device->runtime().native_stream(); }
 
 Plan plan(Context& context, const std::function<void()>& call) {
-  const std::unique_ptr<bool, void (*)(bool*)> planning(&context.engine().planning,
-                                                        [](bool* flag) { *flag = false; });
-  *planning = true;
+  const std::unique_ptr<bool, void (*)(bool*)> dry_run(&context.engine().dry_run,
+                                                       [](bool* flag) { *flag = false; });
+  *dry_run = true;
   try {
     call();
-  } catch (Planned& planned) {
-    return std::move(planned.plan);
+  } catch (DryRun& stopped) {
+    return std::move(stopped.plan);
   }
   reject("only simulate, sweep, pca and cluster make a plan");
 }

@@ -6,10 +6,10 @@
 
 namespace gramscope::detail {
 
-Array covariance_root(Job& job, const Matrix& covariance, const std::string& name) {
+Array covariance_root(Backend& device, const Matrix& covariance, const std::string& name,
+                      const MemoryBudget& budget, StopToken& stop) {
   // Loose enough for a matrix that was stored in float32.
   constexpr double kRounding = 1e-5;
-  Backend& device = job.device();
   const Index order = covariance.rows();
   for (Index i = 0; i < order; ++i) {
     for (Index j = 0; j <= i; ++j) {
@@ -19,18 +19,17 @@ Array covariance_root(Job& job, const Matrix& covariance, const std::string& nam
       }
     }
   }
-  job.require(2 * bytes_of(order, order) + static_cast<double>(device.eigh_bytes(order, order, 1)),
-              name);
+  budget.require(
+      2 * bytes_of(order, order) + static_cast<double>(device.eigh_bytes(order, order, 1)), name);
   Array matrix = upload(device, covariance.view());
   const Array vectors(device, order, order);
-  const std::vector<double> values =
-      device.eigh(matrix, vectors, [&](double) { job.check_interrupt(); });
+  const std::vector<double> values = device.eigh(matrix, vectors, [&](double) { stop.check(); });
   if (values.back() < -kRounding * values.front()) {
     reject("{} has the negative eigenvalue {:.3g}", name, values.back());
   }
   for (Index k = 0; k < order; ++k) {
     const MatrixView vector = rows_of(vectors, k, 1);
-    device.combine(std::pow(std::max(values[k], 0.0), 0.25), vector, 0, vector);
+    device.axpby(std::pow(std::max(values[k], 0.0), 0.25), vector, 0, vector);
   }
   device.gemm(1, vectors, Transpose::yes, vectors, Transpose::no, 0, matrix);
   return matrix;

@@ -1,27 +1,8 @@
-// What the library and its CUDA module, which is loaded at run time, know of each other.
 #pragma once
 
-#include <memory>
-#include <string>
-
-#include "core/backend.hpp"
-#include "gramscope/context.hpp"
+#include "backend/cuda_module.hpp"
 
 namespace gramscope::detail {
-
-struct CudaModule {
-  /// Comes first, and must equal the library's: the seam is no stable interface.
-  const char* version;
-  /// Throws `failed`, with the reason, where there is no usable driver or device.
-  int (*device_count)();
-  std::string (*describe_device)(int device);
-  std::string (*describe_libraries)();
-  std::unique_ptr<Backend> (*make_backend)(int device, const ContextOptions& options);
-  int (*current_device)();
-  void (*release_memory)();
-};
-
-inline constexpr const char* kCudaModuleSymbol = "gramscope_cuda_module";
 
 /// Loads the module from beside the library, or from GRAMSCOPE_CUDA_MODULE. Throws `failed`.
 const CudaModule& load_cuda_module();

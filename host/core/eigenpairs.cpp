@@ -4,6 +4,7 @@
 #include <limits>
 #include <numeric>
 
+#include "core/options.hpp"
 #include "core/symmetric.hpp"
 #include "core/text.hpp"
 
@@ -14,7 +15,15 @@ constexpr double kDenseTolerance = 1e-10;
 
 [[noreturn]] void fail_check(const std::string& finding) {
   throw Error(ErrorKind::failed, "self-check failed: " + finding +
-                                     "; run `gramscope doctor`, or try --precision double");
+                                     "; run `gramscope doctor`, or try " + option::float64());
+}
+
+double dense_solver_bytes(Backend& device, Index order, Index count) try {
+  return static_cast<double>(device.eigh_bytes(order, count, 1));
+} catch (const Error& error) {
+  if (error.kind() != ErrorKind::too_large || device.space() == MemorySpace::host) throw;
+  throw Error(error.kind(),
+              fmt::format("{}; use {}, or {}", error.what(), option::top(), option::cpu()));
 }
 
 /// For all the values of a matrix, and some vectors.
@@ -28,17 +37,18 @@ void check_full_spectrum(Backend& backend, ConstMatrixView symmetric, double tra
 
 /// cuSOLVER finds all vectors or none, and a few cost less by iteration. Where that does not
 /// converge soon, the dense solver finds them after all.
-Eigenpairs full_spectrum(Job& job, ConstMatrixView symmetric, double trace, KrylovPlan plan) {
-  Backend& device = job.device();
+Eigenpairs full_spectrum(const Backends& backends, ConstMatrixView symmetric, double trace,
+                         KrylovPlan plan, const ProgressCallback& progress) {
+  Backend& device = backends.device;
   std::optional<Eigenpairs> pairs;
   if (device.traits().asynchronous && plan.wanted > 0 && plan.worthwhile()) {
     plan.tolerance = kDenseTolerance / 2;
     plan.most_products = 100;
-    pairs = chebyshev_eigenpairs(job, symmetric, trace, plan);
+    pairs = chebyshev_eigenpairs(backends, symmetric, trace, plan, progress);
   }
   const bool iterated = pairs.has_value();
   if (!iterated) pairs = {{}, Array(device, plan.wanted, plan.order)};
-  pairs->values = device.eigh(symmetric, iterated ? MatrixView() : pairs->vectors, job.poll());
+  pairs->values = device.eigh(symmetric, iterated ? MatrixView() : pairs->vectors, progress);
   check_full_spectrum(device, symmetric, trace, *pairs);
   return std::move(*pairs);
 }
@@ -87,59 +97,62 @@ void check_eigenpairs(Backend& device, const Operator& apply, double tolerance, 
   }
 }
 
-double eigenpairs_bytes(Job& job, Index order, Index count, bool all_values) {
+double eigenpairs_bytes(Backend& device, Index order, Index count, bool all_values) {
   const KrylovPlan plan = KrylovPlan::for_stored_matrix(order, count);
-  const double solver = !all_values && plan.worthwhile()
-                            ? plan.bytes()
-                            : static_cast<double>(job.device().eigh_bytes(order, count, 1));
+  const double solver =
+      !all_values && plan.worthwhile() ? plan.bytes() : dense_solver_bytes(device, order, count);
   return solver + bytes_of(3 * count, order);
 }
 
-std::optional<Eigenpairs> iterate_on_stored(Job& job, ConstMatrixView symmetric, double trace,
-                                            const KrylovPlan& plan) {
-  if (job.device().traits().asynchronous) {
-    if (auto pairs = chebyshev_eigenpairs(job, symmetric, trace, plan)) return pairs;
+std::optional<Eigenpairs> iterate_on_stored(const Backends& backends, ConstMatrixView symmetric,
+                                            double trace, const KrylovPlan& plan,
+                                            const ProgressCallback& progress) {
+  if (backends.device.traits().asynchronous) {
+    if (auto pairs = chebyshev_eigenpairs(backends, symmetric, trace, plan, progress)) return pairs;
   }
   // Lanczos also finds its way in a narrow spectrum far from zero, which the filter does not.
-  return krylov_eigenpairs(job, product_with(job.device(), symmetric), trace, plan);
+  return krylov_eigenpairs(backends, product_with(backends.device, symmetric), trace, plan,
+                           progress);
 }
 
-Eigenpairs leading_eigenpairs(Job& job, ConstMatrixView symmetric, Index count, bool all_values) {
-  Backend& device = job.device();
+Eigenpairs leading_eigenpairs(const Backends& backends, ConstMatrixView symmetric, Index count,
+                              bool all_values, const MemoryBudget& budget,
+                              const ProgressCallback& progress) {
+  Backend& device = backends.device;
   const Index order = symmetric.rows;
   const double trace = trace_of(device, symmetric);
   const KrylovPlan plan = KrylovPlan::for_stored_matrix(order, count);
   if (!all_values && plan.worthwhile()) {
-    if (auto pairs = iterate_on_stored(job, symmetric, trace, plan)) {
+    if (auto pairs = iterate_on_stored(backends, symmetric, trace, plan, progress)) {
       check_eigenpairs(device, product_with(device, symmetric), 10 * plan.tolerance, *pairs);
       return std::move(*pairs);
     }
-    job.require(
-        bytes_of(order, order) + eigenpairs_bytes(job, order, count, true),
+    budget.require(
+        bytes_of(order, order) + eigenpairs_bytes(device, order, count, true),
         "the leading eigenvalues are too close for the iterative solver, and the dense one");
   }
-  Eigenpairs pairs = full_spectrum(job, symmetric, trace, plan);
+  Eigenpairs pairs = full_spectrum(backends, symmetric, trace, plan, progress);
   if (!all_values) pairs.values.resize(count);
   return pairs;
 }
 
-std::vector<Eigenpairs> batched_eigenpairs(Job& job, std::span<const ConstMatrixView> matrices,
-                                           Index count) {
-  Backend& device = job.device();
+std::vector<Eigenpairs> batched_eigenpairs(const Backends& backends,
+                                           std::span<const ConstMatrixView> matrices, Index count) {
+  Backend& device = backends.device;
   const Index batch = std::ssize(matrices);
   const Index order = matrices[0].rows;
   const Array stack(device, batch * order, order);
   for (Index item = 0; item < batch; ++item)
     device.copy(matrices[item], rows_of(stack, item * order, order));
   const Array vectors(device, batch * count, order);
-  const std::vector<double> values = device.eigh(stack, vectors, job.poll());
+  const std::vector<double> values = device.eigh(stack, vectors, [](double) {});
   std::vector<Eigenpairs> all(batch);
   for (Index item = 0; item < batch; ++item) {
-    Backend& holder = job.holder_of(matrices[item]);
+    Backend& owner = backends.owner_of(matrices[item]);
     const auto first = values.begin() + item * order;
-    all[item] = {{first, first + order}, Array(holder, count, order)};
+    all[item] = {{first, first + order}, Array(owner, count, order)};
     device.copy(rows_of(vectors, item * count, count), all[item].vectors);
-    check_full_spectrum(holder, matrices[item], trace_of(holder, matrices[item]), all[item]);
+    check_full_spectrum(owner, matrices[item], trace_of(owner, matrices[item]), all[item]);
   }
   return all;
 }

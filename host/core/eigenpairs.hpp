@@ -5,7 +5,7 @@
 #include <optional>
 #include <vector>
 
-#include "core/engine.hpp"
+#include "core/budget.hpp"
 
 namespace gramscope::detail {
 
@@ -40,30 +40,35 @@ struct KrylovPlan {
 
 /// Block Lanczos with full reorthogonalisation and thick restarts. `scale` is of the order of the
 /// largest eigenvalue. Returns nothing if it has not converged after `most_products`.
-std::optional<Eigenpairs> krylov_eigenpairs(Job& job, const Operator& apply, double scale,
-                                            const KrylovPlan& plan);
+std::optional<Eigenpairs> krylov_eigenpairs(const Backends& backends, const Operator& apply,
+                                            double scale, const KrylovPlan& plan,
+                                            const ProgressCallback& progress);
 
 /// Subspace iteration with a Chebyshev filter, for a stored positive semidefinite matrix with this
 /// trace. It takes more products than Lanczos, but waits for the host only between long runs of
 /// them. Returns nothing if it has not converged after `most_products`.
-std::optional<Eigenpairs> chebyshev_eigenpairs(Job& job, ConstMatrixView symmetric, double trace,
-                                               const KrylovPlan& plan);
+std::optional<Eigenpairs> chebyshev_eigenpairs(const Backends& backends, ConstMatrixView symmetric,
+                                               double trace, const KrylovPlan& plan,
+                                               const ProgressCallback& progress);
 
 /// By whichever of the two suits the device.
-std::optional<Eigenpairs> iterate_on_stored(Job& job, ConstMatrixView symmetric, double trace,
-                                            const KrylovPlan& plan);
+std::optional<Eigenpairs> iterate_on_stored(const Backends& backends, ConstMatrixView symmetric,
+                                            double trace, const KrylovPlan& plan,
+                                            const ProgressCallback& progress);
 
 /// `count` vectors of a stored positive semidefinite matrix, with as many values or with all.
 /// Throws `failed` unless they pass `check_eigenpairs`.
-Eigenpairs leading_eigenpairs(Job& job, ConstMatrixView symmetric, Index count, bool all_values);
+Eigenpairs leading_eigenpairs(const Backends& backends, ConstMatrixView symmetric, Index count,
+                              bool all_values, const MemoryBudget& budget,
+                              const ProgressCallback& progress);
 
 /// The same with all values, for matrices of one order up to `largest_batched_eigh`. They are
 /// solved together on the device. The vectors lie where their matrix does, which may be the host.
-std::vector<Eigenpairs> batched_eigenpairs(Job& job, std::span<const ConstMatrixView> matrices,
-                                           Index count);
+std::vector<Eigenpairs> batched_eigenpairs(const Backends& backends,
+                                           std::span<const ConstMatrixView> matrices, Index count);
 
 /// What `leading_eigenpairs` allocates.
-double eigenpairs_bytes(Job& job, Index order, Index count, bool all_values);
+double eigenpairs_bytes(Backend& device, Index order, Index count, bool all_values);
 
 /// Sets `residual`. Throws `failed` if it exceeds `tolerance` or the vectors are not orthonormal.
 void check_eigenpairs(Backend& device, const Operator& apply, double tolerance, Eigenpairs& pairs);

@@ -22,9 +22,9 @@ SmallEigenpairs small_eigh(Backend& host, ConstMatrixView symmetric, Index count
 
 class Krylov {
  public:
-  Krylov(Job& job, const KrylovPlan& plan)
-      : device_(job.device()),
-        host_(job.host()),
+  Krylov(const Backends& backends, const KrylovPlan& plan)
+      : device_(backends.device),
+        host_(backends.host),
         plan_(plan),
         basis_(device_, plan.basis, plan.order),
         images_(device_, plan.basis, plan.order),
@@ -43,7 +43,7 @@ class Krylov {
     const MatrixView image = rows_of(images_, size_, count);
     device_.copy(rows_of(fresh_, 0, count), added);
     apply(added, image);
-    device_.combine(1 / scale, image, 0, image);
+    device_.axpby(1 / scale, image, 0, image);
     size_ += count;
     device_.copy(overlaps(image, rows_of(basis_, 0, size_)),
                  projected_.view().block(size_ - count, 0, count, size_));
@@ -98,12 +98,12 @@ class Krylov {
     return out;
   }
 
-  /// out = weights · (the first rows of vectors) + keep · out, for host weights.
-  void mix(ConstMatrixView weights, ConstMatrixView vectors, double keep, MatrixView out) {
+  /// out = weights · (the first rows of vectors) + beta · out, for host weights.
+  void mix(ConstMatrixView weights, ConstMatrixView vectors, double beta, MatrixView out) {
     const MatrixView on_device = small_.block(0, 0, weights.rows, weights.cols);
     device_.copy(weights, on_device);
     device_.gemm(1, on_device, Transpose::no, rows_of(vectors, 0, weights.cols), Transpose::no,
-                 keep, out);
+                 beta, out);
   }
 
   /// Makes the fresh vectors orthonormal and orthogonal to the basis, through the eigenvectors of
@@ -164,16 +164,17 @@ double KrylovPlan::allowed_residual(Index k, const std::vector<double>& values) 
          kRoundingFloor * std::abs(values[0]);
 }
 
-std::optional<Eigenpairs> krylov_eigenpairs(Job& job, const Operator& apply, double scale,
-                                            const KrylovPlan& plan) {
+std::optional<Eigenpairs> krylov_eigenpairs(const Backends& backends, const Operator& apply,
+                                            double scale, const KrylovPlan& plan,
+                                            const ProgressCallback& progress) {
   if (!(scale > 0)) scale = 1;
-  Krylov krylov(job, plan);
-  double progress = 0;
+  Krylov krylov(backends, plan);
+  double done = 0;
   for (int round = 0; round < plan.most_products && krylov.extend(apply, scale); ++round) {
     const double excess = krylov.update_residuals();
     if (excess <= 1) return krylov.result(scale);
-    progress = std::max(progress, 1 + std::log(excess) / std::log(plan.tolerance));
-    job.report(progress);
+    done = std::max(done, 1 + std::log(excess) / std::log(plan.tolerance));
+    progress(done);
     krylov.restart_if_full();
   }
   return std::nullopt;

@@ -17,7 +17,7 @@ Visit widening(Backend& device, const Tiling& tiling, ElementType type, const Vi
       Array::panel(device, tiling.height(), tiling.width(), ElementType::float32));
   return [&device, &visit, wide](Region region, ConstMatrixView panel) {
     const MatrixView out = wide->block(0, 0, region.rows, region.cols);
-    device.combine(1, panel, 0, out);
+    device.axpby(1, panel, 0, out);
     visit(region, out);
   };
 }
@@ -26,9 +26,10 @@ Index widening_bytes(ElementType type) { return is_wide(type) ? 0 : 4; }
 
 class ReadPanels : public Panels {
  public:
-  ReadPanels(Job& job, const Source& source) : job_(job), source_(source) {}
-  ReadPanels(Job& job, std::unique_ptr<Source> source)
-      : job_(job), owned_(std::move(source)), source_(*owned_) {}
+  ReadPanels(const Backends& backends, const Source& source)
+      : backends_(backends), source_(source) {}
+  ReadPanels(const Backends& backends, std::unique_ptr<Source> source)
+      : backends_(backends), owned_(std::move(source)), source_(*owned_) {}
 
   Region whole() const override { return {0, 0, source_.rows(), source_.cols()}; }
   ElementType type() const override { return source_.type(); }
@@ -46,7 +47,7 @@ class ReadPanels : public Panels {
     if (slot_bytes_for(tiling) == slot_bytes_) return;
     uploader_.reset();
     slot_bytes_ = 0;
-    uploader_ = job_.device().make_uploader(slot_bytes_for(tiling));
+    uploader_ = backends_.device.runtime().make_uploader(slot_bytes_for(tiling));
     slot_bytes_ = slot_bytes_for(tiling);
   }
 
@@ -54,7 +55,7 @@ class ReadPanels : public Panels {
     const Index stride = padded_stride(tiling.width(), source_.type());
     // Pinned memory is slow to get, so it is kept from one pass to the next.
     if (slot_bytes_for(tiling) > slot_bytes_) reserve(tiling);
-    const Visit use = widening(job_.device(), tiling, source_.type(), visit);
+    const Visit use = widening(backends_.device, tiling, source_.type(), visit);
     // Futures of std::async wait when destroyed, so no reader outlives an exception.
     Reading next = start_reading(tiling[0], 0, stride);
     for (Index index = 0; index < tiling.count(); ++index) {
@@ -83,7 +84,7 @@ class ReadPanels : public Panels {
     Reading reading{
         {uploader_->host_buffer(slot), region.rows, region.cols, stride, source_.type()}, {}};
     const Index readers = std::min<Index>(
-        {ceil_div(region.rows * region.cols, kEntriesPerReader), job_.threads(), kMostReaders});
+        {ceil_div(region.rows * region.cols, kEntriesPerReader), backends_.threads, kMostReaders});
     const Index share = ceil_div(region.rows, readers);
     for (Index row = 0; row < region.rows; row += share) {
       const MatrixView out = rows_of(reading.buffer, row, std::min(share, region.rows - row));
@@ -94,7 +95,7 @@ class ReadPanels : public Panels {
     return reading;
   }
 
-  Job& job_;
+  Backends backends_;
   std::unique_ptr<Source> owned_;
   const Source& source_;
   std::unique_ptr<Uploader> uploader_;
@@ -135,32 +136,33 @@ void MatrixSource::read(Index first_row, Index first_col, MatrixView out) const 
 
 std::string Panels::locate(Index row, Index col) const { return MatrixSource({}).locate(row, col); }
 
-std::unique_ptr<Panels> panels_of(Job& job, const Source& source) {
-  std::ranges::copy(source.notes(), std::back_inserter(job.run.notes));
-  std::ranges::copy(source.warnings(), std::back_inserter(job.run.warnings));
-  return std::make_unique<ReadPanels>(job, source);
+std::unique_ptr<Panels> panels_of(const Backends& backends, const Source& source, Log& log) {
+  for (const std::string& text : source.notes()) log.note(Topic::input, text);
+  for (const std::string& text : source.warnings()) log.warn(Topic::input, text);
+  return std::make_unique<ReadPanels>(backends, source);
 }
 
-std::unique_ptr<Panels> panels_of(Job& job, ConstMatrixView matrix) {
-  job.check_view(matrix, "the matrix");
-  if (matrix.space == job.device().space()) {
-    return std::make_unique<ResidentPanels>(job.device(), matrix);
+std::unique_ptr<Panels> panels_of(const Backends& backends, ConstMatrixView matrix) {
+  backends.check_view(matrix, "the matrix");
+  if (matrix.space == backends.device.space()) {
+    return std::make_unique<ResidentPanels>(backends.device, matrix);
   }
-  return std::make_unique<ReadPanels>(job, std::make_unique<MatrixSource>(matrix));
+  return std::make_unique<ReadPanels>(backends, std::make_unique<MatrixSource>(matrix));
 }
 
-void reject_non_finite(Job& job, Panels& panels, const Tiling& tiling) {
+void reject_non_finite(const Backends& backends, ProgressMeter& progress, Panels& panels,
+                       const Tiling& tiling) {
   struct Entry {
     Index row, col;
     double value;
   };
   std::optional<Entry> first;
-  job.begin("locating a bad value");
+  progress.begin("locating a bad value");
   Index visited = 0;
   panels.for_each(tiling, [&](Region region, ConstMatrixView panel) {
-    job.report(static_cast<double>(visited++) / static_cast<double>(tiling.count()));
-    const Array host(job.host(), panel.rows, panel.cols, panel.type);
-    job.device().copy(panel, host);
+    progress.report(visited++, tiling.count());
+    const Array host(backends.host, panel.rows, panel.cols, panel.type);
+    backends.device.copy(panel, host);
     with_wide_type(host.type, [&]<class T>(T) {
       for (Index row = 0; row < host.rows && (!first || region.row + row < first->row); ++row) {
         const T* entries = host.row<T>(row);
@@ -175,20 +177,6 @@ void reject_non_finite(Job& job, Panels& panels, const Tiling& tiling) {
   if (!first) reject("the values are so large that their squares overflow float64; rescale them");
   reject("{} in {}", std::isnan(first->value) ? "NaN" : "infinity",
          panels.locate(first->row, first->col));
-}
-
-void for_each_finite(Job& job, Panels& panels, const Tiling& tiling,
-                     const std::function<bool(Region, ConstMatrixView)>& visit) {
-  struct NotFinite {};
-  const Region whole = panels.whole();
-  try {
-    panels.for_each(tiling, [&](Region region, ConstMatrixView panel) {
-      if (!visit(region, panel)) throw NotFinite{};
-      job.check_interrupt();
-    });
-  } catch (const NotFinite&) {
-    reject_non_finite(job, panels, Tiling::by_columns(whole, tiling.width()));
-  }
 }
 
 }  // namespace gramscope::detail

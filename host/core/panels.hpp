@@ -1,11 +1,13 @@
-// The panel loop: a matrix of any size, brought to the device one block after another.
+// A matrix of any size, brought to the device one block after another.
 #pragma once
 
 #include <functional>
 #include <memory>
 #include <string>
 
-#include "core/engine.hpp"
+#include "core/backends.hpp"
+#include "core/log.hpp"
+#include "core/progress.hpp"
 #include "gramscope/source.hpp"
 
 namespace gramscope::detail {
@@ -23,6 +25,7 @@ class Tiling {
   static Tiling by_columns(Region whole, Index width) { return {whole, whole.rows, width}; }
   static Tiling by_rows(Region whole, Index height) { return {whole, height, whole.cols}; }
 
+  Region whole() const { return whole_; }
   Index height() const { return height_; }
   Index width() const { return width_; }
   Index count() const { return ceil_div(whole_.rows, height_) * ceil_div(whole_.cols, width_); }
@@ -54,6 +57,8 @@ class Panels {
   virtual ElementType type() const = 0;
   /// The device memory that `for_each` takes for each entry of a panel.
   virtual Index bytes_per_entry() const = 0;
+  /// And what it takes whatever their size.
+  virtual double fixed_bytes() const { return 0; }
   /// Takes the memory for panels of this size now, so that a shortage shows before the work.
   virtual void reserve(const Tiling& /*tiling*/) {}
   virtual void for_each(const Tiling& tiling, const Visit& visit) = 0;
@@ -65,11 +70,26 @@ class Panels {
   virtual ConstMatrixView fetch(Region /*region*/, MatrixView scratch) const { return scratch; }
 };
 
-/// Reads the next panel on other threads while the current one is in use. The source's notes and
-/// warnings become the job's.
-std::unique_ptr<Panels> panels_of(Job& job, const Source& source);
-/// Makes no copy of a float32 or float64 matrix that lies on the job's device.
-std::unique_ptr<Panels> panels_of(Job& job, ConstMatrixView matrix);
+/// Reads the next panel on other threads while the current one is in use. Logs the source's notes
+/// and warnings.
+std::unique_ptr<Panels> panels_of(const Backends& backends, const Source& source, Log& log);
+/// Makes no copy of a float32 or float64 matrix that lies on the device.
+std::unique_ptr<Panels> panels_of(const Backends& backends, ConstMatrixView matrix);
+
+/// Regions without data, for work that generates its own.
+class EmptyPanels : public Panels {
+ public:
+  EmptyPanels(Index rows, Index cols) : whole_{0, 0, rows, cols} {}
+  Region whole() const override { return whole_; }
+  ElementType type() const override { return ElementType::float64; }
+  Index bytes_per_entry() const override { return 0; }
+  void for_each(const Tiling& tiling, const Visit& visit) override {
+    for (Index index = 0; index < tiling.count(); ++index) visit(tiling[index], {});
+  }
+
+ private:
+  Region whole_;
+};
 
 /// A matrix as a source.
 class MatrixSource : public Source {
@@ -87,11 +107,7 @@ class MatrixSource : public Source {
 
 /// Throws `invalid_input` that names the first row, within `tiling`, with a NaN or an infinity. For
 /// use once a sum has come out as one, since it reads everything again.
-[[noreturn]] void reject_non_finite(Job& job, Panels& panels, const Tiling& tiling);
-
-/// Visits panels of whole columns until `visit` returns false on meeting a
-/// sum that is not finite, and then rejects the value behind it.
-void for_each_finite(Job& job, Panels& panels, const Tiling& tiling,
-                     const std::function<bool(Region, ConstMatrixView)>& visit);
+[[noreturn]] void reject_non_finite(const Backends& backends, ProgressMeter& progress,
+                                    Panels& panels, const Tiling& tiling);
 
 }  // namespace gramscope::detail

@@ -2,22 +2,32 @@
 // has what all cases share. Noise and kernels have their own rules, beside their code.
 #pragma once
 
-#include "core/engine.hpp"
+#include "backend/backend.hpp"
+#include "core/log.hpp"
 
 namespace gramscope::detail {
 
-/// The plain type of a mode on the job's device. Sets `run.precision` to the mode as it will run.
-ElementType plain_products(Job& job, Precision precision);
-
-/// Names the type in `run.product`, and returns it.
-ElementType use_products(Job& job, ElementType type, std::string_view prefix = "");
+/// The type that a mode names, on this device. Logs the mode as it will run.
+inline ElementType plain_products(const Backend& device, Precision precision, Log& log) {
+  if (precision == Precision::fast && !device.traits().bfloat16_products) {
+    log.note(Topic::precision,
+             device.name() + " has no bfloat16 products, so precision fast ran as mixed");
+    precision = Precision::mixed;
+  }
+  log.precision = precision;
+  if (precision == Precision::float64) return ElementType::float64;
+  return precision == Precision::mixed ? ElementType::float32 : ElementType::bfloat16;
+}
 
 /// For data of unknown scale and conditioning: the plain type, or float64 where that is as fast.
-ElementType data_products(const Job& job, ElementType plain);
+inline ElementType data_products(const Backend& device, ElementType plain) {
+  const bool widen = plain == ElementType::float32 && device.traits().full_rate_float64;
+  return widen ? ElementType::float64 : plain;
+}
 
-/// All three steps, for data.
-inline ElementType choose_products(Job& job, Precision precision) {
-  return use_products(job, data_products(job, plain_products(job, precision)));
+/// Both steps, for data. Logs the type too.
+inline ElementType choose_products(const Backend& device, Precision precision, Log& log) {
+  return log.multiplies_in(data_products(device, plain_products(device, precision, log)));
 }
 
 }  // namespace gramscope::detail

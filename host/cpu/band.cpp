@@ -9,7 +9,7 @@
 #include <span>
 #include <thread>
 
-#include "core/array.hpp"
+#include "backend/array.hpp"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu/band.cpp"
@@ -154,8 +154,8 @@ struct Sweep {
   std::atomic<Index> steps_done = 0;
 
   void wait_for(Index steps) const {
-    for (int turns = 0; steps_done.load(std::memory_order_acquire) < steps; ++turns) {
-      if (turns > 2000) std::this_thread::yield();
+    for (int spins = 0; steps_done.load(std::memory_order_acquire) < steps; ++spins) {
+      if (spins > 2000) std::this_thread::yield();
     }
   }
 };
@@ -189,7 +189,7 @@ void run_stretch(Band& band, Index first_col, std::span<Sweep> sweeps, Index thr
 
 }  // namespace
 
-void tridiagonalize(Band& band, const Poll& poll) {
+void tridiagonalize(Band& band, const ProgressCallback& poll) {
   for (Index col = 0; col + 2 < band.order(); col += kSweepsAtOnce) {
     const double left = 1 - static_cast<double>(col) / static_cast<double>(band.order());
     poll(1 - left * left);

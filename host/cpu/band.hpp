@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "core/backend.hpp"
+#include "backend/backend.hpp"
 
 namespace gramscope::detail {
 
@@ -32,6 +32,6 @@ struct alignas(64) Reflector {
 };
 
 /// Reduces a band with entries of order 1 to a tridiagonal one with the same eigenvalues.
-void tridiagonalize(Band& band, const Poll& poll);
+void tridiagonalize(Band& band, const ProgressCallback& poll);
 
 }  // namespace gramscope::detail

@@ -120,18 +120,18 @@ void add_run(ConstMatrixView a, ConstMatrixView b, Index diagonal, MatrixView ou
   for (Index col = 0; col < b.rows; col += kTileCols) {
     const Index width = std::min(kTileCols, b.rows - col);
     const Index first_row = std::max<Index>(col - diagonal, 0) / kTileRows * kTileRows;
-    for (Index row = first_row, turn = 0; row < a.rows; row += kTileRows, ++turn) {
+    for (Index row = first_row, pass = 0; row < a.rows; row += kTileRows, ++pass) {
       const Index height = std::min(kTileRows, a.rows - row);
       Index done = 0;
       if (a.rows >= kTileRows && b.rows >= kTileCols && whole > 0) {
         // A short tile reaches back over rows that are done, and drops their sums.
         const Index top = row + height - kTileRows;
         const Index left = col + width - kTileCols;
-        const Index next = std::min(col + kTileCols + turn / 2 % kTileCols, b.rows - 1);
+        const Index next = std::min(col + kTileCols + pass / 2 % kTileCols, b.rows - 1);
         double tile[kTileRows][kTileCols] = {};
         add_tile<Words>(static_cast<const char*>(rows_of(a, top, 1).data), a.stride * size,
                         static_cast<const char*>(rows_of(b, left, 1).data), b.stride * size, whole,
-                        static_cast<const char*>(rows_of(b, next, 1).data) + turn % 2 * whole / 2,
+                        static_cast<const char*>(rows_of(b, next, 1).data) + pass % 2 * whole / 2,
                         tile);
         for (Index i = row; i < row + height; ++i) {
           for (Index j = col; j < col + width; ++j)

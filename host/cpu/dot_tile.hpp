@@ -3,7 +3,7 @@
 // matters for a few checkpoints so unevenly spaced that no filter whitens them.
 #pragma once
 
-#include "core/array.hpp"
+#include "backend/array.hpp"
 
 namespace gramscope::detail {
 

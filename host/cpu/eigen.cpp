@@ -11,9 +11,9 @@
 
 #include "cpu/backend.hpp"
 #include "cpu/band.hpp"
+#include "cpu/band_reduction.hpp"
 #include "cpu/lapack.hpp"
 #include "cpu/parallel.hpp"
-#include "cpu/reduction.hpp"
 #include "math/inverse_cholesky.hpp"
 
 namespace gramscope::detail {
@@ -52,7 +52,7 @@ struct Tridiagonal {
   std::vector<double> couplings;
 };
 
-Tridiagonal tridiagonal_of(Band band, const Poll& poll) {
+Tridiagonal tridiagonal_of(Band band, const ProgressCallback& poll) {
   tridiagonalize(band, poll);
   Tridiagonal result;
   for (Index col = 0; col < band.order(); ++col) {
@@ -141,11 +141,11 @@ void orthonormalize_row(Backend& backend, MatrixView vectors, Index k) {
   }
   const auto* entries = row.row<double>(0);
   const double length = std::sqrt(std::inner_product(entries, entries + row.cols, entries, 0.0));
-  backend.combine(1 / length, row, 0, row);
+  backend.axpby(1 / length, row, 0, row);
 }
 
 void find_band_vectors(Backend& backend, const Band& band, const std::vector<double>& values,
-                       double norm, MatrixView vectors, const Poll& poll) {
+                       double norm, MatrixView vectors, const ProgressCallback& poll) {
   backend.noise({.purpose = Purpose::start_vectors}, vectors);
   for (Index k = 0; k < vectors.rows; ++k) {
     poll(static_cast<double>(k) / static_cast<double>(vectors.rows));
@@ -184,12 +184,12 @@ void CpuBackend::inverse_cholesky(MatrixView gram) {
 }
 
 std::vector<double> CpuBackend::eigh(ConstMatrixView symmetric, MatrixView vectors,
-                                     const Poll& poll) {
+                                     const ProgressCallback& poll) {
   const Index order = symmetric.rows;
   const SerialIf small(order <= 640);
   if (!band_is_faster(order, vectors.rows)) return eigh_by_lapack(*this, symmetric, vectors);
 
-  const auto part = [&](double begin, double end) -> Poll {
+  const auto part = [&](double begin, double end) -> ProgressCallback {
     return [=, &poll](double fraction) { poll(begin + fraction * (end - begin)); };
   };
   const double magnitude = magnitude_of(symmetric);
@@ -213,7 +213,7 @@ std::vector<double> CpuBackend::eigh(ConstMatrixView symmetric, MatrixView vecto
 }
 
 Index CpuBackend::eigh_bytes(Index order, Index vectors, Index /*batch*/) {
-  if (band_is_faster(order, vectors)) return BandReduction::bytes(order, threads_);
+  if (band_is_faster(order, vectors)) return BandReduction::bytes(order, runtime_.threads());
   return 8 * order * ((vectors == 0 ? 1 : 3) * order + 80);
 }
 

@@ -11,29 +11,20 @@ namespace {
 constexpr Index kTransposeTile = 32;
 
 template <class From, class To>
-void combine_as(double scale, ConstMatrixView from, double keep, MatrixView to) {
+void axpby_as(double alpha, ConstMatrixView from, double beta, MatrixView to) {
   for_each_run(to.rows, to.cols, [&](Index first_row, Index first_col, Index height, Index width) {
     for (Index row = first_row; row < first_row + height; ++row) {
       const From* in = from.row<From>(row) + first_col;
       To* out = to.row<To>(row) + first_col;
       for (Index col = 0; col < width; ++col) {
-        const double kept = keep == 0 ? 0.0 : keep * static_cast<double>(out[col]);
-        out[col] = To(scale * static_cast<double>(in[col]) + kept);
+        const double kept = beta == 0 ? 0.0 : beta * static_cast<double>(out[col]);
+        out[col] = To(alpha * static_cast<double>(in[col]) + kept);
       }
     }
   });
 }
 
 }  // namespace
-
-void CpuBackend::copy(ConstMatrixView from, MatrixView to) {
-  for_each_run(to.rows, to.cols, [&](Index first_row, Index col, Index height, Index width) {
-    for (Index row = first_row; row < first_row + height; ++row) {
-      std::memcpy(to.block(row, col, 1, width).data, from.block(row, col, 1, width).data,
-                  width * size_of(to.type));
-    }
-  });
-}
 
 void CpuBackend::zero(MatrixView matrix) {
   for_each_run(
@@ -44,9 +35,9 @@ void CpuBackend::zero(MatrixView matrix) {
       });
 }
 
-void CpuBackend::combine(double scale, ConstMatrixView from, double keep, MatrixView to) {
+void CpuBackend::axpby(double alpha, ConstMatrixView from, double beta, MatrixView to) {
   with_any_type(from.type, [&]<class From>(From) {
-    with_any_type(to.type, [&]<class To>(To) { combine_as<From, To>(scale, from, keep, to); });
+    with_any_type(to.type, [&]<class To>(To) { axpby_as<From, To>(alpha, from, beta, to); });
   });
 }
 
@@ -65,7 +56,7 @@ void CpuBackend::symmetrize(MatrixView square, const double* scale, const double
     // The longest bands come first.
     const Index top = square.rows - from_end - height;
     for (Index first = 0; first < top + height; first += kEdge) {
-      double turned[kEdge][kEdge];
+      double transposed[kEdge][kEdge];
       for (Index row = top; row < top + height; ++row) {
         double* entries = square.row<double>(row);
         const Index end = std::min(first + kEdge, row + 1);
@@ -73,11 +64,11 @@ void CpuBackend::symmetrize(MatrixView square, const double* scale, const double
           entries[col] *= scale[row] * scale[col];
         for (Index col = first; col < end && shift != nullptr; ++col)
           entries[col] += shift[row] + shift[col];
-        for (Index col = first; col < end; ++col) turned[col - first][row - top] = entries[col];
+        for (Index col = first; col < end; ++col) transposed[col - first][row - top] = entries[col];
       }
       for (Index col = first; col < std::min(first + kEdge, top + height); ++col) {
         for (Index row = std::max(top, col + 1); row < top + height; ++row) {
-          square.row<double>(col)[row] = turned[col - first][row - top];
+          square.row<double>(col)[row] = transposed[col - first][row - top];
         }
       }
     }

@@ -30,25 +30,28 @@ void add_by_slices(Backend& backend, ConstMatrixView a, ConstMatrixView b, bool 
                      rows_of(parts, first / slice * a.rows, a.rows));
   });
   for (Index row = 0; row < parts.rows; row += a.rows)
-    backend.combine(1, rows_of(parts, row, a.rows), 1, out);
+    backend.axpby(1, rows_of(parts, row, a.rows), 1, out);
 }
 
 }  // namespace
 
-Traits CpuBackend::traits() const { return {.bfloat16_products = has_native_bfloat16()}; }
+std::string CpuBackend::name() const { return "cpu (" + simd_target() + ")"; }
+
+Traits CpuBackend::traits() const {
+  // About a core's share of the last cache.
+  return {.ideal_panel_bytes = (Index{4} << 20) * runtime_.threads(),
+          .bfloat16_products = has_native_bfloat16()};
+}
 
 float* CpuBackend::packing_space(Index words) {
   // The products prefetch up to two slivers past the end.
   words += 2 * kSliverRows * kNoiseRunWords;
-  if (packed_.cols < words) {
-    packed_ = {};
-    packed_ = Array(*this, 1, words, ElementType::float32);
-  }
-  return packed_.row<float>(0);
+  return runtime_.workspace(words);
 }
 
-void CpuBackend::product(ConstMatrixView a, ConstMatrixView b, Product form, MatrixView out) {
-  const double keep = form.accumulate ? 1 : 0;
+void CpuBackend::product(ConstMatrixView a, ConstMatrixView b, ProductOptions form,
+                         MatrixView out) {
+  const double beta = form.accumulate ? 1 : 0;
   const Index height = a.rows / form.batch;
   const Index width = b.rows / form.batch;
   if (a.type == ElementType::float64) {
@@ -58,9 +61,9 @@ void CpuBackend::product(ConstMatrixView a, ConstMatrixView b, Product form, Mat
       if (form.lower) {
         // Row-major lower is column-major upper.
         dsyrk_("U", "T", blas_int(height), blas_int(a.cols), 1, left.row<double>(0),
-               blas_int(a.stride), keep, part.row<double>(0), blas_int(out.stride));
+               blas_int(a.stride), beta, part.row<double>(0), blas_int(out.stride));
       } else {
-        gemm(1, left, Transpose::no, rows_of(b, item * width, width), Transpose::yes, keep, part);
+        gemm(1, left, Transpose::no, rows_of(b, item * width, width), Transpose::yes, beta, part);
       }
     }
     return;
@@ -94,15 +97,15 @@ void CpuBackend::add_noise_gram(const NoiseBlock& block, Index cols, MatrixView 
                parts.block(col / slice * 2, row, 2, height));
   };
   product.compute(*this);
-  for (Index row = 0; row < parts.rows; row += 2) combine(1, rows_of(parts, row, 2), 1, moments);
+  for (Index row = 0; row < parts.rows; row += 2) axpby(1, rows_of(parts, row, 2), 1, moments);
 }
 
-void CpuBackend::gemm(double scale, ConstMatrixView a, Transpose op_a, ConstMatrixView b,
-                      Transpose op_b, double keep, MatrixView c) {
+void CpuBackend::gemm(double alpha, ConstMatrixView a, Transpose op_a, ConstMatrixView b,
+                      Transpose op_b, double beta, MatrixView c) {
   // Column-major code sees every matrix transposed, so it is asked for cᵀ = op(b)ᵀ op(a)ᵀ.
   dgemm_(op_b == Transpose::yes ? "T" : "N", op_a == Transpose::yes ? "T" : "N", blas_int(c.cols),
-         blas_int(c.rows), blas_int(op_a == Transpose::yes ? a.rows : a.cols), scale,
-         b.row<double>(0), blas_int(b.stride), a.row<double>(0), blas_int(a.stride), keep,
+         blas_int(c.rows), blas_int(op_a == Transpose::yes ? a.rows : a.cols), alpha,
+         b.row<double>(0), blas_int(b.stride), a.row<double>(0), blas_int(a.stride), beta,
          c.row<double>(0), blas_int(c.stride));
 }
 

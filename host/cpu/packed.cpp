@@ -20,10 +20,10 @@ constexpr Index kLanes = hn::MaxLanes(Tag());
 constexpr Index kTileRows = std::min<Index>(kLanes, kLanes < 16 ? 4 : 8);
 constexpr Index kTileVectors = 3;
 
-#include "cpu/turned-inl.hpp"
+#include "cpu/transpose-inl.hpp"
 
 HWY_INLINE void transpose_four_words(const char* bytes, Index stride, float* out) {
-  turn_block(Tag(), bytes, stride, [&](Index word, Floats lanes) HWY_ATTR {
+  transpose_block(Tag(), bytes, stride, [&](Index word, Floats lanes) HWY_ATTR {
     hn::Store(lanes, Tag(), out + word * kLanes);
   });
 }
@@ -47,16 +47,16 @@ void pack_slivers(ConstMatrixView rows, Index first_word, PackedRun run) {
     constexpr Index kPiece = 64;
     for (Index first = whole; first < words; first += kPiece) {
       HWY_ALIGN char padded[kLanes][4 * kPiece] = {};
-      HWY_ALIGN float turned[kPiece * kLanes];
+      HWY_ALIGN float transposed[kPiece * kLanes];
       const Index count = std::min(kPiece, words - first);
       for (Index lane = 0; lane < height; ++lane) {
         std::memcpy(padded[lane], from + lane * stride + 4 * first,
                     std::min(4 * kPiece, bytes - 4 * first));
       }
       for (Index word = 0; word < count; word += 4) {
-        transpose_four_words(&padded[0][0] + 4 * word, 4 * kPiece, turned + word * kLanes);
+        transpose_four_words(&padded[0][0] + 4 * word, 4 * kPiece, transposed + word * kLanes);
       }
-      std::memcpy(out + first * kLanes, turned, count * kLanes * sizeof(float));
+      std::memcpy(out + first * kLanes, transposed, count * kLanes * sizeof(float));
     }
   }
 }
@@ -156,7 +156,7 @@ void multiply_as(PackedRun a, PackedRun b, Index diagonal, bool accumulate, Matr
   constexpr Index kShortRows = std::min<Index>(kTileRows, 4);
   const Index words = a.words;
   for (Index block = 0; block < out.cols; block += kBlockCols) {
-    Index turn = 0;
+    Index pass = 0;
     for (Index row = std::max<Index>(block - diagonal, 0) / kTileRows * kTileRows; row < out.rows;
          row += kTileRows) {
       const Index height = std::min(kTileRows, out.rows - row);
@@ -168,7 +168,7 @@ void multiply_as(PackedRun a, PackedRun b, Index diagonal, bool accumulate, Matr
         vectors = left_over == 4 ? 2 : std::min(kTileVectors, left_over);
         const auto add = height > kShortRows ? tile_of<Words, kTileRows>(vectors)
                                              : tile_of<Words, kShortRows>(vectors);
-        const float* upcoming = sliver + (4 + turn++ % 4) * kLanes * words / 4;
+        const float* upcoming = sliver + (4 + pass++ % 4) * kLanes * words / 4;
         const float* left = sliver + row % kLanes;
         double* corner = out.row<double>(row) + col;
         if (height % kShortRows == 0 && col + vectors * kLanes <= out.cols) {

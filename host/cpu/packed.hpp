@@ -4,7 +4,7 @@
 // summed index. A run is a stack of slivers over a stretch of that index.
 #pragma once
 
-#include "core/array.hpp"
+#include "backend/array.hpp"
 
 namespace gramscope::detail {
 

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "core/array.hpp"
+#include "backend/array.hpp"
 
 namespace gramscope::detail {
 

@@ -1,4 +1,4 @@
-// Recurrences down the columns. A strip of columns keeps its phases in L1 and fills the lanes.
+// Recurrences down the columns. A strip of columns keeps its state in L1 and fills the lanes.
 #include "cpu/backend.hpp"
 #include "cpu/noise.hpp"
 #include "cpu/parallel.hpp"
@@ -25,35 +25,35 @@ HWY_INLINE void advance_row(double momentum, const Alpha& alpha, const Push& pus
 }
 
 template <class Out>
-void walk_strip_as(const Drive& drive, Index first, MatrixView phases, MatrixView out) {
+void walk_strip_as(const WalkForcing& input, Index first, MatrixView state, MatrixView out) {
   HWY_ALIGN float drawn[kNormalsPerDraw * kNoiseStrip];
   HWY_ALIGN double alphas[kNoiseStrip];
   HWY_ALIGN double deviations[kNoiseStrip];
   for (Index col = 0; col < out.cols; ++col) {
-    alphas[col] = drive.alphas != nullptr ? drive.alphas[first + col] : drive.recurrence.alpha;
-    deviations[col] = drive.alphas != nullptr ? drive.deviations[first + col] : 1;
+    alphas[col] = input.alphas != nullptr ? input.alphas[first + col] : input.recurrence.alpha;
+    deviations[col] = input.alphas != nullptr ? input.deviations[first + col] : 1;
   }
   for (Index row = 0; row < out.rows; ++row) {
-    const double gain = drive.forcing.gain(drive.noise.first_row + row);
-    const double drift = drive.forcing.drift;
+    const double gain = input.forcing.gain(input.noise.first_row + row);
+    const double drift = input.forcing.drift;
     const auto advance = [&](const auto* noise) {
       advance_row(
-          drive.recurrence.momentum, [&](Index col) { return alphas[col]; },
+          input.recurrence.momentum, [&](Index col) { return alphas[col]; },
           [&](Index col) { return gain * deviations[col] * noise[col] + drift; },
-          phases.row<double>(0), phases.row<double>(1), out.row<Out>(row), out.cols);
+          state.row<double>(0), state.row<double>(1), out.row<Out>(row), out.cols);
     };
-    if (drive.given.data != nullptr) {
-      advance(drive.given.row<double>(row) + first);
+    if (input.given.data != nullptr) {
+      advance(input.given.row<double>(row) + first);
       continue;
     }
-    if (row % kNormalsPerDraw == 0) detail::draw_noise(drive.noise.at(row, first), out.cols, drawn);
+    if (row % kNormalsPerDraw == 0) detail::draw_noise(input.noise.at(row, first), out.cols, drawn);
     advance(drawn + row % kNormalsPerDraw * kNoiseStrip);
   }
 }
 
-void walk_strip(const Drive& drive, Index first, MatrixView phases, MatrixView out) {
-  if (out.type == ElementType::float64) return walk_strip_as<double>(drive, first, phases, out);
-  walk_strip_as<float>(drive, first, phases, out);
+void walk_strip(const WalkForcing& input, Index first, MatrixView state, MatrixView out) {
+  if (out.type == ElementType::float64) return walk_strip_as<double>(input, first, state, out);
+  walk_strip_as<float>(input, first, state, out);
 }
 
 void scan_strip(Recurrence recurrence, MatrixView strip) {
@@ -76,10 +76,10 @@ namespace gramscope::detail {
 HWY_EXPORT(walk_strip);
 HWY_EXPORT(scan_strip);
 
-void CpuBackend::walk(const Drive& drive, MatrixView phases, MatrixView out) {
+void CpuBackend::walk(const WalkForcing& input, MatrixView state, MatrixView out) {
   for_each_strip(out.rows, out.cols, kNoiseStrip, [&](Index col, Index width) {
     HWY_DYNAMIC_DISPATCH(walk_strip)
-    (drive, col, cols_of(phases, col, width), cols_of(out, col, width));
+    (input, col, cols_of(state, col, width), cols_of(out, col, width));
   });
 }
 

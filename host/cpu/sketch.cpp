@@ -51,7 +51,7 @@ void CpuBackend::add_sketch(std::span<const Parameters> tensors, std::uint64_t s
                             MatrixView sums) {
   Index total = 0;
   for (const Parameters& tensor : tensors) total += tensor.values.cols;
-  const Index strip = round_up(ceil_div(sums.cols, threads_), 64);
+  const Index strip = round_up(ceil_div(sums.cols, runtime_.threads()), 64);
   for_each_strip(ceil_div(total, sums.cols), sums.cols, strip, [&](Index low, Index count) {
     for (const auto& [values, first] : tensors)
       HWY_DYNAMIC_DISPATCH(add_to_buckets)(values, first, seed, low, low + count, sums);

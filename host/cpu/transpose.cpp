@@ -14,7 +14,7 @@ namespace gramscope::detail::HWY_NAMESPACE {
 namespace {
 namespace hn = hwy::HWY_NAMESPACE;
 
-#include "cpu/turned-inl.hpp"
+#include "cpu/transpose-inl.hpp"
 
 /// Through a small square: with a stride that is a power of two, a column shares one cache set.
 template <class T>
@@ -37,12 +37,12 @@ void transpose_as(ConstMatrixView from, MatrixView to) {
     }
     for (Index row = 0; row < height; row += kAtOnce) {
       for (Index col = 0; col < width; col += kLanes) {
-        turn_block(tag, reinterpret_cast<const char*>(square[col] + row), sizeof square[0],
-                   [&](Index at, auto lanes) HWY_ATTR {
-                     T* out = to.row<T>(row + at) + first + col;
-                     hn::StoreU(lanes, tag, out);
-                     __builtin_prefetch(out + kAtOnce * to.stride, 1);
-                   });
+        transpose_block(tag, reinterpret_cast<const char*>(square[col] + row), sizeof square[0],
+                        [&](Index at, auto lanes) HWY_ATTR {
+                          T* out = to.row<T>(row + at) + first + col;
+                          hn::StoreU(lanes, tag, out);
+                          __builtin_prefetch(out + kAtOnce * to.stride, 1);
+                        });
       }
     }
   }

@@ -48,9 +48,9 @@ struct Evidence {
   double weakest = 0;  ///< The last isolated eigenvalue.
 };
 
-Evidence evidence_from(Job& job, const UnitRows& rows, Kind kind, Index clusters) {
-  const Index count = std::clamp<Index>(clusters - 1, 1, rows.data.rows - 1);
-  const KernelSpectrum spectrum = kernel_spectrum(job, rows, {kind}, {}, count);
+Evidence evidence_from(Job& job, const UnitRows& rows, Kind kind, const SpectrumPlan& plan,
+                       Index count) {
+  const KernelSpectrum spectrum = kernel_spectrum(job, rows, {kind}, {}, plan);
   Evidence evidence{.isolated = count_isolated(spectrum.values, count, rows.data.rows)};
   for (Index k = 0; k < std::max<Index>(evidence.isolated, 1); ++k) {
     const double split =
@@ -87,13 +87,16 @@ Activation balanced(const Evidence& means, const Evidence& covariances) {
 }  // namespace
 
 Choice choose_activation(Job& job, ConstMatrixView rows, Index clusters, std::uint64_t seed) {
-  const Job::Scope scope(job);
+  MemoryBudget budget = job.budget;
   const std::vector<Index> sample = sample_of(rows.rows, seed);
-  job.set_aside(bytes_of(std::ssize(sample), rows.cols), "choosing the activation");
+  budget.reserve(bytes_of(std::ssize(sample), rows.cols), "choosing the activation");
   const Array sampled = gather_rows(job.device(), rows, sample);
-  const UnitRows units(job, sampled, ElementType::float32);
-  const Evidence means = evidence_from(job, units, Kind::linear, clusters);
-  const Evidence covariances = evidence_from(job, units, Kind::abs, clusters);
+  const UnitRows units(job.device(), budget, sampled, ElementType::float32);
+  const Index count = std::clamp<Index>(clusters - 1, 1, sampled.rows - 1);
+  const SpectrumPlan plan =
+      plan_spectrum(job.device(), budget, sampled.rows, sampled.cols, {}, count);
+  const Evidence means = evidence_from(job, units, Kind::linear, plan, count);
+  const Evidence covariances = evidence_from(job, units, Kind::abs, plan, count);
 
   // The spread of the norms always gives abs one isolated eigenvalue, so there only a split counts.
   const bool by_means =

@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "core/engine.hpp"
+#include "core/job.hpp"
 #include "gramscope/activation.hpp"
 
 namespace gramscope::detail {

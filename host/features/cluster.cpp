@@ -3,15 +3,16 @@
 #include <map>
 #include <set>
 
-#include "core/team.hpp"
+#include "core/options.hpp"
 #include "core/text.hpp"
+#include "distributed/archive.hpp"
+#include "distributed/collectives.hpp"
+#include "distributed/identity.hpp"
 #include "features/choice.hpp"
 #include "features/kmeans.hpp"
 #include "features/matching.hpp"
 #include "features/spectrum.hpp"
 #include "features/statistics.hpp"
-#include "share/archive.hpp"
-#include "share/identity.hpp"
 
 namespace gramscope {
 namespace {
@@ -24,7 +25,8 @@ std::vector<Index> select_rows(Index rows, const ClusterOptions& options) {
            counted(rows, "row"));
   }
   if (options.labels.empty() && !options.classes.empty()) {
-    reject("choosing classes needs labels; give --labels or --label-column");
+    reject("choosing classes needs labels; give {} or {}", option::labels(),
+           option::label_column("NAME"));
   }
   for (const std::string& wanted : options.classes) {
     if (std::ranges::count(options.labels, wanted) == 0) {
@@ -45,7 +47,7 @@ void require_distinct_rows(Backend& device, ConstMatrixView rows, Index clusters
   std::set<std::vector<double>> distinct;
   const Array wide(device, 1, rows.cols);
   for (Index row = 0; row < rows.rows && std::ssize(distinct) < clusters; ++row) {
-    device.combine(1, rows_of(rows, row, 1), 0, wide);
+    device.axpby(1, rows_of(rows, row, 1), 0, wide);
     distinct.insert(download_values(device, wide));
   }
   if (std::ssize(distinct) < clusters) {
@@ -73,11 +75,12 @@ Evaluation evaluate(Job& job, ConstMatrixView rows, const ClusterResult& result)
   if (std::ssize(numbers) != options.clusters) {
     std::vector<std::string> names(numbers.size());
     std::ranges::transform(evaluation.classes, names.begin(), quote);
-    job.run.warnings.push_back(fmt::format("there are {} clusters, but the labels are {}",
-                                           options.clusters, listing(names)));
+    job.log.warn(Topic::clusters, fmt::format("there are {} clusters, but the labels are {}",
+                                              options.clusters, listing(names)));
   }
   if (std::ssize(numbers) > kMostClasses) {
-    job.run.warnings.push_back(
+    job.log.warn(
+        Topic::clusters,
         fmt::format("the labels name {} classes, too many for class statistics", numbers.size()));
     return evaluation;
   }
@@ -86,24 +89,49 @@ Evaluation evaluate(Job& job, ConstMatrixView rows, const ClusterResult& result)
   } catch (const Error& error) {
     // The clustering is finished, and is worth more than these two figures.
     if (error.kind() != ErrorKind::too_large) throw;
-    job.run.warnings.emplace_back(error.what());
+    job.log.warn(Topic::clusters, error.what());
   }
   return evaluation;
 }
 
-void embed(Job& job, ConstMatrixView rows, ElementType products, ClusterResult& result) {
+KernelOptions kernel_options(const ClusterOptions& options) {
+  return {.features = options.features, .seed = options.seed};
+}
+
+Index most_vectors(const ClusterResult& result) {
   const ClusterOptions& options = result.options;
-  const Job::Scope scope(job);
-  const Index most =
-      options.components > 0 ? std::min(options.components, rows.rows - 1) : options.clusters - 1;
+  return std::min(options.components > 0 ? options.components : options.clusters - 1,
+                  std::ssize(result.rows) - 1);
+}
+
+/// From the data's shape alone.
+SpectrumPlan plan_clustering(const Job& job, const Panels& panels, ElementType products,
+                             const ClusterResult& result) {
+  const Index rows = std::ssize(result.rows);
+  MemoryBudget budget = job.budget;
+  budget.reserve(held_bytes(panels, products, rows), "holding the data");
+  budget.reserve(UnitRows::bytes(rows, result.dims, products),
+                 "holding the data and a copy scaled to unit rows");
+  SpectrumPlan plan =
+      plan_spectrum(job.device(), budget, rows, result.dims, kernel_options(result.options),
+                    most_vectors(result), job.team());
+  plan.summary.memory += budget.reserved();
+  return plan;
+}
+
+void embed(Job& job, ConstMatrixView rows, ElementType products, const SpectrumPlan& plan,
+           ClusterResult& result) {
+  const ClusterOptions& options = result.options;
+  MemoryBudget budget = job.budget;
   KernelSpectrum spectrum =
-      kernel_spectrum(job, UnitRows(job, rows, products), result.activation,
-                      {.features = options.features, .seed = options.seed}, most, &job.team());
+      kernel_spectrum(job, UnitRows(job.device(), budget, rows, products), result.activation,
+                      kernel_options(options), plan, job.team());
+  const Index most = most_vectors(result);
   Index count = most;
   if (options.components == 0) count = count_isolated(spectrum.values, most, rows.rows);
   if (count == 0) {
-    job.run.warnings.emplace_back(
-        "no eigenvalue stands apart from the bulk, so the clusters may be noise");
+    job.log.warn(Topic::clusters,
+                 "no eigenvalue stands apart from the bulk, so the clusters may be noise");
     count = 1;
   }
   result.eigenvectors = download(job.host(), cols_of(spectrum.vectors.view(), 0, count));
@@ -129,7 +157,7 @@ void agree(Job& job, ClusterResult& result) {
   broadcast(team, choice);
   Archive{choice}(kind, p, q, r, result.reason);
   result.activation.kind = static_cast<Activation::Kind>(kind);
-  job.run.notes.push_back(fmt::format("{} ranks shared the work", team.size));
+  job.log.note(Topic::ranks, fmt::format("{} ranks shared the work", team.size));
 }
 
 ClusterResult analyse(Job& job, Panels& panels, std::string input, const ClusterOptions& options) {
@@ -140,28 +168,34 @@ ClusterResult analyse(Job& job, Panels& panels, std::string input, const Cluster
   result.dims = panels.whole().cols;
   result.options = options;
   result.rows = select_rows(panels.whole().rows, options);
-  const ElementType products = choose_kernel_products(job, options.precision, options.features,
-                                                      std::ssize(result.rows), result.dims);
+  check_has_data(panels);
+  const ElementType products =
+      choose_kernel_products(job.device(), job.budget, job.log, options.precision, options.features,
+                             std::ssize(result.rows), result.dims);
+  const SpectrumPlan plan = plan_clustering(job, panels, products, result);
+  job.stop_if_dry_run(plan.summary);
 
-  job.begin("read");
+  job.progress.begin("read");
   const Array rows = load_rows(job, panels, products, result.rows);
   require_distinct_rows(job.device(), rows, options.clusters);
-  if (options.normalize) normalize(job, normalization_of(job, rows), rows);
+  if (options.normalize)
+    normalize(job.backends, job.budget, normalization_of(job.device(), rows), rows);
   Choice choice = options.activation ? Choice{*options.activation, ""}
                                      : choose_activation(job, rows, options.clusters, options.seed);
   result.activation = choice.activation;
   result.reason = std::move(choice.reason);
   agree(job, result);
-  embed(job, rows, products, result);
+  embed(job, rows, products, plan, result);
 
-  job.begin("k-means");
-  result.labels = kmeans(result.eigenvectors, options.clusters, options.seed, job.poll());
+  job.progress.begin("k-means");
+  result.labels =
+      kmeans(result.eigenvectors, options.clusters, options.seed, job.progress.callback());
   if (const Index found = std::ranges::max(result.labels) + 1; found < options.clusters) {
-    job.run.warnings.push_back(
-        fmt::format("this kernel tells only {} of rows apart", counted(found, "group")));
+    job.log.warn(Topic::clusters,
+                 fmt::format("this kernel tells only {} of rows apart", counted(found, "group")));
   }
   if (!options.labels.empty()) {
-    job.begin("statistics");
+    job.progress.begin("statistics");
     result.evaluation = evaluate(job, rows, result);
   }
   result.run = job.finish();
@@ -172,12 +206,12 @@ ClusterResult analyse(Job& job, Panels& panels, std::string input, const Cluster
 
 ClusterResult cluster(Context& context, ConstMatrixView data, const ClusterOptions& options) {
   Job job(context);
-  return analyse(job, *panels_of(job, data), "the matrix", options);
+  return analyse(job, *panels_of(job.backends, data), "the matrix", options);
 }
 
 ClusterResult cluster(Context& context, const Source& source, const ClusterOptions& options) {
   Job job(context);
-  return analyse(job, *panels_of(job, source), source.name(), options);
+  return analyse(job, *panels_of(job.backends, source, job.log), source.name(), options);
 }
 
 }  // namespace gramscope

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "core/array.hpp"
+#include "backend/array.hpp"
 
 namespace gramscope::detail {
 

@@ -11,8 +11,9 @@ using namespace detail;
 
 /// A set of rows to evaluate on. Those given as a view on the device may be used where they lie.
 struct Input {
-  Input(Job& job, ConstMatrixView matrix) : panels(panels_of(job, matrix)), view(matrix) {}
-  Input(Job& job, const Source& source) : panels(panels_of(job, source)), name(source.name()) {}
+  Input(Job& job, ConstMatrixView matrix) : panels(panels_of(job.backends, matrix)), view(matrix) {}
+  Input(Job& job, const Source& source)
+      : panels(panels_of(job.backends, source, job.log)), name(source.name()) {}
 
   void load(Job& job, ElementType least, bool writable) {
     if (!writable && view.rows > 0 && view.cols > 0 && view.space == job.device().space() &&
@@ -24,8 +25,9 @@ struct Input {
   }
 
   void prepare(Job& job, ElementType products) {
-    rows.emplace(job, view, products);
-    if (!rows->finite) reject_non_finite(job, *panels, Tiling::by_rows(panels->whole(), 256));
+    rows.emplace(job.device(), job.budget, view, products);
+    if (!rows->finite)
+      reject_non_finite(job.backends, job.progress, *panels, Tiling::by_rows(panels->whole(), 256));
   }
 
   std::unique_ptr<Panels> panels;
@@ -38,20 +40,20 @@ struct Input {
 void prepare_inputs(Job& job, Input& data, Input* against, const KernelOptions& options) {
   const Region whole = data.panels->whole();
   const ElementType products = choose_kernel_products(
-      job, options.precision, options.features,
+      job.device(), job.budget, job.log, options.precision, options.features,
       whole.rows + (against != nullptr ? against->panels->whole().rows : 0), whole.cols);
   // Both sides need one type, and normalising must not round more than the products do.
   const bool wide = (options.normalize && products == ElementType::float64) ||
                     data.panels->type() == ElementType::float64 ||
                     (against != nullptr && against->panels->type() == ElementType::float64);
-  job.begin("read");
+  job.progress.begin("read");
   std::optional<Normalization> normalization;
   for (Input* input : {&data, against}) {
     if (input == nullptr) continue;
     input->load(job, wide ? ElementType::float64 : ElementType::float32, options.normalize);
     if (options.normalize) {
-      if (!normalization) normalization = normalization_of(job, input->view);
-      normalize(job, *normalization, input->copy);
+      if (!normalization) normalization = normalization_of(job.device(), input->view);
+      normalize(job.backends, job.budget, *normalization, input->copy);
     }
     input->prepare(job, products);
   }
@@ -90,7 +92,7 @@ void evaluate(Job& job, Input& data, Input* against, std::span<const KernelOutpu
   Backend& device = job.device();
   const Region shape = check_shapes(data, against, options);
   for (const KernelOutput& output : outputs)
-    check_kernel_output(job, output.matrix, shape.rows, shape.cols);
+    check_kernel_output(job.backends, output.matrix, shape.rows, shape.cols);
   prepare_inputs(job, data, against, options);
   const UnitRows& left = *data.rows;
   const UnitRows& right = against != nullptr ? *against->rows : left;
@@ -102,15 +104,19 @@ void evaluate(Job& job, Input& data, Input* against, std::span<const KernelOutpu
                 narrow_features ? ElementType::float32 : output.matrix.type);
   }
 
-  job.begin("kernel");
+  job.progress.begin("kernel");
   const bool any_remote = std::ranges::any_of(
       outputs, [&](const KernelOutput& output) { return output.matrix.space != device.space(); });
   if (!any_remote && options.features == 0 && options.batch == 1 &&
-      fill_from_the_cache(job, left, right, activations, outputs)) {
+      write_fused_kernels(device, job.budget, job.progress.callback(), left, right, activations,
+                          outputs)) {
     return;
   }
-  KernelTiles tiles(job, left, right, options);
-  const Array tile_buffer(device, any_remote ? tiles.most_rows() : 0, tiles.most_cols());
+  const TilePlan plan = plan_tiles(
+      device, job.budget, left.data.rows,
+      against != nullptr ? std::optional(right.data.rows) : std::nullopt, left.data.cols, options);
+  KernelTiles tiles(device, job.progress, left, right, options, plan);
+  const Array tile_buffer(device, any_remote ? plan.most_rows() : 0, plan.most_cols());
   const Array mirror_buffer(device, tile_buffer.rows, tile_buffer.cols);
   tiles.for_each([&](Region place) {
     for (std::size_t index = 0; index < outputs.size(); ++index) {
@@ -138,16 +144,16 @@ void place_kernels(Job& job, bool on_device, Region shape, KernelResult& result)
       fmt::format("a kernel of {} × {}", format_count(shape.rows), format_count(shape.cols));
   // The data as it is held and as it is multiplied, with room for tiles.
   const double working = 3 * bytes_of(shape.rows + shape.cols, result.dims) + 0.1 * bytes;
-  if (on_device && bytes + working > job.spare_bytes()) {
-    job.run.warnings.push_back(what + " does not fit on the GPU, so it lies on the host");
+  if (on_device && bytes + working > job.budget.available()) {
+    job.log.warn(Topic::memory, what + " does not fit on the GPU, so it lies on the host");
     on_device = false;
   }
-  on_device ? job.set_aside(bytes, what) : job.set_aside_on_host(bytes, what);
-  Backend& holder = on_device ? job.device() : job.host();
+  on_device ? job.budget.reserve(bytes, what) : job.budget.reserve_on_host(bytes, what);
+  Backend& owner = on_device ? job.device() : job.host();
   const std::shared_ptr<void> memory =
-      holder.allocate_shared(std::max<Index>(static_cast<Index>(bytes), 1));
+      owner.runtime().allocate_shared(std::max<Index>(static_cast<Index>(bytes), 1));
   const MatrixView all{memory.get(), count * shape.rows, shape.cols, shape.cols,
-                       type,         holder.space()};
+                       type,         owner.space()};
   for (Index index = 0; index < count; ++index)
     result.kernels[index].matrix = rows_of(all, index * shape.rows, shape.rows);
   result.memory = memory;
@@ -222,16 +228,16 @@ RunInfo random_features(Context& context, ConstMatrixView data, const KernelOutp
   Backend& device = job.device();
   const MatrixView out = output.matrix;
   Input input(job, data);
-  check_kernel_output(job, out, data.rows, out.cols);
+  check_kernel_output(job.backends, out, data.rows, out.cols);
   prepare_inputs(
       job, input, nullptr,
       {.precision = options.precision, .features = out.cols, .normalize = options.normalize});
   check_range(PreparedActivation(device, output.activation), input.rows->longest, out.type);
 
-  job.begin("features");
+  job.progress.begin("features");
   const Index height = std::min(kEdge, out.rows);
   const Index width = std::min(kEdge, out.cols);
-  job.require(bytes_of(2 * height + data.cols, width), "making features");
+  job.budget.require(bytes_of(2 * height + data.cols, width), "making features");
   FeatureMaker maker(device, *input.rows, options.seed, height, width);
   const Array buffer(device, height, width, out.type);
   for (Index col = 0; col < out.cols; col += width) {
@@ -241,7 +247,7 @@ RunInfo random_features(Context& context, ConstMatrixView data, const KernelOutp
                          std::min(width, out.cols - col)};
       maker.make(*input.rows, row, output.activation, staged(buffer, place, out.type));
       device.copy(staged(buffer, place, out.type), block_at(out, place));
-      job.report(static_cast<double>(col) / static_cast<double>(out.cols));
+      job.progress.report(col, out.cols);
     }
   }
   return job.finish();

@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "core/covariance_root.hpp"
+#include "core/job.hpp"
 #include "core/products.hpp"
 #include "core/text.hpp"
 #include "features/statistics.hpp"
@@ -64,7 +65,8 @@ void draw_class(Job& job, const Mixture& mixture, Index number, MatrixView out) 
   device.noise({mixture.seed, Purpose::mixture, 0, number * out.cols}, noise);
   if (is_full(group)) {
     const Array root =
-        covariance_root(job, group.covariance, fmt::format("the covariance of class {}", number));
+        covariance_root(device, group.covariance, fmt::format("the covariance of class {}", number),
+                        job.budget, job.stop);
     const Array shaped(device, out.rows, out.cols);
     device.gemm(1, noise, Transpose::no, root, Transpose::no, 0, shaped);
     device.copy(shaped, out);
@@ -121,19 +123,19 @@ MixtureSample draw_mixture(Context& context, const Mixture& mixture) {
   for (Index number = 0; number < std::ssize(mixture.classes); ++number) {
     const MixtureClass& group = mixture.classes[number];
     check_class(group, mixture.dims, number);
-    job.require(2 * bytes_of(group.rows, mixture.dims), "drawing a class");
+    job.budget.require(2 * bytes_of(group.rows, mixture.dims), "drawing a class");
     rows += static_cast<double>(group.rows);
   }
-  job.set_aside_on_host(rows * bytes_of(1, mixture.dims + 1), "the mixture");
-  choose_products(job, Precision::float64);
-  job.begin("draw");
+  job.budget.reserve_on_host(rows * bytes_of(1, mixture.dims + 1), "the mixture");
+  choose_products(job.device(), Precision::float64, job.log);
+  job.progress.begin("draw");
   MixtureSample sample;
   sample.data = Matrix(static_cast<Index>(rows), mixture.dims);
   for (Index number = 0; number < std::ssize(mixture.classes); ++number) {
     const Index count = mixture.classes[number].rows;
     draw_class(job, mixture, number, rows_of(sample.data.view(), std::ssize(sample.labels), count));
     sample.labels.insert(sample.labels.end(), count, number);
-    job.report(static_cast<double>(sample.labels.size()) / rows);
+    job.progress.report(static_cast<double>(sample.labels.size()) / rows);
   }
   sample.statistics = model_statistics(job.host(), mixture);
   sample.seed = mixture.seed;

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "core/text.hpp"
+#include "distributed/plan.hpp"
 #include "math/split_float16.hpp"
 
 namespace gramscope::detail {
@@ -17,13 +18,17 @@ void for_each_run_of(std::span<const Index> selection, const Copy& copy) {
   }
 }
 
-/// Few enough rows that a float64 copy of them is small.
-Index rows_at_a_time(Job& job, Region whole, Index bytes_per_entry) {
+/// Blocks of so few rows that a copy of one is small.
+Tiling small_blocks(const Panels& panels, double row_bytes, const MemoryBudget& budget,
+                    const Backends& backends) {
   constexpr Index kMostEntries = Index{1} << 20;
-  const double spare = job.spare_bytes() / 2;
-  const auto fitting = static_cast<Index>(spare / bytes_of(1, whole.cols) * 8 /
-                                          static_cast<double>(bytes_per_entry + 1));
-  return std::clamp<Index>(std::min(fitting, kMostEntries / whole.cols), 1, whole.rows);
+  const PanelCost cost{0, row_bytes, std::max<Index>(kMostEntries / panels.whole().cols, 1)};
+  return plan_panels(panels, cost, budget, backends, Cut::rows).tiling();
+}
+
+ElementType held_type(const Panels& panels, ElementType least) {
+  const bool wide = least == ElementType::float64 || panels.type() == ElementType::float64;
+  return wide ? ElementType::float64 : ElementType::float32;
 }
 
 Index unit_cols(Index cols, ElementType products) {
@@ -32,52 +37,63 @@ Index unit_cols(Index cols, ElementType products) {
 
 }  // namespace
 
-Array load_rows(Job& job, Panels& panels, ElementType least, std::span<const Index> selection) {
-  Backend& device = job.device();
+void check_has_data(const Panels& panels) {
   const Region whole = panels.whole();
   if (whole.rows < 1 || whole.cols < 1)
     reject("the data has no {}", whole.rows < 1 ? "rows" : "columns");
+}
+
+double held_bytes(const Panels& panels, ElementType least, Index rows) {
+  return bytes_of(rows, panels.whole().cols) / 8 *
+         static_cast<double>(size_of(held_type(panels, least)));
+}
+
+Array load_rows(Job& job, Panels& panels, ElementType least, std::span<const Index> selection) {
+  Backend& device = job.device();
+  const Region whole = panels.whole();
+  check_has_data(panels);
   const Index count = selection.empty() ? whole.rows : std::ssize(selection);
-  const bool wide = least == ElementType::float64 || panels.type() == ElementType::float64;
-  job.set_aside(bytes_of(count, whole.cols) / (wide ? 1 : 2), "holding the data");
-  Array rows(device, count, whole.cols, wide ? ElementType::float64 : ElementType::float32);
-  const Tiling blocks =
-      Tiling::by_rows(whole, rows_at_a_time(job, whole, panels.bytes_per_entry()));
+  job.budget.reserve(held_bytes(panels, least, count), "holding the data");
+  Array rows(device, count, whole.cols, held_type(panels, least));
+  const Tiling blocks = small_blocks(panels, 0, job.budget, job.backends);
   panels.for_each(blocks, [&](Region region, ConstMatrixView block) {
-    job.report(static_cast<double>(region.row) / static_cast<double>(whole.rows));
-    if (selection.empty())
-      return device.combine(1, block, 0, rows_of(rows, region.row, region.rows));
+    job.progress.report(region.row, whole.rows);
+    if (selection.empty()) return device.axpby(1, block, 0, rows_of(rows, region.row, region.rows));
     const auto first = std::ranges::lower_bound(selection, region.row);
     const auto last = std::ranges::lower_bound(selection, region.row + region.rows);
     for_each_run_of({first, last}, [&](Index position, Index row, Index run) {
-      device.combine(1, rows_of(block, row - region.row, run), 0,
-                     rows_of(rows, first - selection.begin() + position, run));
+      device.axpby(1, rows_of(block, row - region.row, run), 0,
+                   rows_of(rows, first - selection.begin() + position, run));
     });
   });
   const Array moments = Array::zeros(device, 2, count);
   device.add_row_moments(rows, moments);
-  if (!std::isfinite(device.sum(moments))) reject_non_finite(job, panels, blocks);
+  if (!std::isfinite(device.sum(moments)))
+    reject_non_finite(job.backends, job.progress, panels, blocks);
   return rows;
 }
 
-Normalization normalization_of(Job& job, ConstMatrixView rows) {
-  Normalization normalization{Array(job.device(), kColumnMoments, rows.cols)};
-  job.device().column_moments(rows, normalization.means);
-  const double variance = job.device().sum(rows_of(normalization.means, kVariance, 1));
+Normalization normalization_of(Backend& device, ConstMatrixView rows) {
+  Normalization normalization{Array(device, kColumnMoments, rows.cols)};
+  device.column_moments(rows, normalization.means);
+  const double variance = device.sum(rows_of(normalization.means, kVariance, 1));
   if (variance > 0)
     normalization.scale = std::sqrt(static_cast<double>(rows.rows)) / std::sqrt(variance);
   return normalization;
 }
 
-void normalize(Job& job, const Normalization& normalization, MatrixView rows) {
-  const Index height = rows_at_a_time(job, {0, 0, rows.rows, rows.cols}, size_of(rows.type));
-  const Array buffer(job.device(), height, rows.cols, rows.type);
+void normalize(const Backends& backends, const MemoryBudget& budget,
+               const Normalization& normalization, MatrixView rows) {
+  Backend& device = backends.device;
+  const auto row_bytes = static_cast<double>(rows.cols * size_of(rows.type));
+  const Index height =
+      small_blocks(EmptyPanels(rows.rows, rows.cols), row_bytes, budget, backends).height();
+  const Array buffer(device, height, rows.cols, rows.type);
   for (Index row = 0; row < rows.rows; row += height) {
     const MatrixView block = rows_of(rows, row, std::min(height, rows.rows - row));
     const MatrixView result = rows_of(buffer, 0, block.rows);
-    job.device().whiten(block, normalization.means.values(), {.scale = normalization.scale}, result,
-                        {});
-    job.device().copy(result, block);
+    device.whiten(block, normalization.means.values(), {.scale = normalization.scale}, result, {});
+    device.copy(result, block);
   }
 }
 
@@ -103,14 +119,16 @@ ConstMatrixView UnitRows::right_operand(Index first, Index count) const {
   return unit.block(first, unit.cols - cols, count, cols);
 }
 
-UnitRows::UnitRows(Job& job, ConstMatrixView rows, ElementType products) : data(rows) {
+UnitRows::UnitRows(Backend& device, MemoryBudget& budget, ConstMatrixView rows,
+                   ElementType products)
+    : data(rows) {
   constexpr double kLongestRow = 1e75;
-  job.set_aside(bytes(rows.rows, rows.cols, products),
-                "holding the data and a copy scaled to unit rows");
-  unit = Array::panel(job.device(), rows.rows, unit_cols(rows.cols, products), products);
-  norms = Array(job.device(), 1, rows.rows);
-  job.device().unit_rows(rows, unit, norms.values());
-  for (const double norm : download_values(job.device(), norms)) {
+  budget.reserve(bytes(rows.rows, rows.cols, products),
+                 "holding the data and a copy scaled to unit rows");
+  unit = Array::panel(device, rows.rows, unit_cols(rows.cols, products), products);
+  norms = Array(device, 1, rows.rows);
+  device.unit_rows(rows, unit, norms.values());
+  for (const double norm : download_values(device, norms)) {
     if (norm > kLongestRow) {
       reject("a row has length {:.3g}, but the limit is {:g}; rescale the data", norm, kLongestRow);
     }

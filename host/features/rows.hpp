@@ -3,8 +3,8 @@
 
 #include <span>
 
+#include "core/job.hpp"
 #include "core/panels.hpp"
-#include "gramscope/context.hpp"
 
 namespace gramscope::detail {
 
@@ -14,22 +14,29 @@ struct Normalization {
   double scale = 1;
 };
 
+/// Throws `invalid_input` for a matrix without rows or columns.
+void check_has_data(const Panels& panels);
+
 /// The rows that `selection` lists in ascending order, or all if it is empty, as float32 or float64
-/// and no coarser than `least`. Their memory is set aside in the job. Throws `invalid_input` for a
+/// and no coarser than `least`. Their memory is reserved in the job. Throws `invalid_input` for a
 /// value that is not finite.
 Array load_rows(Job& job, Panels& panels, ElementType least, std::span<const Index> selection = {});
 
+/// What `load_rows` reserves.
+double held_bytes(const Panels& panels, ElementType least, Index rows);
+
 /// To a mean row of zero and a mean squared norm of one.
-Normalization normalization_of(Job& job, ConstMatrixView rows);
-void normalize(Job& job, const Normalization& normalization, MatrixView rows);
+Normalization normalization_of(Backend& device, ConstMatrixView rows);
+void normalize(const Backends& backends, const MemoryBudget& budget,
+               const Normalization& normalization, MatrixView rows);
 
 /// The listed rows, in that order.
 Array gather_rows(Backend& device, ConstMatrixView rows, std::span<const Index> selection);
 
 /// Rows as a direction and a length, so that products are cosines and cannot overflow.
 struct UnitRows {
-  /// Keeps a view of `rows`, and sets its own memory aside in the job.
-  UnitRows(Job& job, ConstMatrixView rows, ElementType products);
+  /// Keeps a view of `rows`, and reserves its own memory.
+  UnitRows(Backend& device, MemoryBudget& budget, ConstMatrixView rows, ElementType products);
 
   /// The rows as the left and the right side of a product, which differ when they are split.
   ConstMatrixView left_operand(Index first, Index count) const;

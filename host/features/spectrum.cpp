@@ -4,8 +4,8 @@
 
 #include "core/eigenpairs.hpp"
 #include "core/symmetric.hpp"
-#include "core/team.hpp"
 #include "core/text.hpp"
+#include "distributed/collectives.hpp"
 
 namespace gramscope::detail {
 namespace {
@@ -38,29 +38,33 @@ Eigenpairs converged(std::optional<Eigenpairs> pairs) {
 }
 
 Eigenpairs iterate(Job& job, const Operator& apply, double scale, const KrylovPlan& plan) {
-  return converged(krylov_eigenpairs(job, apply, scale, plan));
+  return converged(krylov_eigenpairs(job.backends, apply, scale, plan, job.progress.callback()));
 }
 
 Eigenpairs from_stored_kernel(Job& job, const UnitRows& rows, const PreparedActivation& activation,
-                              const KernelOptions& options, const KrylovPlan& plan, bool dense,
+                              const KernelOptions& options, const SpectrumPlan& planned,
                               const Team& team) {
+  const KrylovPlan& plan = planned.krylov;
   Backend& device = job.device();
-  job.begin("kernel");
+  job.progress.begin("kernel");
   const Array kernel(device, plan.order, plan.order);
   if (team.size > 1) device.zero(kernel);
   {
-    KernelTiles tiles(job, rows, rows, options, team);
+    KernelTiles tiles(device, job.progress, rows, rows, options, planned.tiles, team);
     tiles.for_each([&](Region place) {
       tiles.map(activation, kernel.block(place.row, place.col, place.rows, place.cols));
     });
   }
-  sum_over(team, device, kernel);
+  allreduce_sum(team, device, kernel);
   device.symmetrize(kernel, nullptr, nullptr);
   centre(device, kernel);
-  job.begin("eigenpairs");
-  if (dense)
-    return leading_eigenpairs(job, kernel, with_pair(plan.wanted - plan.rough, plan.order), true);
-  return converged(iterate_on_stored(job, kernel, trace_of(device, kernel), plan));
+  job.progress.begin("eigenpairs");
+  if (planned.dense) {
+    return leading_eigenpairs(job.backends, kernel, with_pair(plan.wanted - plan.rough, plan.order),
+                              true, job.budget, job.progress.callback());
+  }
+  return converged(iterate_on_stored(job.backends, kernel, trace_of(device, kernel), plan,
+                                     job.progress.callback()));
 }
 
 /// Rank 0 alone runs the solver, since rounding could make the others decide differently. They
@@ -75,7 +79,7 @@ Eigenpairs iterate_together(Job& job, const Team& team, const Operator& apply, d
   };
   const Operator summed = [&](ConstMatrixView in, MatrixView out) {
     apply(in, out);
-    sum_over(team, device, out);
+    allreduce_sum(team, device, out);
   };
   Eigenpairs pairs;
   if (team.rank == 0) {
@@ -93,11 +97,12 @@ Eigenpairs iterate_together(Job& job, const Team& team, const Operator& apply, d
 }
 
 Eigenpairs from_tiles(Job& job, const UnitRows& rows, const PreparedActivation& activation,
-                      const KernelOptions& options, const KrylovPlan& plan, const Team& team) {
+                      const KernelOptions& options, const SpectrumPlan& planned, const Team& team) {
+  const KrylovPlan& plan = planned.krylov;
   Backend& device = job.device();
-  job.begin("passes over the kernel");
-  KernelTiles tiles(job, rows, rows, options, team);
-  const Array buffer(device, tiles.most_rows(), tiles.most_cols());
+  job.progress.begin("passes over the kernel");
+  KernelTiles tiles(device, job.progress, rows, rows, options, planned.tiles, team);
+  const Array buffer(device, planned.tiles.most_rows(), planned.tiles.most_cols());
   const Array ones = upload(device, std::vector<double>(plan.order, 1.0));
   const Array centred(device, plan.block, plan.order);
   const Operator apply = [&](ConstMatrixView vectors, MatrixView out) {
@@ -138,44 +143,49 @@ double edge_slope(const std::vector<double>& values, Index first) {
 
 }  // namespace
 
+SpectrumPlan plan_spectrum(Backend& device, MemoryBudget budget, Index rows, Index cols,
+                           const KernelOptions& options, Index vectors, const Team& team) {
+  KrylovPlan krylov = KrylovPlan::for_stored_matrix(rows, vectors + kEdgeValues);
+  krylov.rough = kEdgeValues;
+  krylov.tolerance = 1e-6;
+
+  const double spare = allreduce_min(team, 0.9 * budget.available());
+  const double stored = bytes_of(rows, rows);
+  const auto dense_bytes = [&] { return stored + eigenpairs_bytes(device, rows, vectors, true); };
+  const bool dense = !krylov.worthwhile() ||
+                     allreduce_min(team, rows <= kDenseOrder && dense_bytes() <= spare) > 0;
+  const bool tiled = !dense && stored + krylov.bytes() > spare;
+  const double solver = dense ? dense_bytes() - stored : tiled ? 0 : krylov.bytes();
+  const double held = tiled ? krylov.bytes() : stored;
+  budget.require(held + solver, "the data with the eigensolver");
+  budget.reserve(held, "the data with the eigensolver");
+  const TilePlan tiles = plan_tiles(device, budget, rows, std::nullopt, cols, options, team);
+  const auto length = static_cast<double>(options.features > 0 ? options.features : cols);
+  return {krylov,
+          dense,
+          tiled,
+          tiles,
+          {fmt::format("clustering {} with a kernel that is {}", counted(rows, "row"),
+                       tiled ? "made again for each of some tens of passes" : "stored"),
+           tiles.count(), tiles.most_rows(), tiles.most_cols(),
+           held + std::max(3 * bytes_of(tiles.most_rows(), tiles.most_cols()), solver),
+           stored / 8 * length, tiled ? 2 * bytes_of(krylov.block, rows) : stored}};
+}
+
 KernelSpectrum kernel_spectrum(Job& job, const UnitRows& rows, const Activation& activation,
-                               const KernelOptions& options, Index vectors, const Team* team) {
-  const Team ranks = team != nullptr ? *team : Team();
+                               const KernelOptions& options, const SpectrumPlan& plan,
+                               const Team& team) {
   const Index n = rows.data.rows;
+  const Index vectors = plan.krylov.wanted - plan.krylov.rough;
   const PreparedActivation prepared(job.device(), activation);
   check_range(prepared, rows.longest, options.features > 0 ? rows.unit.type : ElementType::float64);
-  KrylovPlan plan = KrylovPlan::for_stored_matrix(n, vectors + kEdgeValues);
-  plan.rough = kEdgeValues;
-  plan.tolerance = 1e-6;
-
-  const double spare = least(ranks, 0.9 * job.spare_bytes());
-  const double stored = bytes_of(n, n);
-  const auto dense_bytes = [&] { return stored + eigenpairs_bytes(job, n, vectors, true); };
-  const bool dense =
-      !plan.worthwhile() || least(ranks, n <= kDenseOrder && dense_bytes() <= spare) > 0;
-  const bool tiled = !dense && stored + plan.bytes() > spare;
-  const Job::Scope scope(job);
-  job.require(dense ? dense_bytes() : plan.bytes(), "the data with the eigensolver");
-  job.set_aside(tiled ? plan.bytes() : stored, "the data with the eigensolver");
-  if (team != nullptr && job.is_planning()) {
-    const KernelTiles tiles(job, rows, rows, options, ranks);
-    const auto length =
-        static_cast<double>(options.features > 0 ? options.features : rows.data.cols);
-    job.announce({fmt::format("clustering {} with a kernel that is {}", counted(n, "row"),
-                              tiled ? "made again for each of some tens of passes" : "stored"),
-                  tiles.count(), tiles.most_rows(), tiles.most_cols(),
-                  std::max(3 * bytes_of(tiles.most_rows(), tiles.most_cols()),
-                           tiled   ? 0
-                           : dense ? dense_bytes() - stored
-                                   : plan.bytes()),
-                  stored / 8 * length, tiled ? 2 * bytes_of(plan.block, n) : stored});
-  }
-  Eigenpairs pairs = tiled ? from_tiles(job, rows, prepared, options, plan, ranks)
-                           : from_stored_kernel(job, rows, prepared, options, plan, dense, ranks);
+  Eigenpairs pairs =
+      (plan.tiled ? from_tiles : from_stored_kernel)(job, rows, prepared, options, plan, team);
 
   KernelSpectrum spectrum{
       std::move(pairs.values),
-      transposed(download(job.device(), rows_of(pairs.vectors, 0, with_pair(vectors, n)))), tiled};
+      transposed(download(job.device(), rows_of(pairs.vectors, 0, with_pair(vectors, n)))),
+      plan.tiled};
   spectrum.values.resize(std::min(std::ssize(spectrum.values), n - 1));
   for (double& value : spectrum.values) value = std::max(0.0, value);
   fix_signs(spectrum.vectors);

@@ -7,7 +7,7 @@
 #include "core/symmetric.hpp"
 #include "core/text.hpp"
 #include "features/rows.hpp"
-#include "pca/gram.hpp"
+#include "pca/covariance.hpp"
 
 namespace gramscope {
 namespace detail {
@@ -46,15 +46,17 @@ struct Scatter {
   double trace = 0;
 };
 
-Scatter scatter_of(Job& job, ConstMatrixView rows, bool by_columns) {
-  Backend& device = job.device();
+Scatter scatter_of(const Backends& backends, ProgressMeter& progress, ConstMatrixView rows,
+                   bool by_columns) {
+  Backend& device = backends.device;
   if (by_columns) {
-    const auto panels = panels_of(job, rows);
-    Covariance covariance = sum_covariance(job, *panels, Tiling::by_rows(panels->whole(), 1024));
+    const auto panels = panels_of(backends, rows);
+    Covariance covariance =
+        sum_covariance(backends, progress, *panels, Tiling::by_rows(panels->whole(), 1024));
     const double trace = trace_of(device, covariance.gram.matrix);
     return {std::move(covariance.gram.matrix), download_values(device, covariance.means), trace};
   }
-  const Normalization centring = normalization_of(job, rows);
+  const Normalization centring = normalization_of(device, rows);
   Array centred(device, rows.rows, rows.cols);
   device.whiten(rows, centring.means.values(), {}, centred, {});
   const double trace = sum_of_squares(device, centred);
@@ -94,10 +96,10 @@ ClassStatistics statistics_of(Job& job, ConstMatrixView rows, std::span<const In
   const auto p = static_cast<double>(rows.cols);
   const bool by_columns = count * rows.cols < rows.rows;
   const Index largest = std::ssize(std::ranges::max(members, {}, &std::vector<Index>::size));
-  job.require(bytes_of(largest, rows.cols) +
-                  (by_columns ? bytes_of((count + 1) * rows.cols + 2048, rows.cols)
-                              : bytes_of(rows.rows, rows.cols) + bytes_of(largest, largest)),
-              "estimating the class statistics");
+  job.budget.require(bytes_of(largest, rows.cols) +
+                         (by_columns ? bytes_of((count + 1) * rows.cols + 2048, rows.cols)
+                                     : bytes_of(rows.rows, rows.cols) + bytes_of(largest, largest)),
+                     "estimating the class statistics");
 
   ClassStatistics statistics{Matrix(count, rows.cols), {}, Matrix(count, count)};
   std::vector<Scatter> scatters;
@@ -106,7 +108,8 @@ ClassStatistics statistics_of(Job& job, ConstMatrixView rows, std::span<const In
   // C is p times the scatter over the class's size.
   const auto size = [&](Index a) { return static_cast<double>(sizes[a]); };
   for (Index a = 0; a < count; ++a) {
-    scatters.push_back(scatter_of(job, gather_rows(job.device(), rows, members[a]), by_columns));
+    scatters.push_back(scatter_of(job.backends, job.progress,
+                                  gather_rows(job.device(), rows, members[a]), by_columns));
     sizes.push_back(std::ssize(members[a]));
     traces.push_back(p * scatters[a].trace / size(a));
     for (Index j = 0; j < rows.cols; ++j)
@@ -115,7 +118,7 @@ ClassStatistics statistics_of(Job& job, ConstMatrixView rows, std::span<const In
       statistics.s(a, b) = statistics.s(b, a) =
           p * trace_of_product(job.device(), scatters[a], scatters[b], by_columns) /
           (size(a) * size(b));
-      job.check_interrupt();
+      job.stop.check();
     }
   }
   complete_statistics(job.host(), traces, sizes, statistics);
@@ -129,7 +132,8 @@ using namespace detail;
 ClassStatistics estimate_statistics(Context& context, ConstMatrixView data,
                                     std::span<const Index> labels) {
   Job job(context);
-  return statistics_of(job, load_rows(job, *panels_of(job, data), ElementType::float32), labels);
+  return statistics_of(job, load_rows(job, *panels_of(job.backends, data), ElementType::float32),
+                       labels);
 }
 
 Matrix asymptotic_kernel(Context& context, const Matrix& data, std::span<const Index> labels,
@@ -143,7 +147,7 @@ Matrix asymptotic_kernel(Context& context, const Matrix& data, std::span<const I
            counted(data.cols(), "dimension"));
   }
   Job job(context);
-  job.require(2 * bytes_of(n, n) + bytes_of(n, data.cols()), "the asymptotic kernel");
+  job.budget.require(2 * bytes_of(n, n) + bytes_of(n, data.cols()), "the asymptotic kernel");
   const Array rows = upload(job.device(), data.view());
   const Array gram(job.device(), n, n);
   job.device().product(rows, rows, {.lower = true}, gram);

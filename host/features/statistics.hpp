@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/engine.hpp"
+#include "core/job.hpp"
 #include "gramscope/mixture.hpp"
 
 namespace gramscope::detail {

@@ -2,9 +2,10 @@
 
 #include <cmath>
 
+#include "core/options.hpp"
 #include "core/products.hpp"
-#include "core/team.hpp"
 #include "core/text.hpp"
+#include "distributed/collectives.hpp"
 #include "math/split_float16.hpp"
 
 namespace gramscope::detail {
@@ -34,81 +35,68 @@ bool needs_float64(const UnitRows& left, const UnitRows& right, const KernelForm
   return left.unit.type == ElementType::float64 || !std::ranges::all_of(extremes, is_moderate);
 }
 
-/// Where the cosines of a stack of `batch` tiles come from.
-struct TilePlace {
-  Index left_row, right_row, batch;
-};
-
-void map_cosines(Backend& device, const UnitRows& left, const UnitRows& right, TilePlace place,
-                 ConstMatrixView cosines, const KernelFormula& formula, MatrixView out,
-                 MatrixView mirror) {
+/// A tile of the given rows, without its cosines.
+KernelTile tile_of(const UnitRows& left, const UnitRows& right, Region place) {
   const ErrorBudget budget = error_budget(left.unit.type);
-  const KernelTile tile{.left = rows_of(left.data, place.left_row, cosines.rows),
-                        .right = rows_of(right.data, place.right_row, place.batch * cosines.cols),
-                        .left_norms = left.norms.values() + place.left_row,
-                        .right_norms = right.norms.values() + place.right_row,
-                        .cosines = cosines,
-                        .batch = place.batch,
-                        .symmetric = &left == &right && place.left_row == place.right_row,
-                        .wide = needs_float64(left, right, formula),
-                        .cosine_error = budget.cosine_error,
-                        .tolerance = budget.tolerance,
-                        .mirror = mirror};
-  device.kernel_map(formula, tile, out);
+  return {.left = rows_of(left.data, place.row, place.rows),
+          .right = rows_of(right.data, place.col, place.cols),
+          .left_norms = left.norms.values() + place.row,
+          .right_norms = right.norms.values() + place.col,
+          .cosines = {},
+          .symmetric = &left == &right && place.row == place.col,
+          .cosine_error = budget.cosine_error,
+          .tolerance = budget.tolerance};
 }
 
 }  // namespace
 
-ElementType choose_kernel_products(Job& job, Precision precision, Index features, Index rows,
-                                   Index cols) {
+ElementType choose_kernel_products(const Backend& device, const MemoryBudget& budget, Log& log,
+                                   Precision precision, Index features, Index rows, Index cols) {
   if (features < 0 || features > kMaxNoiseRows) {
     reject("features must be between 0 and {}, not {}", format_count(kMaxNoiseRows), features);
   }
   if (features > 0 && precision == Precision::fast) {
-    job.run.notes.emplace_back("with random features, precision fast runs as mixed");
+    log.note(Topic::precision, "with random features, precision fast runs as mixed");
     precision = Precision::mixed;
   }
-  const ElementType plain = plain_products(job, precision);
+  const ElementType plain = plain_products(device, precision, log);
   // Split rows take three times the memory, which must not be what a tight job lacks.
   const bool split = plain == ElementType::float32 && features == 0 &&
-                     job.device().traits().tensor_cores && cols <= kLongestSplitRow &&
-                     UnitRows::bytes(rows, cols, ElementType::float16) <= job.spare_bytes() / 2;
-  return split ? use_products(job, ElementType::float16, "split ") : use_products(job, plain);
+                     device.traits().tensor_cores && cols <= kLongestSplitRow &&
+                     UnitRows::bytes(rows, cols, ElementType::float16) <= budget.available() / 2;
+  return log.multiplies_in(split ? ElementType::float16 : plain, split);
 }
 
 void check_range(const PreparedActivation& activation, double longest, ElementType type) {
   // With room for sums over many entries.
   const bool wide = type == ElementType::float64;
   if (activation.amplitude(longest) <= (wide ? 1e140 : 1e17)) return;
-  reject("the {} kernel of a row of length {:.3g} would overflow {}; use --normalize{}",
-         activation.sigma.name(), longest, wide ? "float64" : "float32",
-         wide ? "" : " or --precision double");
+  reject("the {} kernel of a row of length {:.3g} would overflow {}; use {}{}",
+         activation.sigma.name(), longest, wide ? "float64" : "float32", option::normalize(),
+         wide ? "" : " or " + option::float64());
 }
 
-void check_kernel_output(Job& job, MatrixView out, Index rows, Index cols) {
-  job.check_view(out, "an output");
+void check_kernel_output(const Backends& backends, MatrixView out, Index rows, Index cols) {
+  backends.check_view(out, "an output");
   if (out.rows != rows || out.cols != cols || !is_wide(out.type)) {
     reject("an output must be a float32 or float64 matrix of {} × {}", rows, cols);
   }
 }
 
-bool fill_from_the_cache(Job& job, const UnitRows& left, const UnitRows& right,
-                         std::span<const PreparedActivation> activations,
+bool write_fused_kernels(Backend& device, const MemoryBudget& budget,
+                         const ProgressCallback& progress, const UnitRows& left,
+                         const UnitRows& right, std::span<const PreparedActivation> activations,
                          std::span<const KernelOutput> outputs) {
-  Backend& device = job.device();
-  if (job.spare_bytes() < 3.0 * static_cast<double>(device.ideal_panel_bytes())) return false;
-  const bool symmetric = &left == &right;
-  const auto visit = [&](Index row, Index col, ConstMatrixView cosines) {
-    for (std::size_t index = 0; index < outputs.size(); ++index) {
-      const MatrixView out = outputs[index].matrix;
-      const MatrixView block = out.block(row, col, cosines.rows, cosines.cols);
-      map_cosines(
-          device, left, right, {row, col, 1}, cosines, activations[index].formula, block,
-          symmetric && row != col ? out.block(col, row, block.cols, block.rows) : MatrixView());
-    }
-  };
-  return device.visit_product(left.unit, right.unit, symmetric, visit,
-                              [&](double done) { job.report(done); });
+  if (budget.available() < 3.0 * static_cast<double>(device.traits().ideal_panel_bytes))
+    return false;
+  std::vector<KernelTarget> targets;
+  for (std::size_t index = 0; index < outputs.size(); ++index) {
+    const KernelFormula& formula = activations[index].formula;
+    targets.push_back({&formula, needs_float64(left, right, formula), outputs[index].matrix});
+  }
+  return device.fused_kernels(left.unit, right.unit,
+                              tile_of(left, right, {0, 0, left.data.rows, right.data.rows}),
+                              targets, progress);
 }
 
 FeatureMaker::FeatureMaker(Backend& device, const UnitRows& like, std::uint64_t seed, Index rows,
@@ -130,82 +118,89 @@ void FeatureMaker::make(const UnitRows& rows, Index first_row, const Activation&
   device_.activate(sigma, projections, rows.norms.values() + first_row, out);
 }
 
-KernelTiles::KernelTiles(Job& job, const UnitRows& left, const UnitRows& right,
-                         const KernelOptions& options, Team team)
-    : job_(job),
+Index TilePlan::count() const {
+  const Index down = ceil_div(height, edge);
+  return symmetric ? down * (down + 1) / 2 : down * ceil_div(width, edge);
+}
+
+TilePlan plan_tiles(const Backend& device, const MemoryBudget& budget, Index left_rows,
+                    std::optional<Index> right_rows, Index cols, const KernelOptions& options,
+                    const Team& team) {
+  constexpr Index kSmallestEdge = 24;
+  TilePlan plan{left_rows / options.batch, right_rows.value_or(left_rows) / options.batch,
+                !right_rows, 256 * kSmallestEdge};
+  const Index panel = std::min(kFeaturePanel, options.features);
+  // The sums, and two more tiles that a caller may need.
+  const auto bytes = [&](Index sets) {
+    const Index height = std::min(plan.edge, plan.height);
+    return 3 * bytes_of(sets * height, plan.most_cols()) +
+           bytes_of(3 * sets * std::max(height, plan.most_cols()) + cols, panel);
+  };
+  // Exact tiles should stay in the cache. Features are made anew for each tile, so larger is
+  // better.
+  const double ideal =
+      options.features > 0 ? 0x1p30 : 3.0 * static_cast<double>(device.traits().ideal_panel_bytes);
+  const double allowed = std::min(budget.available(), ideal);
+  while (plan.edge > kSmallestEdge && bytes(1) > allowed) plan.edge /= 2;
+  // Each rank should get several tiles, and all must cut alike.
+  while (team.size > 1 && plan.edge > 8 * kSmallestEdge && plan.count() < Index{4} * team.size)
+    plan.edge /= 2;
+  plan.edge = static_cast<Index>(allreduce_min(team, static_cast<double>(plan.edge)));
+  budget.require(bytes(1), "the data with the smallest tile of its kernel");
+  if (std::max(plan.height, plan.width) <= std::min(plan.edge, kLargestBatched)) {
+    while (plan.group < options.batch && bytes(2 * plan.group) <= allowed) plan.group *= 2;
+    plan.group = std::min(plan.group, options.batch);
+  }
+  return plan;
+}
+
+KernelTiles::KernelTiles(Backend& device, ProgressMeter& progress, const UnitRows& left,
+                         const UnitRows& right, const KernelOptions& options, const TilePlan& plan,
+                         Team team)
+    : device_(device),
+      progress_(progress),
       left_(left),
       right_(right),
       options_(options),
       team_(std::move(team)),
-      height_(left.data.rows / options.batch),
-      width_(right.data.rows / options.batch) {
-  constexpr Index kSmallestEdge = 24;
-  Backend& device = job.device();
-  const Index panel = std::min(kFeaturePanel, options.features);
-  // The sums, and two more tiles that a caller may need.
-  const auto bytes = [&](Index rows, Index cols, Index sets) {
-    return 3 * bytes_of(sets * rows, cols) +
-           bytes_of(3 * sets * std::max(rows, cols) + left.data.cols, panel);
-  };
-  const double spare = job.spare_bytes();
-  // Exact tiles should stay in the cache. Features are made anew for each tile, so larger is
-  // better.
-  const double ideal =
-      options.features > 0 ? 0x1p30 : 3.0 * static_cast<double>(device.ideal_panel_bytes());
-  const double allowed = std::min(spare, ideal);
-  const auto bytes_at = [&](Index edge) {
-    return bytes(std::min(edge, height_), std::min(edge, width_), 1);
-  };
-  for (edge_ = 256 * kSmallestEdge; edge_ > kSmallestEdge && bytes_at(edge_) > allowed;) edge_ /= 2;
-  // Each rank should get several tiles, and all must cut alike.
-  while (team_.size > 1 && edge_ > 8 * kSmallestEdge && count() < Index{4} * team_.size) edge_ /= 2;
-  edge_ = static_cast<Index>(least(team_, static_cast<double>(edge_)));
-  job.require(bytes_at(edge_), "the data with the smallest tile of its kernel");
-  if (std::max(height_, width_) <= std::min(edge_, kLargestBatched)) {
-    while (group_ < options.batch && bytes(height_, width_, 2 * group_) <= allowed) group_ *= 2;
-    group_ = std::min(group_, options.batch);
-  }
-
+      plan_(plan) {
   const bool narrow = device.traits().tensor_cores && !is_wide(left.unit.type) &&
                       left.data.cols <= kLongestSplitRow;
-  const Index cols = std::min(edge_, width_);
+  const Index cols = plan.most_cols();
   sums_ =
-      Array(device, group_ * std::min(edge_, height_), cols,
-            narrow ? ElementType::float32 : ElementType::float64, narrow ? round_up(cols, 8) : 0);
+      Array(device, plan.most_rows(), cols, narrow ? ElementType::float32 : ElementType::float64,
+            narrow ? round_up(cols, 8) : 0);
   if (options.features == 0) return;
-  const Index right_rows = group_ * sums_.cols;
+  const Index panel = std::min(kFeaturePanel, options.features);
+  const Index right_rows = plan.group * sums_.cols;
   maker_.emplace(device, left, options.seed, std::max(sums_.rows, right_rows), panel);
   left_features_ = Array::panel(device, sums_.rows, panel, left.unit.type);
   right_features_ = Array::panel(device, right_rows, panel, left.unit.type);
 }
 
-Index KernelTiles::count() const {
-  const Index down = ceil_div(height_, edge_);
-  return &left_ == &right_ ? down * (down + 1) / 2 : down * ceil_div(width_, edge_);
-}
-
 void KernelTiles::for_each(const std::function<void(Region)>& visit) {
-  const bool symmetric = &left_ == &right_;
-  const Index tiles = ceil_div(options_.batch, group_) * count();
+  const auto [height, width, symmetric, edge, group] = plan_;
+  const Index tiles = ceil_div(options_.batch, group) * plan_.count();
+  Throttle throttle(device_.runtime());
   Index done = 0;
-  for (Index set = 0; set < options_.batch; set += group_) {
-    for (Index row = 0; row < height_; row += edge_) {
-      for (Index col = 0; col < (symmetric ? row + 1 : width_); col += edge_) {
-        job_.report(static_cast<double>(done++) / static_cast<double>(tiles));
+  for (Index set = 0; set < options_.batch; set += group) {
+    for (Index row = 0; row < height; row += edge) {
+      for (Index col = 0; col < (symmetric ? row + 1 : width); col += edge) {
+        progress_.report(done++, tiles);
         if (done % team_.size != team_.rank) continue;
-        tile_ = {set * height_ + row,
-                 set * width_ + col,
-                 std::min(edge_, height_ - row),
-                 std::min(edge_, width_ - col),
-                 std::min(group_, options_.batch - set),
+        tile_ = {set * height + row,
+                 set * width + col,
+                 std::min(edge, height - row),
+                 std::min(edge, width - col),
+                 std::min(group, options_.batch - set),
                  symmetric && row == col};
         if (options_.features == 0) {
-          job_.device().product(left_.left_operand(tile_.left_row, tile_.batch * tile_.rows),
-                                right_.right_operand(tile_.right_row, tile_.batch * tile_.cols),
-                                {.lower = tile_.diagonal, .batch = tile_.batch}, sums());
+          device_.product(left_.left_operand(tile_.left_row, tile_.batch * tile_.rows),
+                          right_.right_operand(tile_.right_row, tile_.batch * tile_.cols),
+                          {.lower = tile_.diagonal, .batch = tile_.batch}, sums());
         }
         visit({tile_.left_row, col, tile_.batch * tile_.rows, tile_.cols});
-        job_.device().pace();
+        throttle.end_iteration();
       }
     }
   }
@@ -213,20 +208,27 @@ void KernelTiles::for_each(const std::function<void(Region)>& visit) {
 
 std::optional<Region> KernelTiles::mirror_place() const {
   if (&left_ != &right_ || tile_.diagonal) return std::nullopt;
-  return Region{tile_.right_row, tile_.left_row % height_, tile_.cols, tile_.rows};
+  return Region{tile_.right_row, tile_.left_row % plan_.height, tile_.cols, tile_.rows};
 }
 
 void KernelTiles::map(const PreparedActivation& activation, MatrixView out, MatrixView mirror) {
   if (options_.features == 0) {
-    return map_cosines(job_.device(), left_, right_, {tile_.left_row, tile_.right_row, tile_.batch},
-                       sums(), activation.formula, out, mirror);
+    KernelTile tile = tile_of(
+        left_, right_,
+        {tile_.left_row, tile_.right_row, tile_.batch * tile_.rows, tile_.batch * tile_.cols});
+    tile.cosines = sums();
+    tile.batch = tile_.batch;
+    tile.wide = needs_float64(left_, right_, activation.formula);
+    tile.mirror = mirror;
+    return device_.kernel_map(activation.formula, tile, out);
   }
   map_features(activation, out);
-  if (mirror.data != nullptr) job_.device().transpose(out, mirror);
+  if (mirror.data != nullptr) device_.transpose(out, mirror);
 }
 
 void KernelTiles::map_features(const PreparedActivation& activation, MatrixView out) {
-  Backend& device = job_.device();
+  Backend& device = device_;
+  Throttle throttle(device.runtime());
   const bool lower = tile_.diagonal && tile_.batch == 1;
   for (Index first = 0; first < options_.features; first += kFeaturePanel) {
     const Index count = std::min(kFeaturePanel, options_.features - first);
@@ -237,11 +239,11 @@ void KernelTiles::map_features(const PreparedActivation& activation, MatrixView 
     maker_->make(left_, tile_.left_row, activation.sigma, left);
     if (!tile_.diagonal) maker_->make(right_, tile_.right_row, activation.sigma, right);
     device.product(left, right, {lower, first > 0, tile_.batch}, sums());
-    device.pace();
-    job_.check_interrupt();
+    throttle.end_iteration();
+    progress_.stop.check();
   }
   if (lower) device.symmetrize(sums(), nullptr, nullptr);
-  device.combine(1 / static_cast<double>(options_.features), sums(), 0, out);
+  device.axpby(1 / static_cast<double>(options_.features), sums(), 0, out);
 }
 
 }  // namespace gramscope::detail

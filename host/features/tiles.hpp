@@ -12,19 +12,20 @@ namespace gramscope::detail {
 /// The type in which to multiply unit rows, of which there are so many in all. Float16 stands for
 /// `SplitFloat16`. Random features take no 16-bit type, since a jump in σ would turn its rounding
 /// into wrong features.
-ElementType choose_kernel_products(Job& job, Precision precision, Index features, Index rows,
-                                   Index cols);
+ElementType choose_kernel_products(const Backend& device, const MemoryBudget& budget, Log& log,
+                                   Precision precision, Index features, Index rows, Index cols);
 
 /// Throws `invalid_input` if the kernel of rows this long could overflow `type`.
 void check_range(const PreparedActivation& activation, double longest, ElementType type);
 
 /// Throws `invalid_input` unless `out` is a float32 or float64 matrix of this shape.
-void check_kernel_output(Job& job, MatrixView out, Index rows, Index cols);
+void check_kernel_output(const Backends& backends, MatrixView out, Index rows, Index cols);
 
 /// Writes whole exact kernels to outputs on the device, without storing their cosines. Returns
 /// false, having done nothing, where `KernelTiles` is the better way.
-bool fill_from_the_cache(Job& job, const UnitRows& left, const UnitRows& right,
-                         std::span<const PreparedActivation> activations,
+bool write_fused_kernels(Backend& device, const MemoryBudget& budget,
+                         const ProgressCallback& progress, const UnitRows& left,
+                         const UnitRows& right, std::span<const PreparedActivation> activations,
                          std::span<const KernelOutput> outputs);
 
 /// Makes σ(X Wᵀ) for a range of features at a time, so that W is never held whole.
@@ -44,12 +45,30 @@ class FeatureMaker {
   Array projections_;
 };
 
+struct TilePlan {
+  Index height = 0;  ///< Of one data set's kernel.
+  Index width = 0;
+  bool symmetric = false;
+  Index edge = 0;
+  Index group = 1;  ///< Data sets in one launch.
+
+  /// Of one data set's tiles, over all ranks.
+  Index count() const;
+  Index most_rows() const { return group * std::min(edge, height); }
+  Index most_cols() const { return std::min(edge, width); }
+};
+
+/// The largest useful tile that fits, for the kernel between `left_rows` and `right_rows` rows of
+/// `cols` columns; without `right_rows` it is symmetric. All ranks of the team call it together.
+TilePlan plan_tiles(const Backend& device, const MemoryBudget& budget, Index left_rows,
+                    std::optional<Index> right_rows, Index cols, const KernelOptions& options,
+                    const Team& team = {});
+
 class KernelTiles {
  public:
-  /// For a symmetric kernel, `right` is `left` itself. The tile is as large as is useful and fits.
-  /// The ranks of a team take the tiles in turn.
-  KernelTiles(Job& job, const UnitRows& left, const UnitRows& right, const KernelOptions& options,
-              Team team = {});
+  /// For a symmetric kernel, `right` is `left` itself. The ranks of a team take the tiles in turn.
+  KernelTiles(Backend& device, ProgressMeter& progress, const UnitRows& left, const UnitRows& right,
+              const KernelOptions& options, const TilePlan& plan, Team team = {});
 
   /// Calls `visit` with each tile's place in the output; for a symmetric kernel, only those on or
   /// below the diagonal. It may call `map`, as often as it likes. Reports progress.
@@ -58,11 +77,6 @@ class KernelTiles {
   void map(const PreparedActivation& activation, MatrixView out, MatrixView mirror = {});
   /// Where the current tile's transpose belongs, unless it has no such twin.
   std::optional<Region> mirror_place() const;
-
-  /// Of one data set's tiles, over all ranks.
-  Index count() const;
-  Index most_rows() const { return sums_.rows; }
-  Index most_cols() const { return sums_.cols; }
 
  private:
   struct Tile {
@@ -73,15 +87,13 @@ class KernelTiles {
   void map_features(const PreparedActivation& activation, MatrixView out);
   MatrixView sums() const { return sums_.block(0, 0, tile_.batch * tile_.rows, tile_.cols); }
 
-  Job& job_;
+  Backend& device_;
+  ProgressMeter& progress_;
   const UnitRows& left_;
   const UnitRows& right_;
   KernelOptions options_;
   Team team_;
-  Index height_;  ///< Of one data set's kernel.
-  Index width_;
-  Index edge_ = 0;
-  Index group_ = 1;  ///< Data sets in one launch.
+  TilePlan plan_;
   Array sums_;
   std::optional<FeatureMaker> maker_;
   Array left_features_;

@@ -25,7 +25,7 @@ class Bytes {
   /// Up to `count` bytes from the start.
   std::string head(Index count) const { return text(0, count < size_ ? count : size_); }
   /// Frees whatever is held only to make the next read quick.
-  virtual void rest() const {}
+  virtual void release_buffers() const {}
   /// False where a read that goes back, or each single read, is slow.
   virtual bool seeks_quickly() const { return true; }
   /// Throws as `read` would.

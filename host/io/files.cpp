@@ -1,16 +1,17 @@
-// Which reader or writer a public call needs.
+// Which reader a public call needs.
 #include "gramscope/files.hpp"
 
-#include "core/machine.hpp"
+#include "backend/array.hpp"
+#include "core/options.hpp"
 #include "core/text.hpp"
-#include "io/idx.hpp"
+#include "cpu/machine.hpp"
+#include "io/arrays/idx.hpp"
+#include "io/arrays/npy.hpp"
+#include "io/arrays/npz.hpp"
+#include "io/arrays/recording.hpp"
 #include "io/inflate.hpp"
 #include "io/labels.hpp"
-#include "io/npy.hpp"
-#include "io/npz.hpp"
-#include "io/recording.hpp"
-#include "io/text_table.hpp"
-#include "walk/trajectory.hpp"
+#include "io/text/table.hpp"
 
 namespace gramscope {
 namespace {
@@ -37,8 +38,8 @@ std::unique_ptr<Source> open_matrix(const std::filesystem::path& path, const Rea
   if (!is_npy(*bytes) && !is_idx(*bytes) && !is_recording(*bytes))
     return read_table(*bytes, options);
   if (!options.label_column.empty() || !options.skip_columns.empty()) {
-    reject("{} is not a text table, so it has no columns to pick; give labels with --labels",
-           bytes->name());
+    reject("{} is not a text table, so it has no columns to pick; give labels with {}",
+           bytes->name(), option::labels());
   }
   if (is_recording(*bytes)) return std::make_unique<Recording>(bytes);
   return matrix_of(is_npy(*bytes) ? read_npy(bytes) : read_idx(bytes));
@@ -77,18 +78,6 @@ Labels read_labels(const std::filesystem::path& path, Index rows) {
            counted(std::ssize(labels.values), "label"), counted(rows, "row"));
   }
   return labels;
-}
-
-void save_trajectory(Context& context, const Walk& walk, const std::filesystem::path& path,
-                     ElementType type) {
-  check_walk(walk);
-  if (!is_wide(type)) reject("a trajectory is saved as float32 or float64");
-  Job job(context);
-  WalkPanels panels(job, walk, type);
-  NpyWriter writer(path, npy_descr(type), {walk.steps, walk.dims});
-  panels.for_each_on_host(
-      [&](Region region, ConstMatrixView panel) { writer.write(region.row, region.col, panel); });
-  writer.finish();
 }
 
 }  // namespace gramscope

@@ -10,7 +10,7 @@
 #include <vector>
 
 #include "core/text.hpp"
-#include "io/descriptor.hpp"
+#include "io/output_file.hpp"
 
 namespace gramscope::detail {
 namespace {
@@ -77,7 +77,7 @@ class Inflating : public Bytes {
       : Bytes(std::move(name), extent.size), archive_(std::move(archive)), extent_(extent) {}
 
   bool seeks_quickly() const override { return false; }
-  void rest() const override {
+  void release_buffers() const override {
     const std::scoped_lock guard(mutex_);
     inflater_.reset();
   }
@@ -142,22 +142,18 @@ class Spool {
   void spill() {
     const char* chosen = std::getenv("TMPDIR");
     const std::string folder = chosen != nullptr ? chosen : "/tmp";
-    const auto fail = [&] {
+    const auto fail = [&](int error) {
       throw Error(ErrorKind::write_failed,
                   fmt::format("cannot expand {} in {}: {}; set TMPDIR, or store it uncompressed",
-                              name_, folder, system_message(errno)));
+                              name_, folder, system_message(error)));
     };
     if (!file_) {
       std::string path = folder + "/gramscope-XXXXXX";
       file_ = Descriptor(mkstemp(path.data()));
-      if (!file_) fail();
+      if (!file_) fail(errno);
       unlink(path.c_str());
     }
-    for (std::size_t done = 0; done < pending_.size();) {
-      const ssize_t written = write(file_.get(), pending_.data() + done, pending_.size() - done);
-      if (written < 0 && errno != EINTR) fail();
-      done += std::max<ssize_t>(written, 0);
-    }
+    if (const int error = write_at(file_, size_ - std::ssize(pending_), pending_)) fail(error);
     pending_.clear();
   }
 

@@ -5,11 +5,12 @@
 #include <cmath>
 #include <set>
 
+#include "core/options.hpp"
 #include "core/text.hpp"
-#include "io/npy.hpp"
-#include "io/text_encoding.hpp"
-#include "io/text_grid.hpp"
-#include "io/text_number.hpp"
+#include "io/arrays/npy.hpp"
+#include "io/text/encoding.hpp"
+#include "io/text/grid.hpp"
+#include "io/text/number.hpp"
 
 namespace gramscope::detail {
 namespace {
@@ -38,8 +39,8 @@ std::vector<Line> label_cells(const TextGrid& grid, const std::string& name,
     if (parts.size() > 1 && !after_index && !title && grid.delimiter() != ' ') {
       reject(
           "{}: line {} has {} cells, but a label file has one label a line; for a table, use "
-          "--label-column",
-          name, line.number, parts.size());
+          "{}",
+          name, line.number, parts.size(), option::label_column("NAME"));
     }
     if (after_index && !indices.insert(parts[0]).second) {
       reject(
@@ -98,11 +99,11 @@ std::vector<std::string> labels_in_npy(const SharedBytes& bytes) {
     reject("{} is truncated or damaged", bytes->name());
   const std::string all = bytes->text(header.data_offset, count * size);
   std::vector<std::string> labels(count);
-  for (Index at = 0; at < count * size; at += unit) {
-    const auto letter = static_cast<char32_t>(
-        (header.descr[0] == '>' ? big_endian : little_endian)(&all[at], unit));
-    if (letter != 0 && kind == 'U') append_utf8(letter, labels[at / size]);
-    if (letter != 0 && kind == 'S') labels[at / size] += all[at];
+  for (Index row = 0; row < count; ++row) {
+    labels[row] = all.substr(row * size, size);
+    if (kind == 'U')
+      labels[row] = to_utf8(labels[row], header.descr[0] == '>' ? "UTF-32BE" : "UTF-32LE");
+    std::erase(labels[row], '\0');
   }
   return labels;
 }

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
-#include "core/array.hpp"
+#include "backend/array.hpp"
 #include "core/text.hpp"
 
 namespace gramscope::detail {

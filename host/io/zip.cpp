@@ -1,8 +1,8 @@
-// libzip parses the directory. Members are then read straight from the archive, which libzip's own
-// reads, one thread at a time and through a copy, could not do quickly.
+// Minizip parses the directory and says where each member lies. Members are then read straight from
+// the archive, on several threads at once and without a copy.
 #include "io/zip.hpp"
 
-#include <zip.h>
+#include <minizip/unzip.h>
 
 #include <algorithm>
 #include <exception>
@@ -16,6 +16,7 @@ namespace {
 constexpr Index kMostMembers = 1'000'000;
 /// Deflate cannot shrink anything by more.
 constexpr Index kLargestRatio = 1032;
+constexpr unsigned kEncrypted = 1;
 
 class Slice : public Bytes {
  public:
@@ -30,88 +31,61 @@ class Slice : public Bytes {
   Index offset_;
 };
 
-/// Serves libzip's reads, and so learns where a member's data starts, which it does not tell.
-struct Cursor {
-  const Bytes& bytes;
-  Index position = 0;
-  Index last_read = 0;
-  zip_error_t error{};
-  std::exception_ptr failure = nullptr;
+/// The archive as minizip's stream. It reads headers a byte at a time, so reads are buffered.
+class Stream {
+ public:
+  explicit Stream(const Bytes& bytes) : bytes_(bytes) {}
 
-  zip_int64_t serve(void* data, zip_uint64_t length, zip_source_cmd_t command) {
-    switch (command) {
-      case ZIP_SOURCE_READ: {
-        const Index count = std::min(static_cast<Index>(length), bytes.size() - position);
-        bytes.read(last_read = position, count, data);
-        position += count;
-        return count;
-      }
-      case ZIP_SOURCE_SEEK: {
-        const Index target =
-            zip_source_seek_compute_offset(position, bytes.size(), data, length, &error);
-        if (target >= 0) position = target;
-        return target < 0 ? -1 : 0;
-      }
-      case ZIP_SOURCE_TELL:
-        return position;
-      case ZIP_SOURCE_STAT: {
-        auto* status = static_cast<zip_stat_t*>(data);
-        status->size = bytes.size();
-        status->valid |= ZIP_STAT_SIZE;
-        return sizeof *status;
-      }
-      case ZIP_SOURCE_ERROR:
-        return zip_error_to_data(&error, data, length);
-      case ZIP_SOURCE_SUPPORTS:
-        return ZIP_SOURCE_SUPPORTS_SEEKABLE;
-      default:
-        return 0;
-    }
+  zlib_filefunc64_def callbacks() {
+    zlib_filefunc64_def calls{};
+    calls.opaque = this;
+    calls.zopen64_file = [](void* self, const void*, int) { return self; };
+    calls.zread_file = [](void*, void* self, void* out, uLong count) {
+      return static_cast<uLong>(of(self).read(static_cast<char*>(out), static_cast<Index>(count)));
+    };
+    calls.ztell64_file = [](void*, void* self) {
+      return static_cast<ZPOS64_T>(of(self).position_);
+    };
+    calls.zseek64_file = [](void*, void* self, ZPOS64_T offset, int origin) -> long {
+      Stream& stream = of(self);
+      const auto size = static_cast<ZPOS64_T>(stream.bytes_.size());
+      if (origin == ZLIB_FILEFUNC_SEEK_CUR) offset += stream.position_;
+      if (origin == ZLIB_FILEFUNC_SEEK_END) offset += size;
+      if (offset <= size) stream.position_ = static_cast<Index>(offset);
+      return offset <= size ? 0 : -1;
+    };
+    calls.zclose_file = [](void*, void*) { return 0; };
+    calls.zerror_file = [](void*, void*) { return 1; };
+    return calls;
   }
 
-  static zip_int64_t callback(void* self, void* data, zip_uint64_t length,
-                              zip_source_cmd_t command) {
-    auto& cursor = *static_cast<Cursor*>(self);
-    try {
-      return cursor.serve(data, length, command);
-    } catch (...) {
-      cursor.failure = std::current_exception();
-      return -1;
-    }
+  void require(bool sound, const std::string& reason) const {
+    if (failure_) std::rethrow_exception(failure_);
+    if (!sound) reject("{} is a truncated or damaged zip archive: {}", bytes_.name(), reason);
   }
 
-  [[noreturn]] void damaged(const std::string& reason) const {
-    if (failure) std::rethrow_exception(failure);
-    reject("{} is a truncated or damaged zip archive: {}", bytes.name(), reason);
+ private:
+  static Stream& of(void* self) { return *static_cast<Stream*>(self); }
+
+  Index read(char* out, Index count) noexcept try {
+    const Index left = bytes_.size() - position_;
+    count = std::min(count, left);
+    if (position_ < start_ || position_ + count > start_ + std::ssize(buffer_))
+      buffer_ = bytes_.text(start_ = position_, std::min(std::max<Index>(count, 512), left));
+    buffer_.copy(out, count, position_ - start_);
+    position_ += count;
+    return count;
+  } catch (...) {
+    failure_ = std::current_exception();
+    return 0;
   }
+
+  const Bytes& bytes_;
+  Index position_ = 0;
+  Index start_ = 0;  ///< Of the buffer.
+  std::string buffer_;
+  std::exception_ptr failure_;
 };
-
-using Archive = std::unique_ptr<zip_t, decltype(&zip_discard)>;
-
-Archive open_archive(Cursor& cursor) {
-  zip_error_t error;
-  zip_error_init(&error);
-  zip_source_t* source = zip_source_function_create(Cursor::callback, &cursor, &error);
-  Archive archive(source != nullptr ? zip_open_from_source(source, ZIP_RDONLY, &error) : nullptr,
-                  zip_discard);
-  const std::string reason = zip_error_code_zip(&error) == ZIP_ER_NOZIP
-                                 ? "its directory is missing"
-                                 : zip_error_strerror(&error);
-  zip_error_fini(&error);
-  if (archive) return archive;
-  zip_source_free(source);
-  cursor.damaged(reason);
-}
-
-Index data_offset(zip_t* archive, Cursor& cursor, Index index) {
-  const std::unique_ptr<zip_file_t, decltype(&zip_fclose)> file(
-      zip_fopen_index(archive, index, ZIP_FL_COMPRESSED), zip_fclose);
-  char byte = 0;
-  if (!file || zip_fread(file.get(), &byte, 1) != 1 || cursor.position != cursor.last_read + 1) {
-    cursor.damaged("a member's data cannot be found");
-  }
-  return cursor.last_read;
-}
 
 }  // namespace
 
@@ -122,7 +96,7 @@ void locate_in_archive(ZipMember& member, const SharedBytes& archive, Tensor& te
   } else if (!tensor.strides.empty()) {
     tensor.bytes = member.bytes = spooled(*member.bytes);
   }
-  member.bytes->rest();
+  member.bytes->release_buffers();
 }
 
 bool is_zip(const Bytes& bytes) {
@@ -131,29 +105,39 @@ bool is_zip(const Bytes& bytes) {
 }
 
 std::vector<ZipMember> read_zip(const SharedBytes& archive) {
-  Cursor cursor{*archive};
-  const Archive zip = open_archive(cursor);
-  const Index count = zip_get_num_entries(zip.get(), 0);
-  if (count > kMostMembers)
+  Stream stream(*archive);
+  zlib_filefunc64_def callbacks = stream.callbacks();
+  const std::unique_ptr<void, decltype(&unzClose)> zip(unzOpen2_64("", &callbacks), unzClose);
+  unz_global_info64 directory{};
+  stream.require(zip && unzGetGlobalInfo64(zip.get(), &directory) == UNZ_OK,
+                 "its directory is missing");
+  if (directory.number_entry > kMostMembers)
     reject("{} has more than {} members", archive->name(), format_count(kMostMembers));
   std::vector<ZipMember> members;
-  for (Index index = 0; index < count; ++index) {
-    zip_stat_t status;
-    if (zip_stat_index(zip.get(), index, 0, &status) != 0) cursor.damaged(zip_strerror(zip.get()));
-    const std::string_view name = status.name;
-    const bool deflated = status.comp_method == ZIP_CM_DEFLATE;
-    if (status.encryption_method != ZIP_EM_NONE ||
-        (!deflated && status.comp_method != ZIP_CM_STORE)) {
+  std::string name_buffer(UINT16_MAX, '\0');
+  while (members.size() < directory.number_entry) {
+    unz_file_info64 entry{};
+    stream.require((members.empty() ? unzGoToFirstFile : unzGoToNextFile)(zip.get()) == UNZ_OK &&
+                       unzGetCurrentFileInfo64(zip.get(), &entry, name_buffer.data(), UINT16_MAX,
+                                               nullptr, 0, nullptr, 0) == UNZ_OK,
+                   "its directory cannot be read");
+    const std::string_view name(name_buffer.data(), entry.size_filename);
+    const bool deflated = entry.compression_method == Z_DEFLATED;
+    if ((entry.flag & kEncrypted) != 0 || (!deflated && entry.compression_method != 0)) {
       reject("{}: {} is encrypted, or compressed by a method other than deflate", archive->name(),
              quote(name));
     }
-    if (status.comp_size > static_cast<zip_uint64_t>(archive->size()) ||
-        status.size > status.comp_size * (deflated ? kLargestRatio : 1)) {
-      cursor.damaged(quote(name) + " has an impossible size");
-    }
-    Extent extent{0, static_cast<Index>(status.comp_size), static_cast<Index>(status.size),
-                  status.crc};
-    if (extent.size > 0) extent.offset = data_offset(zip.get(), cursor, index);
+    stream.require(
+        entry.compressed_size <= static_cast<ZPOS64_T>(archive->size()) &&
+            entry.uncompressed_size <= entry.compressed_size * (deflated ? kLargestRatio : 1),
+        quote(name) + " has an impossible size");
+    stream.require(unzOpenCurrentFile2(zip.get(), nullptr, nullptr, /*raw=*/1) == UNZ_OK,
+                   "a member's data cannot be found");
+    const Extent extent{static_cast<Index>(unzGetCurrentFileZStreamPos64(zip.get())),
+                        static_cast<Index>(entry.compressed_size),
+                        static_cast<Index>(entry.uncompressed_size),
+                        static_cast<std::uint32_t>(entry.crc)};
+    unzCloseCurrentFile(zip.get());
     archive->require(extent.offset, extent.stored_size);
     const std::string title =
         archive->name() + ":" +

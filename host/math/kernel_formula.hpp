@@ -42,7 +42,7 @@ struct KernelTile {
   ConstMatrixView left, right;  ///< The data of the tile's rows and columns: one wide type.
   const double* left_norms = nullptr;
   const double* right_norms = nullptr;
-  ConstMatrixView cosines;  ///< float64, or as `Product` allows.
+  ConstMatrixView cosines;  ///< float64, or as `ProductOptions` allows.
   Index batch = 1;
   /// Left is right. Only the lower triangle of `cosines` is read, and the result is mirrored.
   bool symmetric = false;

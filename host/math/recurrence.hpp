@@ -3,12 +3,14 @@
 
 #include <cmath>
 #include <cstdint>
+#include <numbers>
+#include <optional>
 
 #include "math/portable.hpp"
 
 namespace gramscope::detail {
 
-struct Phase {
+struct WalkState {
   double position = 0;
   double velocity = 0;
 };
@@ -21,20 +23,39 @@ struct Recurrence {
   GRAMSCOPE_PORTABLE double next_velocity(double position, double velocity, double push) const {
     return momentum * velocity - alpha * position + push;
   }
-  GRAMSCOPE_PORTABLE Phase step(Phase now, double push) const {
+  GRAMSCOPE_PORTABLE WalkState step(WalkState now, double push) const {
     const double velocity = next_velocity(now.position, now.velocity, push);
     return {now.position + velocity, velocity};
   }
 };
 
-/// The linear map of several steps without a push, given by the images of the two unit phases.
-struct Transition {
-  Phase of_position{1, 0};
-  Phase of_velocity{0, 1};
+/// 1 / |1 − (1 + γ − α) e^(−iω) + γ e^(−2iω)|² at ω = πk/n. Over k = 1..n−1, these are the large-n
+/// spectrum of filtered white noise.
+inline double filter_gain(Recurrence recurrence, std::int64_t k, std::int64_t rows) {
+  const double angle = std::numbers::pi * static_cast<double>(k) / static_cast<double>(rows);
+  const double half_sine = std::sin(angle / 2);
+  // This form does not cancel at low frequencies.
+  const double real = recurrence.alpha - 2 * (1 + recurrence.momentum) * half_sine * half_sine;
+  const double imaginary = (1 - recurrence.momentum) * std::sin(angle);
+  return 1 / (real * real + imaginary * imaginary);
+}
 
-  GRAMSCOPE_PORTABLE Phase operator()(Phase phase) const {
-    return {of_position.position * phase.position + of_velocity.position * phase.velocity,
-            of_position.velocity * phase.position + of_velocity.velocity * phase.velocity};
+/// r_c: the distance from the minimum at which unit noise settles, if it does.
+inline std::optional<double> critical_radius(Recurrence recurrence) {
+  const double gamma = recurrence.momentum;
+  const double stiffness = recurrence.alpha * (2 * (1 + gamma) - recurrence.alpha) * (1 - gamma);
+  if (!(stiffness > 0)) return std::nullopt;
+  return std::sqrt((1 + gamma) / stiffness);
+}
+
+/// The linear map of several steps without a push, given by the images of the two unit state.
+struct Transition {
+  WalkState of_position{1, 0};
+  WalkState of_velocity{0, 1};
+
+  GRAMSCOPE_PORTABLE WalkState operator()(WalkState state) const {
+    return {of_position.position * state.position + of_velocity.position * state.velocity,
+            of_position.velocity * state.position + of_velocity.velocity * state.velocity};
   }
   GRAMSCOPE_PORTABLE Transition after(const Transition& earlier) const {
     return {(*this)(earlier.of_position), (*this)(earlier.of_velocity)};

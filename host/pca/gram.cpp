@@ -2,28 +2,11 @@
 
 #include <cmath>
 #include <functional>
-#include <numbers>
 
 #include "core/eigenpairs.hpp"
 #include "core/symmetric.hpp"
 
 namespace gramscope::detail {
-
-double filter_gain(Recurrence recurrence, Index k, Index rows) {
-  const double angle = std::numbers::pi * static_cast<double>(k) / static_cast<double>(rows);
-  const double half_sine = std::sin(angle / 2);
-  // This form does not cancel at low frequencies.
-  const double real = recurrence.alpha - 2 * (1 + recurrence.momentum) * half_sine * half_sine;
-  const double imaginary = (1 - recurrence.momentum) * std::sin(angle);
-  return 1 / (real * real + imaginary * imaginary);
-}
-
-std::optional<double> critical_radius(Recurrence recurrence) {
-  const double gamma = recurrence.momentum;
-  const double stiffness = recurrence.alpha * (2 * (1 + gamma) - recurrence.alpha) * (1 - gamma);
-  if (!(stiffness > 0)) return std::nullopt;
-  return std::sqrt((1 + gamma) / stiffness);
-}
 
 void add_product_floor(std::vector<double>& floor, Index rows, Recurrence recurrence, double energy,
                        double variance, ElementType type) {
@@ -48,44 +31,43 @@ double trace_tolerance(ElementType type) {
   return type == ElementType::float16 ? 2e-3 : 3e-2;
 }
 
-WhitenedSum::WhitenedSum(Backend& device, Index rows, ElementType products)
-    : device_(device),
-      rows_(rows),
-      products_(products),
-      lookahead_(device),
-      line_(device, 1, rows) {}
+PanelCost GramReducer::cost() const {
+  // Float64 products are the BLAS's, which need not be safe on several threads at once.
+  return {
+      .fixed_bytes = fixed_bytes(rows_),
+      .line_bytes = bytes_of(kColumnMoments, 1) + static_cast<double>(rows_ * size_of(products_)),
+      .thread_safe = products_ != ElementType::float64};
+}
 
-void WhitenedSum::reserve_squares() {
+void GramReducer::reserve(Index width) {
+  if (!lookahead_) {
+    line_ = Array(device_, 1, rows_);
+    lookahead_.emplace(device_);
+  }
+  if (whitened_.cols != width) {
+    lookahead_->flush();
+    whitened_ = {};
+    column_moments_ = {};
+  }
   for (Array* square : {&pending_, &spare_, &total_.matrix}) {
     if (square->data == nullptr) *square = Array(device_, rows_, rows_);
   }
+  if (total_.moments.data == nullptr) total_.moments = Array::zeros(device_, 2, rows_);
+  if (whitened_.cols == width) return;
+  column_moments_ = Array(device_, kColumnMoments, width);
+  whitened_ = Array::panel(device_, rows_, width, products_);
 }
 
-void WhitenedSum::reserve(Index widest) {
-  lookahead_.flush();
-  if (whitened_.cols != widest) whitened_ = {};
-  reserve_squares();
-  if (whitened_.cols == widest) return;
-  moments_ = {};
-  moments_ = Array(device_, kColumnMoments, widest);
-  whitened_ = Array::panel(device_, rows_, widest, products_);
-}
-
-std::vector<MatrixView> WhitenedSum::parts() {
-  lookahead_.flush();
-  reserve_squares();
+std::vector<MatrixView> GramReducer::sums() {
+  lookahead_->flush();
   if (pending_variance_ > 0) undo_filter();
   if (!std::exchange(has_total_, true)) device_.zero(total_.matrix);
   total_.floor.resize(rows_ - 1);
   return {total_.matrix, view_of(total_.floor.data(), 1, rows_ - 1),
-          view_of(&total_variance_, 1, 1)};
+          view_of(&total_variance_, 1, 1), total_.moments};
 }
 
-double WhitenedSum::column_bytes(Index rows, ElementType products) {
-  return bytes_of(kColumnMoments, 1) + static_cast<double>(rows * size_of(products));
-}
-
-bool WhitenedSum::suits(Whitening wanted) const {
+bool GramReducer::suits(Whitening wanted) const {
   // Undoing the filter amplifies rounding by 1/(1 − |φ|), so φ matters most near ±1.
   const double slack =
       1 - std::max(std::abs(wanted.phi), std::abs(filter_.phi)) + 2 / static_cast<double>(rows_);
@@ -93,10 +75,11 @@ bool WhitenedSum::suits(Whitening wanted) const {
          std::abs(std::log2(wanted.scale / filter_.scale)) <= 20;
 }
 
-bool WhitenedSum::add(ConstMatrixView panel, MatrixView steps) {
-  const MatrixView moments = cols_of(moments_, 0, panel.cols);
+bool GramReducer::add(Region /*region*/, ConstMatrixView panel) {
+  if (wanted_ == Moments::rows) device_.add_row_moments(panel, total_.moments);
+  const MatrixView moments = cols_of(column_moments_, 0, panel.cols);
   device_.column_moments(panel, moments);
-  const std::vector<double> totals = lookahead_.sums_of(rows_of(moments, kVariance, 2));
+  const std::vector<double> totals = lookahead_->sums_of(rows_of(moments, kVariance, 2));
   const double variance = totals[0];
   const double motion = totals[kMotion - kVariance];
   if (!std::isfinite(variance + motion + pending_variance_ + total_variance_)) return false;
@@ -109,25 +92,26 @@ bool WhitenedSum::add(ConstMatrixView panel, MatrixView steps) {
   if (pending_variance_ > 0 && !suits(wanted)) undo_filter();
   const bool first = pending_variance_ == 0;
   if (first) filter_ = wanted;
-  reserve_squares();
   const MatrixView whitened = cols_of(whitened_, 0, panel.cols);
   device_.whiten(panel, moments.row<double>(kMean), filter_, whitened,
-                 {steps.data != nullptr ? moments.row<double>(kRounding) : nullptr, steps});
-  lookahead_.hold_back([this, whitened, first] {
+                 wanted_ == Moments::steps
+                     ? StepMoments{moments.row<double>(kRounding), total_.moments}
+                     : StepMoments{});
+  lookahead_->defer([this, whitened, first] {
     device_.product(whitened, whitened, {.lower = true, .accumulate = !first}, pending_);
   });
   pending_variance_ += variance;
   return true;
 }
 
-const double* WhitenedSum::placed(const std::vector<double>& values) {
+const double* GramReducer::placed(const std::vector<double>& values) {
   device_.copy(view_of(values.data(), 1, rows_), line_);
   return line_.values();
 }
 
 /// Turns the Gram matrix of detrended rows into that of the rows with row 0 added back to each of
 /// the others, and itself left empty.
-void WhitenedSum::restore_trend() {
+void GramReducer::restore_trend() {
   const Index later = rows_ - 1;
   std::vector<double> shift = download_values(device_, rows_of(pending_, 0, 1));
   for (Index row = 1; row <= later; ++row) shift[row] += shift[0] / 2;
@@ -136,7 +120,7 @@ void WhitenedSum::restore_trend() {
   device_.zero(cols_of(pending_, 0, 1));
 }
 
-void WhitenedSum::undo_filter() {
+void GramReducer::undo_filter() {
   const Recurrence inverse{.alpha = 1 - filter_.phi};
   const std::vector<double> unscale(rows_, 1 / filter_.scale);
   device_.symmetrize(pending_, placed(unscale), nullptr);
@@ -149,13 +133,13 @@ void WhitenedSum::undo_filter() {
   if (!std::exchange(has_total_, true)) {
     std::swap(total_.matrix, pending_);
   } else {
-    device_.combine(1, pending_, 1, total_.matrix);
+    device_.axpby(1, pending_, 1, total_.matrix);
   }
   total_variance_ += std::exchange(pending_variance_, 0);
 }
 
-CentredGram WhitenedSum::finish(ElementType coarsest) {
-  parts();
+CentredGram GramReducer::finish(ElementType coarsest) {
+  sums();
   pending_ = {};
   spare_ = {};
   has_total_ = false;
@@ -165,44 +149,6 @@ CentredGram WhitenedSum::finish(ElementType coarsest) {
       check_agreement("the trace of the Gram matrix", trace_of(device_, total_.matrix),
                       std::exchange(total_variance_, 0), trace_tolerance(coarsest));
   return std::exchange(total_, {});
-}
-
-Covariance sum_covariance(Job& job, Panels& panels, const Tiling& blocks) {
-  Backend& device = job.device();
-  const Index dims = blocks.width();
-  Covariance result{{Array::zeros(device, dims, dims), {}, 0}, Array::zeros(device, 1, dims)};
-  const Array moments(device, kColumnMoments, dims);
-  const Array centred(device, blocks.height(), dims);
-  const Array columns(device, dims, blocks.height());
-  const Array within = Array::zeros(device, 2, 1);
-  const Array between = Array::zeros(device, 2, 1);
-  // Each block is centred on its own means; the gap to the means so far adds a rank-one term.
-  panels.for_each(blocks, [&](Region region, ConstMatrixView block) {
-    const MatrixView gap = rows_of(moments, kMean, 1);
-    device.column_moments(block, moments);
-    device.add_row_moments(rows_of(moments, kVariance, 1), within);
-    device.whiten(block, gap.row<double>(0), {}, rows_of(centred, 0, block.rows), {});
-    const MatrixView turned = cols_of(columns, 0, block.rows);
-    device.transpose(rows_of(centred, 0, block.rows), turned);
-    device.product(turned, turned, {.lower = true, .accumulate = true}, result.gram.matrix);
-
-    const auto seen = static_cast<double>(region.row + region.rows);
-    const double share = static_cast<double>(region.rows) / seen;
-    device.combine(-1, result.means, 1, gap);
-    device.combine(share, gap, 1, result.means);
-    device.combine(std::sqrt(share * static_cast<double>(region.row)), gap, 0, gap);
-    device.gemm(1, gap, Transpose::yes, gap, Transpose::no, 1, result.gram.matrix);
-    device.add_row_moments(gap, between);
-    device.pace();
-    job.report(seen / static_cast<double>(panels.whole().rows));
-  });
-  const double variance = download(device, within)(0, 0) + download(device, between)(1, 0);
-  if (!std::isfinite(variance)) reject_non_finite(job, panels, blocks);
-  device.symmetrize(result.gram.matrix, nullptr, nullptr);
-  result.gram.trace_error =
-      check_agreement("the trace of the covariance", trace_of(device, result.gram.matrix), variance,
-                      trace_tolerance(ElementType::float64));
-  return result;
 }
 
 }  // namespace gramscope::detail

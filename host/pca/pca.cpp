@@ -7,9 +7,10 @@
 #include "core/products.hpp"
 #include "core/symmetric.hpp"
 #include "core/text.hpp"
+#include "distributed/driver.hpp"
 #include "pca/components.hpp"
-#include "pca/data_sum.hpp"
-#include "pca/layer_memo.hpp"
+#include "pca/identity.hpp"
+#include "pca/layer_archive.hpp"
 #include "pca/projection.hpp"
 #include "verdict/verdict.hpp"
 
@@ -40,30 +41,24 @@ std::vector<Group> groups_of(const Source& source) {
   return groups;
 }
 
-/// What one pass over some columns yields.
-struct Summed {
-  CentredGram gram;
-  Array steps;  ///< As `StepMoments` describes them.
+void add_to(CentredGram& total, const CentredGram& part, Backend& device) {
+  device.axpby(1, part.matrix, 1, total.matrix);
+  device.axpby(1, part.moments, 1, total.moments);
+  total.floor.resize(std::max(total.floor.size(), part.floor.size()));
+  for (std::size_t k = 0; k < part.floor.size(); ++k) total.floor[k] += part.floor[k];
+  total.trace_error = std::max(total.trace_error, part.trace_error);
+}
 
-  void add(Backend& device, const Summed& other) {
-    device.combine(1, other.gram.matrix, 1, gram.matrix);
-    device.combine(1, other.steps, 1, steps);
-    gram.floor.resize(std::max(gram.floor.size(), other.gram.floor.size()));
-    for (std::size_t k = 0; k < other.gram.floor.size(); ++k) gram.floor[k] += other.gram.floor[k];
-    gram.trace_error = std::max(gram.trace_error, other.gram.trace_error);
+/// Writes `gram` to the archive, or reads it from there if it is empty.
+void serialize(Archive& archive, CentredGram& gram, Backend& device, Index rows) {
+  for (const auto& [array, height] : {std::pair{&gram.matrix, rows}, {&gram.moments, 2}}) {
+    std::vector<double> values = download_values(device, *array);
+    archive(values);
+    if (std::ssize(values) != height * rows) reject("the restart state is damaged");
+    if (array->data == nullptr) *array = upload(device, view_of(values.data(), height, rows));
   }
-
-  /// Writes itself, or reads itself where it is empty.
-  void pass_through(Archive& archive, Backend& device, Index rows) {
-    for (const auto& [array, height] : {std::pair{&gram.matrix, rows}, {&steps, 2}}) {
-      std::vector<double> values = download_values(device, *array);
-      archive(values);
-      if (std::ssize(values) != height * rows) reject("the restart state is damaged");
-      if (array->data == nullptr) *array = upload(device, view_of(values.data(), height, rows));
-    }
-    archive(gram.floor, gram.trace_error);
-  }
-};
+  archive(gram.floor, gram.trace_error);
+}
 
 class Analysis {
  public:
@@ -83,52 +78,121 @@ class Analysis {
     }
   }
 
+  /// Chooses the products and the panels of the pass over the source, and describes it.
+  Plan plan(const Panels& panels) {
+    return options_.project != 0 ? plan_projection(panels) : plan_gram(panels);
+  }
+
   PcaResult run(Panels& panels) {
-    SharedSum shared(job_, identity_of(source_, options_));
+    PanelDriver driver(job_, identity_of(source_, options_));
     if (options_.project == 0) {
-      analyse(panels, shared);
+      analyse(panels, driver);
     } else {
-      if (options_.per_layer)
-        reject("a projection mixes the layers, so it excludes per-layer results");
-      const Region whole = panels.whole();
-      check_pca_job(job_, whole.rows, std::min(whole.cols, std::max<Index>(options_.project, 1)),
-                    options_, 0);
-      // Rows are only centred here, and bfloat16 would lose the steps between them.
-      const ElementType products = choose_products(
-          job_, options_.precision == Precision::fast ? Precision::mixed : options_.precision);
-      Projection projection =
-          project(job_, shared, panels, options_.project, products, options_.seed);
-      stored_rounding_ = std::move(projection.rounding);
-      job_.run.notes.push_back(fmt::format(
-          "projected {} onto {}, so eigenvalues are estimates within about {:.2g}%",
-          counted(whole.cols, "dimension"), counted(options_.project, "Gaussian direction"),
-          200 * std::sqrt(2 / static_cast<double>(options_.project))));
-      SharedSum alone(job_);
-      analyse(*panels_of(job_, projection.rows), alone);
-      result_.dims = whole.cols;
+      const Array projected = project(panels, driver);
+      const std::unique_ptr<Panels> small = panels_of(job_.backends, projected);
+      PanelDriver local(job_);
+      plan_gram(*small);
+      analyse(*small, local);
+      result_.dims = source_.cols();
     }
     if (!result_.verdict.withheld.empty()) {
-      job_.run.warnings.push_back(
-          (result_.verdict.random_walk ? "no model is fitted: " : "no random-walk verdict: ") +
-          result_.verdict.withheld);
+      job_.log.warn(Topic::verdict, (result_.verdict.random_walk ? "no model is fitted: "
+                                                                 : "no random-walk verdict: ") +
+                                        result_.verdict.withheld);
     }
     result_.run = job_.finish();
     return std::move(result_);
   }
 
  private:
-  void analyse(Panels& panels, SharedSum& shared) {
+  ProjectionReducer projection_reducer() const {
+    return {job_.device(), job_.stop, source_.rows(), options_.project, products_, options_.seed};
+  }
+
+  GramReducer gram_reducer() const {
+    const bool steps = options_.verdict || options_.per_layer;
+    return {job_.device(), source_.rows(), products_,
+            steps ? GramReducer::Moments::steps : GramReducer::Moments::none};
+  }
+
+  Plan plan_projection(const Panels& panels) {
+    if (options_.per_layer)
+      reject("a projection mixes the layers, so it excludes per-layer results");
+    const Region whole = panels.whole();
+    const Index dims = options_.project;
+    check_pca_size(job_.device(), job_.budget, whole.rows,
+                   std::min(whole.cols, std::max<Index>(dims, 1)), options_, 0);
+    // Rows are only centred here, and bfloat16 would lose the steps between them.
+    products_ = choose_products(
+        job_.device(),
+        options_.precision == Precision::fast ? Precision::mixed : options_.precision, job_.log);
+    const PanelCost cost = projection_reducer().cost();
+    job_.budget.require(bytes_of(whole.rows, dims), "the projected rows");
+    plan_ = plan_panels(panels, cost, job_.budget, job_.backends);
+    return {fmt::format("a projection of {} rows from {} onto {}", format_count(whole.rows),
+                        format_count(whole.cols), counted(dims, "dimension")),
+            plan_.tiling().count(),
+            whole.rows,
+            plan_.lines,
+            plan_.bytes + GramReducer::fixed_bytes(std::min(whole.rows, dims)),
+            bytes_of(whole.rows, dims) / 4 * static_cast<double>(whole.cols),
+            bytes_of(whole.rows, dims)};
+  }
+
+  Array project(Panels& panels, PanelDriver& driver) {
+    const Index dims = options_.project;
+    job_.budget.reserve(bytes_of(source_.rows(), dims), "the projected rows");
+    job_.progress.begin("projection");
+    ProjectionReducer reducer = projection_reducer();
+    driver.reduce(panels, reducer, plan_);
+    auto [rows, rounding] = reducer.finish();
+    stored_rounding_ = std::move(rounding);
+    job_.log.note(
+        Topic::precision,
+        fmt::format("projected {} onto {}, so eigenvalues are estimates within about {:.2g}%",
+                    counted(source_.cols(), "dimension"), counted(dims, "Gaussian direction"),
+                    200 * std::sqrt(2 / static_cast<double>(dims))));
+    return std::move(rows);
+  }
+
+  Plan plan_gram(const Panels& panels) {
     const Region whole = panels.whole();
     if (whole.rows > whole.cols) {
       if (options_.per_layer) reject("per-layer results need at least as many dimensions as rows");
-      shared.note_unshared("PCA of more rows than dimensions");
-      static_cast<Components&>(result_) = tall_components(job_, panels, options_);
+      job_.log.precision = Precision::float64;
+      plan_ = plan_tall_pca(panels, options_, job_.budget, job_.backends, job_.log);
+      return describe_pca(job_.device(), plan_, options_);
+    }
+    products_ = choose_products(job_.device(), needed_precision(whole), job_.log);
+    PanelCost cost = gram_reducer().cost();
+    if (options_.per_layer)
+      cost.fixed_bytes = 2 * bytes_of(whole.rows, whole.rows) + verdict_bytes(whole.rows);
+    check_pca_size(job_.device(), job_.budget, whole.rows, whole.cols, options_, cost.fixed_bytes);
+    if (options_.verdict && job_.backends.has_gpu())
+      job_.budget.reserve_on_host(verdict_bytes(whole.rows), "the verdict");
+    plan_ = plan_panels(panels, cost, job_.budget, job_.backends);
+    groups_ = options_.per_layer ? groups_of(source_) : std::vector<Group>{{"", whole}};
+    Plan plan = describe_pca(job_.device(), plan_, options_);
+    plan.panels = 0;
+    for (const Group& group : groups_) plan.panels += plan_.over(group.region).tiling().count();
+    plan.traffic *= static_cast<double>(groups_.size());
+    return plan;
+  }
+
+  void analyse(Panels& panels, PanelDriver& driver) {
+    Components& components = result_;
+    if (plan_.cut == Cut::rows) {
+      driver.warn_not_split("PCA of more rows than dimensions");
+      components = tall_components(job_, panels, plan_, options_);
       if (options_.verdict) result_.verdict = no_verdict("there are more rows than dimensions");
       return;
     }
-    Summed total = sum_groups(panels, shared);
-    static_cast<Components&>(result_) = components_of(job_, total.gram, whole.cols, options_);
-    if (options_.verdict) add_verdict(take_trajectory(std::move(total)), whole.cols);
+    CentredGram gram = sum_groups(panels, driver);
+    components = components_of(job_, gram, plan_.whole.cols, options_);
+    if (!options_.verdict) return;
+    const Trajectory trajectory = trajectory_of(gram);
+    gram = {};
+    add_verdict(trajectory, plan_.whole.cols);
   }
 
   /// No filter whitens steps of very different lengths, and a handful of rows cannot choose one.
@@ -142,55 +206,34 @@ class Analysis {
       gaps.push_back(result_.steps[row] - result_.steps[row - 1]);
     const bool uneven = !gaps.empty() && std::ranges::max(gaps) / 8 >= std::ranges::min(gaps);
     if (!uneven && whole.rows >= kFewRows) return Precision::mixed;
-    job_.run.notes.emplace_back("the rows are few or unevenly spaced, so products are float64");
+    job_.log.note(Topic::precision, "the rows are few or unevenly spaced, so products are float64");
     return Precision::float64;
   }
 
-  Summed sum_groups(Panels& panels, SharedSum& shared) {
+  CentredGram sum_groups(Panels& panels, PanelDriver& driver) {
     Backend& device = job_.device();
-    const Region whole = panels.whole();
-    const ElementType products = choose_products(job_, needed_precision(whole));
-    const double fixed = options_.per_layer
-                             ? 2 * bytes_of(whole.rows, whole.rows) + verdict_bytes(whole.rows)
-                             : WhitenedSum::fixed_bytes(whole.rows);
-    check_pca_job(job_, whole.rows, whole.cols, options_, fixed);
-    if (options_.verdict && device.space() != MemorySpace::host)
-      job_.set_aside_on_host(verdict_bytes(whole.rows), "the verdict");
-    const double column_bytes = WhitenedSum::column_bytes(whole.rows, products) +
-                                static_cast<double>(whole.rows * panels.bytes_per_entry());
-    const Index width = job_.panel_size(whole.cols, column_bytes, fixed);
-
-    const std::vector<Group> groups =
-        options_.per_layer ? groups_of(source_) : std::vector<Group>{{"", whole}};
-    Plan plan = plan_of_pca(job_, whole, Tiling::by_columns(whole, width),
-                            fixed + column_bytes * static_cast<double>(width), options_);
-    plan.traffic *= static_cast<double>(groups.size());
-    job_.announce(plan);
-
-    DataSum sum(job_, panels, products, width, options_.verdict || options_.per_layer);
-    Summed total;
-    const auto pass_finished = [&](Archive archive) {
-      total.pass_through(archive(result_.layers), device, whole.rows);
+    GramReducer reducer = gram_reducer();
+    CentredGram total;
+    const auto finished_layers = [&](Archive archive) {
+      serialize(archive(result_.layers), total, device, source_.rows());
       return archive.take();
     };
-    if (shared.finished() > 0) pass_finished(Archive(shared.memo()));
-    for (Index index = shared.finished(); index < std::ssize(groups); ++index) {
-      const Group& group = groups[index];
-      job_.begin("gram");
-      ColumnSum columns = sum.start(group.region);
-      columns.memo = [&] { return index > 0 ? pass_finished({}) : ""; };
-      columns.last = index + 1 == std::ssize(groups);
-      shared.run(columns);
-      Summed part{sum.finish(shared.coarsest_products(products)), sum.take_steps()};
-      if (options_.per_layer) add_layer(group, part);
-      if (total.steps.data == nullptr) {
+    if (driver.finished() > 0) finished_layers(Archive(driver.resume_state()));
+    for (Index index = driver.finished(); index < std::ssize(groups_); ++index) {
+      job_.progress.begin("gram");
+      driver.reduce(
+          panels, reducer, plan_.over(groups_[index].region),
+          {[&] { return index > 0 ? finished_layers({}) : ""; }, index + 1 == std::ssize(groups_)});
+      CentredGram part = reducer.finish(driver.coarsest_products(products_));
+      if (options_.per_layer) add_layer(groups_[index], part);
+      if (total.matrix.data == nullptr) {
         total = std::move(part);
       } else {
-        total.add(device, part);
+        add_to(total, part, device);
       }
     }
-    const double variance = trace_of(device, total.gram.matrix);
-    const double motion = device.sum(rows_of(total.steps, 0, 1));
+    const double variance = trace_of(device, total.matrix);
+    const double motion = device.sum(rows_of(total.moments, 0, 1));
     for (Layer& layer : result_.layers) {
       layer.variance_share = variance > 0 ? layer.variance_share / variance : 0;
       layer.motion_share = motion > 0 ? layer.motion_share / motion : 0;
@@ -198,13 +241,13 @@ class Analysis {
     return total;
   }
 
-  Trajectory trajectory_of(const Summed& summed) const {
+  Trajectory trajectory_of(const CentredGram& gram) const {
     Backend& device = job_.device();
-    Trajectory trajectory{download(device, summed.gram.matrix),
+    Trajectory trajectory{download(device, gram.matrix),
                           {},
-                          download_values(device, rows_of(summed.steps, 0, 1)),
+                          download_values(device, rows_of(gram.moments, 0, 1)),
                           stored_rounding_.empty()
-                              ? download_values(device, rows_of(summed.steps, 1, 1))
+                              ? download_values(device, rows_of(gram.moments, 1, 1))
                               : stored_rounding_};
     for (Index row = 0; row < trajectory.rows(); ++row) {
       trajectory.steps.push_back(
@@ -213,61 +256,67 @@ class Analysis {
     return trajectory;
   }
 
-  /// Frees the device's copy.
-  Trajectory take_trajectory(Summed&& summed) const {
-    return trajectory_of(Summed(std::move(summed)));
-  }
-
-  SoundRows sound_rows(const Trajectory& trajectory) const {
-    return find_sound_rows(trajectory, [&](Index row) { return source_.row_name(row); });
+  ValidRows valid_rows(const Trajectory& trajectory) const {
+    return find_valid_rows(trajectory, [&](Index row) { return source_.row_name(row); });
   }
 
   /// The shares are still absolute.
-  void add_layer(const Group& group, const Summed& part) {
+  void add_layer(const Group& group, const CentredGram& part) {
     Layer layer{group.name,
                 group.region.cols,
-                trace_of(job_.device(), part.gram.matrix),
-                job_.device().sum(rows_of(part.steps, 0, 1)),
+                trace_of(job_.device(), part.matrix),
+                job_.device().sum(rows_of(part.moments, 0, 1)),
                 {}};
     if (options_.verdict) {
-      job_.begin("layers");
+      job_.progress.begin("layers");
       const Trajectory trajectory = trajectory_of(part);
-      layer.verdict =
-          judge(job_, trajectory, sound_rows(trajectory).rows, layer.dims, nullptr, options_.seed);
+      layer.verdict = make_verdict(job_.host(), job_.stop, trajectory, valid_rows(trajectory).rows,
+                                   layer.dims, nullptr, options_.seed);
     }
     result_.layers.push_back(std::move(layer));
   }
 
   void add_verdict(const Trajectory& trajectory, Index dims) {
-    job_.begin("verdict");
+    job_.progress.begin("verdict");
     for (Index row = 0; row < trajectory.rows(); ++row) {
       if (row > 0) result_.step_lengths.push_back(std::sqrt(trajectory.motion[row]));
       result_.start_distances.push_back(
           std::sqrt(std::max(0.0, trajectory.squared_distance(0, row))));
     }
-    const SoundRows sound = sound_rows(trajectory);
-    if (result_.total_variance > 0)
-      std::ranges::copy(sound.warnings, std::back_inserter(job_.run.warnings));
-    result_.verdict = judge(job_, trajectory, sound.rows, dims, &result_, options_.seed);
+    const ValidRows valid = valid_rows(trajectory);
+    for (const std::string& text : valid.warnings) {
+      if (result_.total_variance > 0) job_.log.warn(Topic::verdict, text);
+    }
+    result_.verdict =
+        make_verdict(job_.host(), job_.stop, trajectory, valid.rows, dims, &result_, options_.seed);
   }
 
   Job& job_;
   const Source& source_;
   const PcaOptions& options_;
   std::vector<double> stored_rounding_;  ///< Of the original rows, after a projection.
+  ElementType products_ = ElementType::float64;
+  PanelPlan plan_;
+  std::vector<Group> groups_;
   PcaResult result_;
 };
+
+PcaResult plan_and_run(Job& job, const Source& source, Panels& panels, const PcaOptions& options) {
+  Analysis analysis(job, source, options);
+  job.stop_if_dry_run(analysis.plan(panels));
+  return analysis.run(panels);
+}
 
 }  // namespace
 
 PcaResult pca(Context& context, ConstMatrixView data, const PcaOptions& options) {
   Job job(context);
-  return Analysis(job, MatrixSource(data), options).run(*panels_of(job, data));
+  return plan_and_run(job, MatrixSource(data), *panels_of(job.backends, data), options);
 }
 
 PcaResult pca(Context& context, const Source& source, const PcaOptions& options) {
   Job job(context);
-  return Analysis(job, source, options).run(*panels_of(job, source));
+  return plan_and_run(job, source, *panels_of(job.backends, source, job.log), options);
 }
 
 }  // namespace gramscope

@@ -6,10 +6,10 @@
 #include <numbers>
 
 #include "core/cuda_module.hpp"
-#include "core/machine.hpp"
 #include "core/text.hpp"
 #include "cpu/backend.hpp"
 #include "cpu/lapack.hpp"
+#include "cpu/machine.hpp"
 #include "gramscope/walk.hpp"
 
 namespace gramscope {

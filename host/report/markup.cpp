@@ -1,6 +1,7 @@
 #include "report/markup.hpp"
 
 #include <fmt/core.h>
+#include <unistr.h>
 
 #include <algorithm>
 
@@ -11,17 +12,10 @@ bool continues(char byte) { return (static_cast<unsigned char>(byte) & 0xC0U) ==
 
 /// The bytes of the character that `text` starts with, or 0 if XML could not hold it.
 std::size_t character_size(std::string_view text) {
-  const auto first = static_cast<unsigned char>(text[0]);
-  if (first < 0x80) return first >= 0x20 && first != 0x7F ? 1 : 0;
-  const std::size_t size = first >= 0xF0 ? 4 : 2 + (first >= 0xE0 ? 1 : 0);
-  if (first < 0xC2 || first > 0xF4 || text.size() < size) return 0;
-  if (!std::ranges::all_of(text.substr(1, size - 1), continues)) return 0;
-  unsigned code = first & (0x7FU >> size);
-  for (const char byte : text.substr(1, size - 1))
-    code = code << 6U | (static_cast<unsigned char>(byte) & 0x3FU);
-  const bool overlong = code < (size == 4 ? 0x10000U : 0x800U) && size > 2;
-  const bool reserved = (code >= 0xD800 && code < 0xE000) || code == 0xFFFE || code == 0xFFFF;
-  return overlong || reserved || code > 0x10FFFF ? 0 : size;
+  ucs4_t code = 0;
+  const int size =
+      u8_mbtoucr(&code, reinterpret_cast<const std::uint8_t*>(text.data()), text.size());
+  return size < 0 || code < 0x20 || code == 0x7F || code == 0xFFFE || code == 0xFFFF ? 0 : size;
 }
 
 }  // namespace

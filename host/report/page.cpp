@@ -1,7 +1,6 @@
 #include "report/page.hpp"
 
 #include "core/text.hpp"
-#include "io/output_file.hpp"
 #include "report/markup.hpp"
 #include "report/run_text.hpp"
 
@@ -114,11 +113,6 @@ std::string Page::html() const {
 </html>
 )",
                      escaped(shortened(title_, 400)), kStyle, body_);
-}
-
-void Page::stage(ResultFolder& folder) const {
-  write_file(folder.stage("report.html"), html());
-  for (const auto& [name, svg] : figures_) write_file(folder.stage(name + ".svg"), svg);
 }
 
 }  // namespace detail

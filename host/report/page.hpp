@@ -36,8 +36,8 @@ class Page {
   void append(const Page& other);
 
   std::string html() const;
-  /// Stages report.html, and an SVG file for each figure.
-  void stage(ResultFolder& folder) const;
+  /// Each one's name and SVG.
+  const std::vector<std::pair<std::string, std::string>>& figures() const { return figures_; }
 
  private:
   std::string title_;

@@ -4,7 +4,7 @@
 #include <numbers>
 
 #include "core/text.hpp"
-#include "pca/gram.hpp"
+#include "math/recurrence.hpp"
 
 namespace gramscope::detail {
 

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "core/options.hpp"
 #include "core/text.hpp"
 #include "report/run_text.hpp"
 #include "report/trajectory_charts.hpp"
@@ -89,7 +90,7 @@ void add_spectrum(Page& page, const SimulationResult& result) {
                          : " The 95% band covers those that stand apart.";
   }
   if (draws == 0 && why_not_wishart(result.walk).empty())
-    caption += " --band 39 draws a band for all of them.";
+    caption += " " + option::band(39) + " draws a band for all of them.";
   chart.series.push_back({"measured", Mark::line, 0, reliable_spectrum(result)});
   if (const auto& large_n = result.prediction.asymptotic_eigenvalues; !large_n.empty()) {
     chart.series.push_back({"large-n formula", Mark::dashed, kBlack, large_n});

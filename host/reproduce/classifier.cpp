@@ -3,11 +3,11 @@
 #include <map>
 #include <random>
 
-#include "core/engine.hpp"
+#include "core/job.hpp"
 #include "core/text.hpp"
 #include "report/trajectory_charts.hpp"
 #include "reproduce/data_sets.hpp"
-#include "reproduce/lab.hpp"
+#include "reproduce/experiment.hpp"
 
 namespace gramscope::detail {
 namespace {
@@ -76,14 +76,15 @@ struct Window {
 };
 
 /// Fills the windows, and returns the accuracy and that of guessing, in percent.
-std::pair<double, double> train(Lab& lab, const ImageSet& set, Index steps, Index rows,
-                                std::span<Window> windows) {
+std::pair<double, double> train(ExperimentContext& lab, const ImageSet& set, Index steps,
+                                Index rows, std::span<Window> windows) {
   Job job(lab.context);
   Classifier classifier(job.host(), set.training);
   const Index dims = classifier.weights().rows() * classifier.weights().cols();
-  job.set_aside_on_host(bytes_of(std::ssize(windows) * rows, dims), "the classifier's weights");
+  job.budget.reserve_on_host(bytes_of(std::ssize(windows) * rows, dims),
+                             "the classifier's weights");
   for (Window& window : windows) window.weights = Matrix(rows, dims);
-  job.begin("training");
+  job.progress.begin("training");
   std::mt19937_64 random(lab.options.seed);
   for (Index step = 0; step < steps; ++step) {
     classifier.step(set.training, random);
@@ -92,7 +93,7 @@ std::pair<double, double> train(Lab& lab, const ImageSet& set, Index steps, Inde
       if (since < 0 || since % window.every != 0 || since / window.every >= rows) continue;
       std::copy_n(classifier.weights().data(), dims, &window.weights(since / window.every, 0));
     }
-    job.report(static_cast<double>(step + 1) / static_cast<double>(steps));
+    job.progress.report(step + 1, steps);
   }
   return {classifier.percent_right(set.test.count() > 0 ? set.test : set.training),
           100 / static_cast<double>(classifier.weights().rows())};
@@ -100,7 +101,7 @@ std::pair<double, double> train(Lab& lab, const ImageSet& set, Index steps, Inde
 
 }  // namespace
 
-void linear_classifier(Lab& lab) {
+void linear_classifier(ExperimentContext& lab) {
   const ImageSet set = read_images(lab.options.images);
   const bool cifar = set.name == "CIFAR-10";
   const Index steps = lab.sized(10'000, 2000);

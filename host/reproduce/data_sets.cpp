@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
-#include "core/machine.hpp"
 #include "core/text.hpp"
+#include "cpu/machine.hpp"
 #include "gramscope/files.hpp"
 #include "io/bytes.hpp"
 

@@ -1,11 +1,11 @@
 // The second paper's formulas and Gaussian data.
 #include <cmath>
 
-#include "core/engine.hpp"
+#include "core/job.hpp"
 #include "core/symmetric.hpp"
 #include "core/text.hpp"
 #include "report/cluster_charts.hpp"
-#include "reproduce/lab.hpp"
+#include "reproduce/experiment.hpp"
 
 namespace gramscope::detail {
 namespace {
@@ -26,12 +26,12 @@ std::vector<double> centred_eigenvalues(Context& context, Matrix symmetric) {
   Job job(context);
   centre(job.host(), symmetric.view());
   Matrix vector(1, symmetric.rows());
-  return job.host().eigh(symmetric.view(), vector.view(), job.poll());
+  return job.host().eigh(symmetric.view(), vector.view(), job.progress.callback());
 }
 
 }  // namespace
 
-void formula_tables(Lab& lab) {
+void formula_tables(ExperimentContext& lab) {
   constexpr double kTau = 1.3;
   const Index features = lab.sized(1 << 22, 1 << 18);
   const Matrix data = draw_mixture(lab.context, {8, {{.rows = 4}}, lab.options.seed}).data;
@@ -61,7 +61,7 @@ void formula_tables(Lab& lab) {
   }
 }
 
-void four_classes(Lab& lab) {
+void four_classes(ExperimentContext& lab) {
   constexpr Index kDims = 512;
   const Index draws = lab.sized(40, 10);
   const double wide = 1 + 15 / std::sqrt(double{kDims});
@@ -92,7 +92,7 @@ void four_classes(Lab& lab) {
   }
 }
 
-void asymptotic_equivalent(Lab& lab) {
+void asymptotic_equivalent(ExperimentContext& lab) {
   const Activation relu{Activation::Kind::relu};
   Series errors{"ReLU, mean of the draws", Mark::dots, 0};
   for (Index dims = lab.sized(256, 64); dims <= lab.sized(4096, 1024); dims *= 4) {

@@ -4,11 +4,11 @@
 #include <numeric>
 #include <random>
 
-#include "core/engine.hpp"
+#include "core/job.hpp"
 #include "core/text.hpp"
 #include "features/rows.hpp"
 #include "reproduce/data_sets.hpp"
-#include "reproduce/lab.hpp"
+#include "reproduce/experiment.hpp"
 
 namespace gramscope::detail {
 namespace {
@@ -127,7 +127,7 @@ TwoClasses select_classes(Context& context, const std::vector<const Samples*>& p
   for (Index row = 0; row < data.rows(); ++row) std::copy_n(rows[row], data.cols(), &data(row, 0));
   Job job(context);
   const Array on_device = upload(job.device(), data.view());
-  normalize(job, normalization_of(job, on_device), on_device);
+  normalize(job.backends, job.budget, normalization_of(job.device(), on_device), on_device);
   return {download(job.device(), on_device), first_count};
 }
 
@@ -149,7 +149,7 @@ double percent_right(const ClusterResult& result) {
   return 100 * std::max(right, count - right) / count;
 }
 
-void add_accuracies(Lab& lab, TwoClasses& classes, const Reference& reference,
+void add_accuracies(ExperimentContext& lab, TwoClasses& classes, const Reference& reference,
                     std::mt19937_64& random) {
   const Index draws = lab.sized(400, 25);
   // Three points at 400 draws, and more for other samples of the same kind.
@@ -182,7 +182,7 @@ void add_accuracies(Lab& lab, TwoClasses& classes, const Reference& reference,
 
 /// The leading eigenvectors of many draws, signed so that the first class lies higher.
 struct Eigenvectors {
-  Eigenvectors(Lab& lab, TwoClasses& classes, std::mt19937_64& random) {
+  Eigenvectors(ExperimentContext& lab, TwoClasses& classes, std::mt19937_64& random) {
     const Index draws = lab.sized(100, 25);
     const double share = 2 / static_cast<double>(draws * kEigenvectorRows);
     for (Index draw = 0; draw < draws; ++draw) {
@@ -207,7 +207,7 @@ struct Eigenvectors {
   std::array<double, 2> deviations{};
 };
 
-void add_eigenvector(Lab& lab, TwoClasses& classes, std::mt19937_64& random) {
+void add_eigenvector(ExperimentContext& lab, TwoClasses& classes, std::mt19937_64& random) {
   const Index pool = lab.sized(4000, 1000);
   Mixture mixture{classes.data().cols(), {}, lab.options.seed};
   for (const Index label : {0, 1})
@@ -233,7 +233,7 @@ void add_eigenvector(Lab& lab, TwoClasses& classes, std::mt19937_64& random) {
                     real.means[0], model.deviations[0]);
 }
 
-void cluster_real_data(Lab& lab, TwoClasses classes, const Reference& reference) {
+void cluster_real_data(ExperimentContext& lab, TwoClasses classes, const Reference& reference) {
   lab.gallery.paragraph(fmt::format("The two classes have {} in {}.",
                                     counted(classes.data().rows(), "row"),
                                     counted(classes.data().cols(), "dimension")));
@@ -249,13 +249,13 @@ void cluster_real_data(Lab& lab, TwoClasses classes, const Reference& reference)
 
 }  // namespace
 
-void mnist_clusters(Lab& lab) {
+void mnist_clusters(ExperimentContext& lab) {
   const ImageSet set = read_images(lab.options.mnist);
   cluster_real_data(lab, select_classes(lab.context, {&set.training, &set.test}, {"6", "8"}),
                     kMnist);
 }
 
-void eeg_clusters(Lab& lab) {
+void eeg_clusters(ExperimentContext& lab) {
   const Samples samples = read_eeg(lab.options.eeg);
   cluster_real_data(lab, select_classes(lab.context, {&samples}, {"0", "1"}), kEeg);
 }

@@ -5,12 +5,14 @@
 #include <array>
 #include <chrono>
 
-#include "core/engine.hpp"
+#include "core/job.hpp"
+#include "core/options.hpp"
 #include "core/text.hpp"
-#include "io/result_json.hpp"
 #include "report/run_text.hpp"
 #include "reproduce/data_sets.hpp"
-#include "reproduce/lab.hpp"
+#include "reproduce/experiment.hpp"
+#include "results/report_files.hpp"
+#include "results/result_json.hpp"
 
 namespace gramscope {
 namespace {
@@ -20,8 +22,9 @@ using namespace detail;
 struct Experiment {
   const char* name;
   const char* title;
-  void (*run)(Lab&);
+  void (*run)(ExperimentContext&);
   std::string ReproduceOptions::* data = nullptr;
+  const char* option = "";
   const char* source = "";
 };
 
@@ -38,18 +41,18 @@ constexpr std::array<Experiment, 17> kExperiments{{
     {"figure14", "Paper 1, figure 14: a regression's steps decay", regression_steps},
     {"figure15", "Paper 1, figure 15: the regression beside a decayed walk", regression_curves},
     {"classifier", "Paper 1, figures 3, 4 and 12: a linear classifier", linear_classifier,
-     &ReproduceOptions::images,
-     "give --images the binary version of CIFAR-10 (https://www.cs.toronto.edu/~kriz/cifar.html), "
+     &ReproduceOptions::images, "images",
+     "the binary version of CIFAR-10 (https://www.cs.toronto.edu/~kriz/cifar.html), "
      "or any IDX data "
      "set, such as Debian's dataset-fashion-mnist"},
     {"formulas", "Paper 2: both tables of formulas", formula_tables},
     {"mixture", "Paper 2: four Gaussian classes", four_classes},
     {"equivalent", "Paper 2: the kernel against its asymptotic equivalent", asymptotic_equivalent},
-    {"mnist", "Paper 2: MNIST, 6 against 8", mnist_clusters, &ReproduceOptions::mnist,
-     "give --mnist a folder of MNIST's IDX files (http://yann.lecun.com/exdb/mnist/, or "
+    {"mnist", "Paper 2: MNIST, 6 against 8", mnist_clusters, &ReproduceOptions::mnist, "mnist",
+     "a folder of MNIST's IDX files (http://yann.lecun.com/exdb/mnist/, or "
      "torchvision's download)"},
-    {"eeg", "Paper 2: EEG, set B against set E", eeg_clusters, &ReproduceOptions::eeg,
-     "give --eeg a folder with O.zip and S.zip unpacked, the Bonn recordings of Andrzejak et al., "
+    {"eeg", "Paper 2: EEG, set B against set E", eeg_clusters, &ReproduceOptions::eeg, "eeg",
+     "a folder with O.zip and S.zip unpacked, the Bonn recordings of Andrzejak et al., "
      "2001 "
      "(https://www.upf.edu/web/ntsa/downloads)"},
 }};
@@ -119,11 +122,13 @@ Reproduction reproduce(Context& context, const ReproduceOptions& options) {
   check_options(options);
   const auto gallery = std::make_shared<Page>("");
   Reproduction result{options, {}, {}, Job(context).finish(), gallery};
-  Lab lab{context, options, *gallery};
+  ExperimentContext lab{context, options, *gallery};
   for (const Experiment& experiment : kExperiments) {
     if (!is_wanted(experiment, options)) continue;
     if (experiment.data != nullptr && (options.*experiment.data).empty()) {
-      result.skipped.push_back({experiment.name, experiment.source});
+      result.skipped.push_back(
+          {experiment.name,
+           fmt::format("give {} {}", option::folder(experiment.option), experiment.source)});
       continue;
     }
     const auto start = std::chrono::steady_clock::now();
@@ -200,7 +205,7 @@ void save(ResultFolder& folder, const Reproduction& result) {
   page.heading("Published, predicted and measured values");
   page.table(table_of(result.checks));
   page.footer(result.run);
-  page.stage(folder);
+  stage_report(folder, page);
   folder.publish(to_json(result));
 }
 

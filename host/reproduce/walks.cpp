@@ -8,7 +8,7 @@
 #include "pca/gram.hpp"
 #include "report/run_text.hpp"
 #include "report/trajectory_charts.hpp"
-#include "reproduce/lab.hpp"
+#include "reproduce/experiment.hpp"
 #include "walk/derived.hpp"
 
 namespace gramscope::detail {
@@ -17,7 +17,7 @@ namespace {
 const Axis kSteps{"Step", false, true};
 
 /// At the paper's size, or a quarter of it.
-Walk walk_of(const Lab& lab, Index steps, Index dims) {
+Walk walk_of(const ExperimentContext& lab, Index steps, Index dims) {
   return {.steps = lab.sized(steps, steps / 4),
           .dims = lab.sized(dims, dims / 4),
           .seed = lab.options.seed};
@@ -30,7 +30,8 @@ double sum_of_first(const std::vector<double>& values, Index count) {
 }
 
 /// Neighbouring components mix by about 1/√d in angle, and more the closer they lie.
-void expect_cosines(Lab& lab, const std::string& of, const SimulationResult& result, Index count) {
+void expect_cosines(ExperimentContext& lab, const std::string& of, const SimulationResult& result,
+                    Index count) {
   const double least =
       *std::min_element(result.cosine_content.begin(), result.cosine_content.begin() + count);
   lab.expect_between(
@@ -38,7 +39,7 @@ void expect_cosines(Lab& lab, const std::string& of, const SimulationResult& res
       1 - 8.0 * static_cast<double>(count * count) / static_cast<double>(result.dims), 1);
 }
 
-void add_shares(Lab& lab, const SimulationResult& result) {
+void add_shares(ExperimentContext& lab, const SimulationResult& result) {
   std::vector<double> formula(result.rows - 1);
   for (std::size_t k = 0; k < formula.size(); ++k)
     formula[k] = 6 / std::pow(std::numbers::pi * static_cast<double>(k + 1), 2);
@@ -48,13 +49,13 @@ void add_shares(Lab& lab, const SimulationResult& result) {
   lab.gallery.figure(lab.experiment, chart, describe_walk(result.walk) + ".");
 }
 
-Walk anisotropic_walk(const Lab& lab) {
+Walk anisotropic_walk(const ExperimentContext& lab) {
   Walk walk = walk_of(lab, 1000, 1000);
   walk.noise.random_covariance = true;
   return walk;
 }
 
-RegressionResult regression_of(Lab& lab) {
+RegressionResult regression_of(ExperimentContext& lab) {
   return train_regression(
       lab.context,
       {.steps = lab.sized(1000, 250), .dims = lab.sized(10'000, 2500), .seed = lab.options.seed},
@@ -62,7 +63,7 @@ RegressionResult regression_of(Lab& lab) {
 }
 
 /// For α = 1 the prediction is flat, and all the spread comes from the finite dimension.
-void add_flat_spectrum(Lab& lab, const SimulationResult& result) {
+void add_flat_spectrum(ExperimentContext& lab, const SimulationResult& result) {
   const double ratio = static_cast<double>(result.rows) / static_cast<double>(result.dims);
   lab.expect_relative("α = 1: λ₁, against Marchenko and Pastur",
                       {1, std::pow(1 + std::sqrt(ratio), 2)}, result.eigenvalues[0], 0.02);
@@ -88,7 +89,7 @@ void add_flat_spectrum(Lab& lab, const SimulationResult& result) {
 
 }  // namespace
 
-void lissajous_curves(Lab& lab) {
+void lissajous_curves(ExperimentContext& lab) {
   const SimulationResult result =
       simulate(lab.context, walk_of(lab, 1000, 10'000), {5, Spectrum::top});
   lab.gallery.figure("figure1", tableau_of(result.scores, "Measured"),
@@ -98,7 +99,7 @@ void lissajous_curves(Lab& lab) {
   expect_cosines(lab, "", result, 5);
 }
 
-void confined_walks(Lab& lab) {
+void confined_walks(ExperimentContext& lab) {
   Chart spectra = spectrum_axes();
   Chart distances{{"Step", true, true}, {"Distance from the origin", true}};
   Walk walk = walk_of(lab, 3000, 30'000);
@@ -134,7 +135,7 @@ void confined_walks(Lab& lab) {
   add_flat_spectrum(lab, result);
 }
 
-void explained_variance(Lab& lab) {
+void explained_variance(ExperimentContext& lab) {
   const SimulationResult result = simulate(lab.context, walk_of(lab, 1000, 10'000), {12});
   add_shares(lab, result);
   for (const auto& [count, published] : {std::pair{1, 0.6}, {2, 0.8}, {12, 0.95}}) {
@@ -152,7 +153,7 @@ void explained_variance(Lab& lab) {
                     needed(result.eigenvalues), 4);
 }
 
-void cosine_scores(Lab& lab) {
+void cosine_scores(ExperimentContext& lab) {
   const SimulationResult result =
       simulate(lab.context, walk_of(lab, 1000, 10'000), {5, Spectrum::top});
   lab.gallery.figure("figure6",
@@ -167,7 +168,7 @@ void cosine_scores(Lab& lab) {
   }
 }
 
-void anisotropic_spectrum(Lab& lab) {
+void anisotropic_spectrum(ExperimentContext& lab) {
   const SimulationResult result = simulate(lab.context, anisotropic_walk(lab), {1});
   add_shares(lab, result);
   // A square Marchenko–Pastur spectrum has half as many effective dimensions.
@@ -175,7 +176,7 @@ void anisotropic_spectrum(Lab& lab) {
                     result.explained_variance_ratio[0], 1.2 * deviation(result.dims / 2));
 }
 
-void anisotropic_curves(Lab& lab) {
+void anisotropic_curves(ExperimentContext& lab) {
   for (const bool mixed : {false, true}) {
     const SimulationResult result = simulate(
         lab.context, mixed ? anisotropic_walk(lab) : walk_of(lab, 1000, 1000), {5, Spectrum::top});
@@ -186,7 +187,7 @@ void anisotropic_curves(Lab& lab) {
   }
 }
 
-void momentum_spectra(Lab& lab) {
+void momentum_spectra(ExperimentContext& lab) {
   Chart chart = spectrum_axes();
   Walk walk = walk_of(lab, 1000, 10'000);
   for (int colour = 0; const double momentum : {0.0, 0.9, 0.99, 0.999}) {
@@ -207,7 +208,7 @@ void momentum_spectra(Lab& lab) {
                      "follows the exact prediction.");
 }
 
-void iterate_averages(Lab& lab) {
+void iterate_averages(ExperimentContext& lab) {
   Chart chart{{"Steps averaged", true, true}, {"Distance of the average", true}};
   Walk walk = walk_of(lab, 3000, 10'000);
   walk.start_on_sphere = true;
@@ -228,7 +229,7 @@ void iterate_averages(Lab& lab) {
                      "the dotted critical number of steps.");
 }
 
-void confined_curves(Lab& lab) {
+void confined_curves(ExperimentContext& lab) {
   Walk walk = walk_of(lab, 1000, 10'000);
   for (int number = 0; const double alpha : {1e-4, 1e-3, 1e-2, 1e-1}) {
     walk.alpha = alpha;
@@ -245,7 +246,7 @@ void confined_curves(Lab& lab) {
   }
 }
 
-void regression_steps(Lab& lab) {
+void regression_steps(ExperimentContext& lab) {
   const RegressionResult result = regression_of(lab);
   lab.gallery.figure("figure14", decay_chart(result.step_lengths, {}, result.decay, kSteps),
                      describe_regression(result.regression) + ".");
@@ -253,7 +254,7 @@ void regression_steps(Lab& lab) {
                       2.5 / std::sqrt(static_cast<double>(result.rows)));
 }
 
-void regression_curves(Lab& lab) {
+void regression_curves(ExperimentContext& lab) {
   const RegressionResult result = regression_of(lab);
   const SimulationResult& walk = result.decayed_walk;
   lab.gallery.figure("figure15_regression", tableau_of(result.scores, "Regression"),

@@ -2,6 +2,7 @@
 
 #include "core/products.hpp"
 #include "core/text.hpp"
+#include "distributed/driver.hpp"
 #include "gramscope/stages.hpp"
 #include "pca/gram.hpp"
 #include "stages/staged.hpp"
@@ -10,63 +11,95 @@ namespace gramscope {
 
 using namespace detail;
 
+namespace {
+
+/// X Xᵀ without centring or whitening.
+class UncentredReducer final : public PanelReducer {
+ public:
+  UncentredReducer(Backend& device, Index rows, ElementType products)
+      : device_(device), rows_(rows), products_(products) {}
+
+  PanelCost cost() const override {
+    return {2 * bytes_of(rows_, rows_), static_cast<double>(rows_ * size_of(products_))};
+  }
+
+  void reserve(Index width) override {
+    if (!lookahead_) {
+      sum_ = Array::zeros(device_, rows_, rows_);
+      part_ = Array::zeros(device_, rows_, rows_);
+      moments_ = Array(device_, 2, rows_);
+      lookahead_.emplace(device_);
+    }
+    if (rounded_.cols == width) return;
+    lookahead_->flush();
+    rounded_ = {};
+    rounded_ = Array::panel(device_, rows_, width, products_);
+  }
+
+  bool add(Region /*region*/, ConstMatrixView panel) override {
+    device_.zero(moments_);
+    device_.add_row_moments(panel, moments_);
+    const double squares = lookahead_->sums_of(rows_of(moments_, 1, 1))[0];
+    if (!std::isfinite(squares) || squares < 1e-290) return std::isfinite(squares);
+    // A power of two brings any data into float32's range, exactly.
+    const double scale = std::ldexp(1.0, -std::ilogb(squares) / 2);
+    const MatrixView scaled = cols_of(rounded_, 0, panel.cols);
+    device_.axpby(scale, panel, 0, scaled);
+    lookahead_->defer([this, scaled, scale] {
+      device_.product(scaled, scaled, {.lower = true}, part_);
+      device_.axpby(1 / scale / scale, part_, 1, sum_);
+    });
+    return true;
+  }
+
+  std::vector<MatrixView> sums() override {
+    lookahead_->flush();
+    device_.symmetrize(sum_, nullptr, nullptr);
+    return {sum_};
+  }
+
+ private:
+  Backend& device_;
+  Index rows_;
+  ElementType products_;
+  Array sum_, part_, moments_, rounded_;
+  std::optional<Lookahead> lookahead_;
+};
+
+}  // namespace
+
 struct GramAccumulator::State {
   Context& context;
   Index rows;
   bool centred;
   ElementType products = ElementType::float64;
-  Index width = 0;
-  std::optional<WhitenedSum> whitened = {};
-  /// Without centring: the sum, and a panel rounded to `products` with its product and moments.
-  Array sum = {}, rounded = {}, part = {}, moments = {};
-  std::optional<Lookahead> lookahead = {};
+  PanelPlan plan = {};
+  std::unique_ptr<PanelReducer> reducer = {};
 
-  void start(Backend& device) {
+  void clear(Backend& device) {
     if (centred) {
-      whitened.emplace(device, rows, products).reserve(width);
+      reducer = std::make_unique<GramReducer>(device, rows, products);
     } else {
-      lookahead.emplace(device);
-      device.zero(sum);
+      reducer = std::make_unique<UncentredReducer>(device, rows, products);
     }
-  }
-
-  bool add_plain(Backend& device, ConstMatrixView panel) {
-    device.zero(moments);
-    device.add_row_moments(panel, moments);
-    const double squares = lookahead->sums_of(rows_of(moments, 1, 1))[0];
-    if (!std::isfinite(squares) || squares < 1e-290) return std::isfinite(squares);
-    // A power of two brings any data into float32's range, exactly.
-    const double scale = std::ldexp(1.0, -std::ilogb(squares) / 2);
-    const MatrixView scaled = cols_of(rounded, 0, panel.cols);
-    device.combine(scale, panel, 0, scaled);
-    lookahead->hold_back([this, &device, scaled, scale] {
-      device.product(scaled, scaled, {.lower = true}, part);
-      device.combine(1 / scale / scale, part, 1, sum);
-    });
-    return true;
   }
 };
 
 GramAccumulator::GramAccumulator(Context& context, Index rows, const GramOptions& options)
     : state_(new State{context, rows, options.centred}) {
+  constexpr Index kWidestPanel = Index{1} << 16;
   if (rows < (options.centred ? 2 : 1))
     reject("a Gram matrix cannot have {}", counted(rows, "row"));
   Job job(context);
-  Backend& device = job.device();
   State& state = *state_;
-  state.products = choose_products(job, options.precision);
-  job.require(WhitenedSum::fixed_bytes(rows), "a Gram matrix of " + counted(rows, "row"));
-  // The last term is for a panel that comes from the host.
-  state.width = job.panel_size(Index{1} << 16,
-                               WhitenedSum::column_bytes(rows, state.products) + bytes_of(2, rows),
-                               WhitenedSum::fixed_bytes(rows));
-  if (!options.centred) {
-    state.sum = Array(device, rows, rows);
-    state.part = Array::zeros(device, rows, rows);
-    state.rounded = Array::panel(device, rows, state.width, state.products);
-    state.moments = Array(device, 2, rows);
-  }
-  state.start(device);
+  state.products = choose_products(job.device(), options.precision, job.log);
+  state.clear(job.device());
+  PanelCost cost = state.reducer->cost();
+  job.budget.require(cost.fixed_bytes, "a Gram matrix of " + counted(rows, "row"));
+  // A panel may come from the host.
+  cost.line_bytes += bytes_of(2, rows);
+  state.plan = plan_panels(EmptyPanels(rows, kWidestPanel), cost, job.budget, job.backends);
+  state.reducer->reserve(state.plan.lines);
 }
 
 GramAccumulator::GramAccumulator(GramAccumulator&&) noexcept = default;
@@ -76,17 +109,13 @@ GramAccumulator::~GramAccumulator() = default;
 void GramAccumulator::add(ConstMatrixView panel) {
   State& state = *state_;
   Job job(state.context);
-  const std::unique_ptr<Panels> panels = panels_of(job, panel);
+  const std::unique_ptr<Panels> panels = panels_of(job.backends, panel);
   if (panel.rows != state.rows) reject("a panel needs {} rows, not {}", state.rows, panel.rows);
   if (panel.cols == 0) return;
   try {
-    for_each_finite(job, *panels, Tiling::by_columns(panels->whole(), state.width),
-                    [&](Region, ConstMatrixView part) {
-                      return state.centred ? state.whitened->add(part)
-                                           : state.add_plain(job.device(), part);
-                    });
+    PanelDriver(job).reduce(*panels, *state.reducer, state.plan.over(panels->whole()));
   } catch (...) {
-    state.start(job.device());
+    state.clear(job.device());
     throw;
   }
 }
@@ -95,19 +124,18 @@ void GramAccumulator::finish(MatrixView out) {
   State& state = *state_;
   Job job(state.context);
   Backend& device = job.device();
-  job.check_view(out, "the Gram matrix");
+  job.backends.check_view(out, "the Gram matrix");
   if (out.rows != state.rows || out.cols != state.rows) {
     reject("the Gram matrix is {0} × {0}, not {1} × {2}", state.rows, out.rows, out.cols);
   }
+  state.reducer->reserve(state.plan.lines);
   if (state.centred) {
-    transfer(device, state.whitened->finish(state.products).matrix, out);
+    transfer(device, static_cast<GramReducer&>(*state.reducer).finish(state.products).matrix, out);
   } else {
-    state.lookahead->flush();
-    device.symmetrize(state.sum, nullptr, nullptr);
-    transfer(device, state.sum, out);
-    state.start(device);
+    transfer(device, state.reducer->sums()[0], out);
+    state.clear(device);
   }
-  device.wait();
+  device.runtime().synchronize();
 }
 
 }  // namespace gramscope

@@ -5,11 +5,11 @@
 
 #include <cerrno>
 
-#include "core/engine.hpp"
+#include "core/job.hpp"
 #include "core/text.hpp"
+#include "io/arrays/recording.hpp"
 #include "io/output_file.hpp"
 #include "io/packing.hpp"
-#include "io/recording.hpp"
 
 namespace gramscope {
 namespace {
@@ -24,7 +24,7 @@ RecordingHeader sketch_of(Context& context, std::span<const ConstMatrixView> par
   const Array on_device = Array::zeros(job.device(), 1, width);
   std::vector<Parameters> host_tensors, device_tensors;
   for (ConstMatrixView tensor : parameters) {
-    job.check_view(tensor, "a parameter");
+    job.backends.check_view(tensor, "a parameter");
     if (tensor.rows > 1 && tensor.stride != tensor.cols) reject("a parameter is not contiguous");
     const Index count = tensor.rows * tensor.cols;
     tensor = {tensor.data, 1, count, count, tensor.type, tensor.space};
@@ -37,7 +37,7 @@ RecordingHeader sketch_of(Context& context, std::span<const ConstMatrixView> par
   if (sketch.dims == 0) reject("there are no parameters to record");
   job.device().add_sketch(device_tensors, seed, on_device);
   job.host().add_sketch(host_tensors, seed, on_host);
-  job.host().combine(1, download(job.device(), on_device).view(), 1, on_host);
+  job.host().axpby(1, download(job.device(), on_device).view(), 1, on_host);
   return sketch;
 }
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/engine.hpp"
+#include "core/job.hpp"
 
 namespace gramscope::detail {
 
@@ -8,9 +8,9 @@ namespace gramscope::detail {
 inline void transfer(Backend& device, ConstMatrixView from, MatrixView to) {
   if (from.type == to.type) return device.copy(from, to);
   if (from.space != device.space()) return transfer(device, upload(device, from), to);
-  if (to.space == device.space()) return device.combine(1, from, 0, to);
+  if (to.space == device.space()) return device.axpby(1, from, 0, to);
   const Array converted(device, to.rows, to.cols, to.type);
-  device.combine(1, from, 0, converted);
+  device.axpby(1, from, 0, converted);
   device.copy(converted, to);
 }
 

@@ -6,6 +6,7 @@
 #include "core/eigenpairs.hpp"
 #include "core/symmetric.hpp"
 #include "core/text.hpp"
+#include "distributed/plan.hpp"
 #include "features/tiles.hpp"
 #include "stages/staged.hpp"
 #include "walk/process.hpp"
@@ -22,7 +23,9 @@ void on_device(Job& job, MatrixView matrix, ElementType type, bool read,
   Backend& device = job.device();
   if (matrix.rows == 0 || matrix.cols == 0) return;
   if (matrix.space == device.space() && matrix.type == type) return body(0, matrix);
-  const Index width = job.panel_size(matrix.cols, bytes_of(matrix.rows, 2), 0);
+  const Index width = plan_panels(EmptyPanels(matrix.rows, matrix.cols),
+                                  {0, bytes_of(matrix.rows, 2)}, job.budget, job.backends)
+                          .lines;
   const Array buffer = Array::panel(device, matrix.rows, width, type);
   for (Index col = 0; col < matrix.cols; col += width) {
     const MatrixView part = cols_of(matrix, col, std::min(width, matrix.cols - col));
@@ -34,11 +37,11 @@ void on_device(Job& job, MatrixView matrix, ElementType type, bool read,
 
 /// A full float64 copy of a lower triangle, beside which `more_bytes` must fit.
 Array load_symmetric(Job& job, ConstMatrixView lower, const std::string& name, double more_bytes) {
-  job.check_view(lower, name);
+  job.backends.check_view(lower, name);
   if (lower.rows != lower.cols || lower.rows == 0) {
     reject("{} is {} × {}, but must be square and not empty", name, lower.rows, lower.cols);
   }
-  job.require(2 * bytes_of(lower.rows, lower.rows) + more_bytes, name);
+  job.budget.require(2 * bytes_of(lower.rows, lower.rows) + more_bytes, name);
   Array full(job.device(), lower.rows, lower.rows);
   transfer(job.device(), lower, full);
   job.device().symmetrize(full, nullptr, nullptr);
@@ -56,7 +59,7 @@ void fill_noise(Context& context, MatrixView out, const NoiseOptions& options) {
                   .noise = {options.law, options.degrees}};
   check_walk(walk);
   Job job(context);
-  job.check_view(out, "the noise");
+  job.backends.check_view(out, "the noise");
   if (options.first_row < 0 || options.first_row % kNormalsPerDraw != 0 ||
       options.first_row > kMaxNoiseRows - out.rows) {
     reject("first_row must be a multiple of 4, and the rows lie between 0 and {}; it is {}",
@@ -74,7 +77,7 @@ void fill_noise(Context& context, MatrixView out, const NoiseOptions& options) {
 void scan(Context& context, MatrixView matrix, const ScanOptions& options) {
   check_walk({.steps = 1, .dims = 1, .alpha = options.alpha, .momentum = options.momentum});
   Job job(context);
-  job.check_view(matrix, "the matrix");
+  job.backends.check_view(matrix, "the matrix");
   on_device(job, matrix, ElementType::float64, true, [&](Index, MatrixView part) {
     job.device().scan({options.alpha, options.momentum}, part);
   });
@@ -84,7 +87,7 @@ void kernel_map(Context& context, ConstMatrixView gram, const KernelOutput& outp
   Job job(context);
   Backend& device = job.device();
   const Index n = gram.rows;
-  check_kernel_output(job, output.matrix, n, n);
+  check_kernel_output(job.backends, output.matrix, n, n);
   const Array cosines = load_symmetric(job, gram, "the Gram matrix", bytes_of(n, n));
   std::vector<double> norms = download_values(device, diagonal_of(cosines));
   std::vector<double> reciprocals(n);
@@ -111,24 +114,25 @@ void kernel_map(Context& context, ConstMatrixView gram, const KernelOutput& outp
                      .tolerance = 1e100},
                     kernel);
   device.copy(kernel, output.matrix);
-  device.wait();
+  device.runtime().synchronize();
 }
 
 std::vector<double> eigenpairs(Context& context, ConstMatrixView symmetric, MatrixView vectors,
                                Spectrum spectrum) {
   Job job(context);
-  job.check_view(vectors, "the eigenvectors");
+  job.backends.check_view(vectors, "the eigenvectors");
   const bool full = spectrum == Spectrum::full;
   if (vectors.rows > symmetric.rows || (vectors.rows > 0 && vectors.cols != symmetric.rows)) {
     reject("the eigenvectors need at most {0} rows of {0} columns, not {1} × {2}", symmetric.rows,
            vectors.rows, vectors.cols);
   }
   if (vectors.rows == 0 && !full) reject("the top spectrum needs at least one eigenvector");
-  const Array matrix =
-      load_symmetric(job, symmetric, "the symmetric matrix",
-                     eigenpairs_bytes(job, std::max<Index>(symmetric.rows, 1), vectors.rows, full));
-  job.begin("eigenpairs");
-  Eigenpairs pairs = leading_eigenpairs(job, matrix, vectors.rows, full);
+  const Array matrix = load_symmetric(
+      job, symmetric, "the symmetric matrix",
+      eigenpairs_bytes(job.device(), std::max<Index>(symmetric.rows, 1), vectors.rows, full));
+  job.progress.begin("eigenpairs");
+  Eigenpairs pairs = leading_eigenpairs(job.backends, matrix, vectors.rows, full, job.budget,
+                                        job.progress.callback());
   if (vectors.rows > 0) transfer(job.device(), pairs.vectors, vectors);
   job.finish();
   return std::move(pairs.values);

@@ -7,7 +7,7 @@
 #include <numeric>
 
 #include "core/eigenpairs.hpp"
-#include "pca/gram.hpp"
+#include "math/recurrence.hpp"
 #include "verdict/simplex.hpp"
 #include "verdict/step_filter.hpp"
 
@@ -47,7 +47,7 @@ class Fitter {
     // Step sizes and parameters depend on each other, so they are found in turns.
     settle_variances({});
     Point both = coarse_search(true, true);
-    for (int turn = 0; turn < 3; ++turn) {
+    for (int pass = 0; pass < 3; ++pass) {
       settle_variances(recurrence_at(both));
       both = refine(both, true, true);
     }
@@ -121,7 +121,7 @@ class Fitter {
 
   /// Scales each step's noise until the process expects the surprises that it meets.
   void settle_variances(Recurrence recurrence) {
-    for (int turn = 0; turn < 6; ++turn) {
+    for (int pass = 0; pass < 6; ++pass) {
       const Filtered filtered = run_filter(increments_, recurrence, variances_);
       for (Index i = 0; i < increments_.count(); ++i) {
         const Index source = std::max(i, kLeadingSteps);

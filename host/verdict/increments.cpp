@@ -65,17 +65,17 @@ Increments::Increments(const Trajectory& trajectory, std::vector<Index> chosen)
   for (const Index row : rows) rounding.push_back(trajectory.rounding[row]);
 }
 
-SoundRows find_sound_rows(const Trajectory& trajectory,
+ValidRows find_valid_rows(const Trajectory& trajectory,
                           const std::function<std::string(Index)>& name) {
   constexpr std::size_t kMostNamed = 8;
-  SoundRows sound;
+  ValidRows valid;
   for (Index row = 0; row < trajectory.rows(); ++row) {
     const Index original = original_of(trajectory, row);
     if (original >= 0) {
-      sound.warnings.push_back(
+      valid.warnings.push_back(
           fmt::format("{} repeats {}; the verdict leaves it out", name(row), name(original)));
     } else if (jumps_and_returns(trajectory, row)) {
-      sound.warnings.push_back(
+      valid.warnings.push_back(
           fmt::format("{} jumps away and back, so it may be out of order or from another run; the "
                       "verdict leaves it out, but "
                       "the components do not",
@@ -83,21 +83,21 @@ SoundRows find_sound_rows(const Trajectory& trajectory,
     } else if (row > 0 &&
                !(std::abs(trajectory.squared_distance(row - 1, row) / trajectory.motion[row] - 1) <
                  0.02)) {
-      ++sound.unresolved;
+      ++valid.unresolved;
     } else {
-      sound.rows.push_back(row);
+      valid.rows.push_back(row);
     }
   }
-  if (const std::size_t count = sound.warnings.size(); count > kMostNamed) {
-    sound.warnings.resize(kMostNamed);
-    sound.warnings.push_back(fmt::format("{} more rows repeat or jump", count - kMostNamed));
+  if (const std::size_t count = valid.warnings.size(); count > kMostNamed) {
+    valid.warnings.resize(kMostNamed);
+    valid.warnings.push_back(fmt::format("{} more rows repeat or jump", count - kMostNamed));
   }
-  if (sound.unresolved > 0) {
-    sound.warnings.push_back(
+  if (valid.unresolved > 0) {
+    valid.warnings.push_back(
         fmt::format("the verdict leaves out {} too small for the precision of the products",
-                    counted(sound.unresolved, "step")));
+                    counted(valid.unresolved, "step")));
   }
-  return sound;
+  return valid;
 }
 
 }  // namespace gramscope::detail

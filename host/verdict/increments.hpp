@@ -32,14 +32,14 @@ struct Increments {
   std::vector<double> rounding;  ///< Of the m + 1 rows.
 };
 
-struct SoundRows {
+struct ValidRows {
   std::vector<Index> rows;
   std::vector<std::string> warnings;
   Index unresolved = 0;  ///< Steps too small for the precision of the Gram matrix.
 };
 
 /// Leaves out repeated rows, rows that jump away and back, and steps lost in rounding.
-SoundRows find_sound_rows(const Trajectory& trajectory,
+ValidRows find_valid_rows(const Trajectory& trajectory,
                           const std::function<std::string(Index)>& name);
 
 }  // namespace gramscope::detail

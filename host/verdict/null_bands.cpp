@@ -7,7 +7,7 @@
 #include <numbers>
 #include <numeric>
 
-#include "pca/components.hpp"
+#include "core/statistics.hpp"
 #include "verdict/sign_flip.hpp"
 
 namespace gramscope::detail {
@@ -32,8 +32,8 @@ void orthonormalize(Matrix& vectors) {
   const std::vector<double> constant(n, 1 / std::sqrt(static_cast<double>(n)));
   for (Index k = 0; k < vectors.rows(); ++k) {
     double* vector = &vectors(k, 0);
-    for (Index turn = 0; turn < 2 * (k + 1); ++turn) {
-      const double* other = turn % (k + 1) == k ? constant.data() : &vectors(turn % (k + 1), 0);
+    for (Index pass = 0; pass < 2 * (k + 1); ++pass) {
+      const double* other = pass % (k + 1) == k ? constant.data() : &vectors(pass % (k + 1), 0);
       const double overlap = std::transform_reduce(vector, vector + n, other, 0.0);
       for (Index t = 0; t < n; ++t) vector[t] -= overlap * other[t];
     }
@@ -71,10 +71,9 @@ Matrix average_basis(const Increments& increments, const std::vector<double>& we
 
 }  // namespace
 
-void add_null_bands(Job& job, const Increments& increments, Index rows, Index components,
-                    std::uint64_t seed, RandomWalkTest& test) {
+void add_null_bands(Backend& host, StopToken& stop, const Increments& increments, Index rows,
+                    Index components, std::uint64_t seed, RandomWalkTest& test) {
   constexpr Index kMostComponents = 20;
-  Backend& host = job.host();
   const Index steps = increments.count();
   const Index count = std::min({components, kMostComponents, steps});
   const Index size = std::min(2 * count + 16, steps);
@@ -103,11 +102,11 @@ void add_null_bands(Job& job, const Increments& increments, Index rows, Index co
   Matrix flipped(size, steps), images(size, steps), projected(size, size), ritz(count, size),
       vectors(rows, count);
   for (Index flip = 1; flip <= flips; ++flip) {
-    job.check_interrupt();
+    stop.check();
     for (Index k = 0; k < size; ++k) {
       for (Index i = 0; i < steps; ++i) flipped(k, i) = tails(k, i) * lengths[i] * signs(flip, i);
     }
-    host.combine(1, flipped.view(), 0, narrow);
+    host.axpby(1, flipped.view(), 0, narrow);
     host.product(narrow, cosines, {}, images.view());
     host.product(images.view(), flipped.view(), {}, projected.view());
     host.symmetrize(projected.view(), nullptr, nullptr);

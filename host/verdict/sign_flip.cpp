@@ -39,13 +39,13 @@ class Cosines {
 };
 
 /// For each pattern and band, Σ sᵢ sⱼ cos(i, j) over its pairs, as products on blocks of rows.
-Matrix band_sums(Job& job, const Cosines& cosines, const Matrix& signs) {
+Matrix band_sums(Backend& host, StopToken& stop, const Cosines& cosines, const Matrix& signs) {
   constexpr Index kBlock = 128;
   const Index steps = signs.cols();
   Matrix sums(signs.rows(), kBands);
   Matrix partial(signs.rows(), kBlock);
   for (Index first = 0; first < steps; first += kBlock) {
-    job.check_interrupt();
+    stop.check();
     const Index height = std::min(kBlock, steps - first);
     for (Index band = 0; band < kBands; ++band) {
       const Index longest_lag = std::array{Index{1}, (steps + 1) / 10, steps}[band];
@@ -55,8 +55,8 @@ Matrix band_sums(Job& job, const Cosines& cosines, const Matrix& signs) {
         for (Index j = begin; j < i; ++j)
           masked(i - first, j - begin) = band_of(i - j, steps) == band ? cosines(i, j) : 0;
       }
-      job.host().product(cols_of(signs.view(), begin, masked.cols()), masked.view(), {},
-                         cols_of(partial.view(), 0, height));
+      host.product(cols_of(signs.view(), begin, masked.cols()), masked.view(), {},
+                   cols_of(partial.view(), 0, height));
       for (Index pattern = 0; pattern < signs.rows(); ++pattern) {
         for (Index i = 0; i < height; ++i)
           sums(pattern, band) += signs(pattern, first + i) * partial(pattern, i);
@@ -76,7 +76,8 @@ Matrix random_signs(Index rows, Index cols, std::uint64_t seed) {
   return signs;
 }
 
-RandomWalkTest sign_flip_test(Job& job, const Increments& increments, std::uint64_t seed) {
+RandomWalkTest sign_flip_test(Backend& host, StopToken& stop, const Increments& increments,
+                              std::uint64_t seed) {
   const Index steps = increments.count();
   const Cosines cosines(increments);
   RandomWalkTest test;
@@ -98,7 +99,7 @@ RandomWalkTest sign_flip_test(Job& job, const Increments& increments, std::uint6
     test.rounding_share += std::min(1.0, share) / static_cast<double>(steps);
   }
 
-  const Matrix sums = band_sums(job, cosines, choose_signs(steps, seed));
+  const Matrix sums = band_sums(host, stop, cosines, choose_signs(steps, seed));
   const auto statistic = [&](Index pattern) {
     double largest = 0;
     for (Index band = 0; band < kBands; ++band) {

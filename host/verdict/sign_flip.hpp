@@ -4,18 +4,20 @@
 
 #include <cstdint>
 
-#include "core/engine.hpp"
+#include "backend/array.hpp"
+#include "core/progress.hpp"
 #include "gramscope/verdict.hpp"
 #include "verdict/increments.hpp"
 
 namespace gramscope::detail {
 
 /// Everything but the null bands.
-RandomWalkTest sign_flip_test(Job& job, const Increments& increments, std::uint64_t seed);
+RandomWalkTest sign_flip_test(Backend& host, StopToken& stop, const Increments& increments,
+                              std::uint64_t seed);
 
 /// Adds the null bands of the first `components` components of the trajectory's `rows` rows.
-void add_null_bands(Job& job, const Increments& increments, Index rows, Index components,
-                    std::uint64_t seed, RandomWalkTest& test);
+void add_null_bands(Backend& host, StopToken& stop, const Increments& increments, Index rows,
+                    Index components, std::uint64_t seed, RandomWalkTest& test);
 
 /// Rows of ±1, the first of them all +1.
 Matrix random_signs(Index rows, Index cols, std::uint64_t seed);

@@ -3,6 +3,7 @@
 
 #include <cmath>
 
+#include "core/options.hpp"
 #include "core/text.hpp"
 #include "verdict/fit.hpp"
 #include "verdict/sign_flip.hpp"
@@ -59,8 +60,8 @@ void describe_fit(const Fit& fit, const RandomWalkTest& test, std::vector<std::s
     sentences.push_back(
         fmt::format("No model fits: the closest, {}, leaves a pattern in the steps, so take its "
                     "numbers as rough. "
-                    "A shorter --range or --per-layer may find parts that do fit.",
-                    fit.model));
+                    "A shorter {} or {} may find parts that do fit.",
+                    fit.model, option::range("FIRST:LAST"), option::per_layer()));
   } else if (fit.model == "walk" && test.p_value <= kLevel) {
     sentences.emplace_back("Neither drift, momentum nor confinement is clear enough to name.");
   }
@@ -92,9 +93,9 @@ void describe_fit(const Fit& fit, const RandomWalkTest& test, std::vector<std::s
 
 std::string rounding_advice(double share) {
   return fmt::format(
-      "rounding of the stored values makes up {:.0f}% of each step; use --every, or save "
+      "rounding of the stored values makes up {:.0f}% of each step; use {}, or save "
       "checkpoints in float32",
-      100 * share);
+      100 * share, option::every());
 }
 
 }  // namespace
@@ -106,8 +107,9 @@ Verdict no_verdict(std::string reason) {
   return verdict;
 }
 
-Verdict judge(Job& job, const Trajectory& trajectory, const std::vector<Index>& rows, Index dims,
-              const Components* components, std::uint64_t seed) {
+Verdict make_verdict(Backend& host, StopToken& stop, const Trajectory& trajectory,
+                     const std::vector<Index>& rows, Index dims, const Components* components,
+                     std::uint64_t seed) {
   if (trajectory.rows() > dims) return no_verdict("there are more rows than dimensions");
   if (std::ranges::max(trajectory.motion) == 0) return no_verdict("nothing moves");
   if (std::ssize(rows) < kFewestRows) {
@@ -117,12 +119,12 @@ Verdict judge(Job& job, const Trajectory& trajectory, const std::vector<Index>& 
   Verdict verdict;
   {
     const Increments increments(trajectory, rows);
-    verdict.random_walk = sign_flip_test(job, increments, seed);
+    verdict.random_walk = sign_flip_test(host, stop, increments, seed);
     if (verdict.random_walk->rounding_share > kMostRoundingToTest) {
       return no_verdict(rounding_advice(verdict.random_walk->rounding_share));
     }
     if (components != nullptr) {
-      add_null_bands(job, increments, trajectory.rows(), components->scores.cols(), seed,
+      add_null_bands(host, stop, increments, trajectory.rows(), components->scores.cols(), seed,
                      *verdict.random_walk);
     }
   }

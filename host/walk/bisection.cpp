@@ -18,20 +18,20 @@ namespace {
 /// One column of the factors of Σ − λI.
 struct Pivot {
   double inverse;
-  Phase gain;
+  WalkState gain;
 
   /// Observes the position, and so updates `spread`.
   static Pivot take(Spread& spread, double shift) {
     const double gap = spread.xx - shift;
     const double inverse = 1 / (gap == 0 ? shift * 1e-16 : gap);
-    const Phase gain{spread.xx * inverse, spread.xv * inverse};
+    const WalkState gain{spread.xx * inverse, spread.xv * inverse};
     spread = {-shift * gain.position, -shift * gain.velocity,
               spread.vv - spread.xv * gain.velocity};
     return {inverse, gain};
   }
 
   /// One step of forward substitution: returns the entry of F⁻¹ b.
-  double innovation(Recurrence recurrence, Phase& expected, double entry) const {
+  double innovation(Recurrence recurrence, WalkState& expected, double entry) const {
     const double surprise = entry - expected.position;
     expected = recurrence.step({expected.position + gain.position * surprise,
                                 expected.velocity + gain.velocity * surprise},
@@ -56,8 +56,8 @@ using Shifts = std::array<double, kShifts>;
 
 std::array<Index, kShifts> count_above(const IdealMode& model, const Shifts& shifts) {
   std::array<Spread, kShifts> spreads{};
-  std::array<Phase, kShifts> ones{};
-  std::array<Phase, kShifts> paths{};
+  std::array<WalkState, kShifts> ones{};
+  std::array<WalkState, kShifts> paths{};
   std::array<Border, kShifts> borders{};
   std::array<Index, kShifts> counts{};
   for (std::size_t t = 0; t < model.path.size(); ++t) {
@@ -101,11 +101,11 @@ class ShiftedCovariance {
   }
 
   Vector solve(Vector vector) const {
-    Phase expected;
+    WalkState expected;
     for (std::size_t t = 0; t < vector.size(); ++t) {
       vector[t] = pivots_[t].innovation(recurrence_, expected, vector[t]) * pivots_[t].inverse;
     }
-    Phase adjoint;
+    WalkState adjoint;
     for (std::size_t t = vector.size(); t-- > 0;) {
       vector[t] +=
           pivots_[t].gain.position * adjoint.position + pivots_[t].gain.velocity * adjoint.velocity;

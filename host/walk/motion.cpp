@@ -34,10 +34,10 @@ std::vector<double> lag_cosines(Backend& device, const Array& gram, std::vector<
                    gram.space);
   };
   const Array overlaps(device, pairs, lags);
-  device.combine(1, band(1, 1), 0, overlaps);
-  device.combine(-1, band(1, 0), 1, overlaps);
-  device.combine(-1, band(0, 2), 1, overlaps);
-  device.combine(1, band(0, 1), 1, overlaps);
+  device.axpby(1, band(1, 1), 0, overlaps);
+  device.axpby(-1, band(1, 0), 1, overlaps);
+  device.axpby(-1, band(0, 2), 1, overlaps);
+  device.axpby(1, band(0, 1), 1, overlaps);
   weights.resize(pairs + lags + 1);
   const Array placed = upload(device, weights);
   // With a stride of 1, entry (t, lag − 1) is the weight of step t + lag.
@@ -58,8 +58,7 @@ std::vector<double> lag_cosines(Backend& device, const Array& gram, std::vector<
 
 }  // namespace
 
-void measure_motion(Job& job, const WalkGram& gram, SimulationResult& result) {
-  Backend& device = job.device();
+void measure_motion(Backend& device, const WalkGram& gram, SimulationResult& result) {
   const Array& matrix = gram.centred.matrix;
   const Index n = matrix.rows;
   const std::vector<double> beside =
@@ -112,11 +111,11 @@ Motion predict_motion(const Walk& walk, const Modes& modes) {
   const std::vector<double> variances = step_variances(walk);
   Motion squares = zeros(walk.steps);
   for (const Mode& mode : modes.all()) {
-    Phase mean{modes.start(mode.recurrence), 0};
+    WalkState mean{modes.start(mode.recurrence), 0};
     Spread spread;
     double sum_mean = 0;
     double sum_variance = 0;
-    Phase with_sum;  // The covariances of the sum of all positions so far with the phase.
+    WalkState with_sum;  // The covariances of the sum of all positions so far with the state.
     const auto square = [&](double expected, double variance) {
       return mode.dims_share * expected * expected + mode.noise_share * variance;
     };

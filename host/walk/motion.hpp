@@ -7,7 +7,7 @@
 namespace gramscope::detail {
 
 /// Sets `motion` and `lag_cosines` from the Gram matrix, which it overwrites.
-void measure_motion(Job& job, const WalkGram& gram, SimulationResult& result);
+void measure_motion(Backend& device, const WalkGram& gram, SimulationResult& result);
 
 /// From the trajectory, for more steps than dimensions.
 Motion measure_motion(WalkPanels& panels);

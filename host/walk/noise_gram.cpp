@@ -39,7 +39,7 @@ void remove_first_row(Backend& device, Recurrence recurrence, MatrixView pushes,
                       std::vector<double>& squares) {
   const std::vector<double> first = download_values(device, rows_of(pushes, 0, 1));
   Matrix update(3, pushes.rows);
-  Phase overlap;
+  WalkState overlap;
   for (Index t = 0; t < pushes.rows; ++t) {
     const double share = t == 0 ? -1 : (t == 1 ? recurrence.momentum : 0) - recurrence.alpha;
     update(0, t) = update(2, t) = share;
@@ -52,97 +52,90 @@ void remove_first_row(Backend& device, Recurrence recurrence, MatrixView pushes,
               pushes);
 }
 
-/// Threads add up sums of their own after each call, so a call should last, but stay well under a
-/// second. Where memory is short, there is no room for many such sums.
-Index panels_in_call(Job& job, Index steps, Index width) {
-  constexpr double kOperationsOnAThread = 1e10;
-  if (job.spare_bytes() < 4.0 * static_cast<double>(job.device().ideal_panel_bytes())) return 1;
-  const double each = static_cast<double>(steps * steps) * static_cast<double>(width);
-  return static_cast<Index>(std::clamp(kOperationsOnAThread * job.threads() / each, 1.0, 16.0));
+double column_bytes(const Backend& device, const Walk& walk, ElementType products) {
+  return static_cast<double>(device.noise_panel_rows(walk.steps, products) * size_of(products));
 }
 
 /// Checks the trace of a product against the noise's squares, and returns its error. Tensor cores
 /// truncate, which shrinks a sum of like signs, so the diagonal of float16 products is then
 /// replaced by those squares. The other entries have mixed signs and are far smaller.
-double settle_diagonal(Backend& backend, MatrixView gram, ConstMatrixView moments,
-                       ElementType products) {
+double correct_diagonal(Backend& backend, MatrixView gram, ConstMatrixView moments,
+                        ElementType products) {
   const ConstMatrixView squares = rows_of(moments, 1, 1);
   const double error =
       check_agreement("the trace of the noise's Gram matrix", trace_of(backend, gram),
                       backend.sum(squares), trace_tolerance(products));
   if (products == ElementType::float16) {
-    backend.combine(1, view_of(squares.row<double>(0), gram.rows, 1, 1, squares.space), 0,
-                    diagonal_of(gram));
+    backend.axpby(1, view_of(squares.row<double>(0), gram.rows, 1, 1, squares.space), 0,
+                  diagonal_of(gram));
   }
   return error;
 }
 
 }  // namespace
 
-ElementType noise_products(const Job& job, const Walk& walk, ElementType plain) {
+ElementType noise_products(const Backend& device, const Walk& walk, ElementType plain) {
   // Rounding to float16 moves an eigenvalue by about 4e-4 over the noise's smallest singular value,
   // which is near √d − √n. Heavy tails could overflow, and their largest entries round alone.
   constexpr double kSmallestSingularValue = 48;
   const bool averages_out = walk.dims >= 2 * walk.steps &&
                             std::sqrt(walk.dims) - std::sqrt(walk.steps) >= kSmallestSingularValue;
-  const bool half = plain != ElementType::float64 && job.device().traits().tensor_cores &&
-                    averages_out && walk.noise.law != NoiseLaw::student_t;
-  return half ? ElementType::float16 : data_products(job, plain);
+  const bool half = plain != ElementType::float64 && device.traits().tensor_cores && averages_out &&
+                    walk.noise.law != NoiseLaw::student_t;
+  return half ? ElementType::float16 : data_products(device, plain);
 }
 
-double noise_column_bytes(const Job& job, const Walk& walk, ElementType products) {
-  return static_cast<double>(job.device().noise_panel_rows(walk.steps, products) *
-                             size_of(products));
+PanelCost NoiseReducer::cost() const {
+  // Threads add up sums of their own after each call, so a call should last, but stay well under a
+  // second.
+  constexpr Index kOperationsOnAThread = 10'000'000'000;
+  return {.fixed_bytes = bytes_of(walk_.steps + 2, walk_.steps),
+          .line_bytes = column_bytes(backends_.device, walk_, products_),
+          .call_lines = kOperationsOnAThread * backends_.threads / walk_.steps / walk_.steps};
 }
 
-NoiseGram sum_noise(Job& job, SharedSum& shared, const Walk& walk, ElementType products,
-                    const std::function<std::string()>& memo) {
-  Backend& device = job.device();
-  Array gram = Array::zeros(device, walk.steps, walk.steps);
-  const Array moments = Array::zeros(device, 2, walk.steps);
-  Array buffer;
-  const auto add = [&](const Tiling& tiling, const Advance& advance) {
-    const Index stride = panels_in_call(job, walk.steps, tiling.width());
-    for (Index index = 0; index < tiling.count(); index += stride) {
-      const Region last = tiling[std::min(index + stride, tiling.count()) - 1];
-      const Index first = tiling[index].col;
-      const Index cols = last.col + last.cols - first;
-      device.add_noise_gram(noise_of(walk).at(0, first), cols, buffer, gram, moments);
-      advance(cols);
-    }
-  };
-  const ElementType coarsest = shared.coarsest_products(products);
-  double trace_error = 0;
-  const auto prepare = [&](const Tiling& widest) {
-    buffer = Array::panel(device, device.noise_panel_rows(walk.steps, products), widest.width(),
-                          products);
-  };
-  // A sum is settled before it is saved or shared, since another device may go on with it.
-  const auto parts = [&] {
-    trace_error = std::max(trace_error, settle_diagonal(device, gram, moments, coarsest));
-    return std::vector<MatrixView>{gram, moments};
-  };
-  const Index width = job.panel_size(walk.dims, noise_column_bytes(job, walk, products),
-                                     bytes_of(walk.steps + 2, walk.steps));
-  shared.run({{0, 0, walk.steps, walk.dims}, width, prepare, add, parts, memo});
-  parts();
-  return {std::move(gram), download(device, moments), coarsest, trace_error};
+void NoiseReducer::reserve(Index width) {
+  Backend& device = backends_.device;
+  if (gram_.data == nullptr) {
+    moments_ = Array::zeros(device, 2, walk_.steps);
+    gram_ = Array::zeros(device, walk_.steps, walk_.steps);
+  }
+  panel_ = Array::panel(device, device.noise_panel_rows(walk_.steps, products_), width, products_);
 }
 
-Index repeats_in_batch(Job& job, const Walk& walk, ElementType products) {
+bool NoiseReducer::add(Region region, ConstMatrixView /*panel*/) {
+  backends_.device.add_noise_gram(noise_of(walk_).at(0, region.col), region.cols, panel_, gram_,
+                                  moments_);
+  return true;
+}
+
+std::vector<MatrixView> NoiseReducer::sums() {
+  // Before it is saved or shared, since another device may go on with it.
+  trace_error_ =
+      std::max(trace_error_, correct_diagonal(backends_.device, gram_, moments_, coarsest_));
+  return {gram_, moments_};
+}
+
+NoiseGram NoiseReducer::finish() {
+  sums();
+  return {std::move(gram_), download(backends_.device, moments_), coarsest_, trace_error_};
+}
+
+Index repeats_in_batch(const Backend& device, const MemoryBudget& budget, const Walk& walk,
+                       ElementType products) {
   constexpr Index kMostSteps = 256;
   constexpr double kMostRepeats = 256;
   if (walk.steps > kMostSteps) return 1;
   const double each = 2 * bytes_of(walk.steps, walk.steps) +
-                      noise_column_bytes(job, walk, products) * static_cast<double>(walk.dims + 64);
+                      column_bytes(device, walk, products) * static_cast<double>(walk.dims + 64);
   const double room =
-      std::min(static_cast<double>(job.device().ideal_panel_bytes()), job.spare_bytes() / 4);
+      std::min(static_cast<double>(device.traits().ideal_panel_bytes), budget.available() / 4);
   return static_cast<Index>(std::clamp(room / each, 1.0, kMostRepeats));
 }
 
-std::vector<NoiseGram> multiply_repeats(Job& job, const Walk& walk, Index count,
+std::vector<NoiseGram> multiply_repeats(const Backends& backends, const Walk& walk, Index count,
                                         ElementType products) {
-  Backend& device = job.device();
+  Backend& device = backends.device;
   const Index n = walk.steps;
   const Array panel =
       Array::panel(device, count * device.noise_panel_rows(n, products), walk.dims, products);
@@ -153,16 +146,17 @@ std::vector<NoiseGram> multiply_repeats(Job& job, const Walk& walk, Index count,
   std::vector<NoiseGram> repeats(count);
   for (Index item = 0; item < count; ++item) {
     NoiseGram& noise = repeats[item];
-    noise = {Array(job.host(), n, n), download(job.host(), cols_of(moments.view(), item * n, n)),
-             products};
+    noise = {Array(backends.host, n, n),
+             download(backends.host, cols_of(moments.view(), item * n, n)), products};
     device.copy(rows_of(grams, item * n, n), noise.lower);
-    noise.trace_error = settle_diagonal(job.host(), noise.lower, noise.moments.view(), products);
+    noise.trace_error =
+        correct_diagonal(backends.host, noise.lower, noise.moments.view(), products);
   }
   return repeats;
 }
 
-NoiseGram draw_wishart(Job& job, const Walk& walk, Purpose purpose, Index repeat) {
-  Backend& device = job.device();
+NoiseGram draw_wishart(const Backends& backends, const Walk& walk, Purpose purpose, Index repeat) {
+  Backend& device = backends.device;
   const Index n = walk.steps;
   const NoiseBlock block{.seed = walk.seed, .purpose = purpose, .repeat = repeat};
   // Column 0 is the noise along (1, …, 1), where the drift and the start point. The others are
@@ -174,7 +168,7 @@ NoiseGram draw_wishart(Job& job, const Walk& walk, Purpose purpose, Index repeat
     device.zero(factor.block(row, row + 1, 1, n - row));
     const auto degrees = static_cast<double>(walk.dims - 1 - row);
     if (degrees > 0)
-      diagonal[row] = std::sqrt(draw_chi_square(job.host(), degrees, block.twin().at(0, row)));
+      diagonal[row] = std::sqrt(draw_chi_square(backends.host, degrees, block.twin().at(0, row)));
   }
   device.copy(view_of(diagonal.data(), n, 1),
               view_of(factor.values() + 1, n, 1, factor.stride + 1, factor.space));
@@ -183,7 +177,7 @@ NoiseGram draw_wishart(Job& job, const Walk& walk, Purpose purpose, Index repeat
   device.add_row_moments(factor, moments);
   NoiseGram noise{Array(device, n, n), download(device, moments)};
   device.product(factor, factor, {.lower = true}, noise.lower);
-  noise.trace_error = settle_diagonal(device, noise.lower, moments, noise.products);
+  noise.trace_error = correct_diagonal(device, noise.lower, moments, noise.products);
   const std::vector<double> along = download_values(device, cols_of(factor, 0, 1));
   for (Index row = 0; row < n; ++row) {
     noise.moments(0, row) = along[row] * std::sqrt(static_cast<double>(walk.dims));
@@ -191,8 +185,7 @@ NoiseGram draw_wishart(Job& job, const Walk& walk, Purpose purpose, Index repeat
   return noise;
 }
 
-WalkGram filter_noise(Job& job, const Walk& walk, NoiseGram noise) {
-  Backend& device = job.holder_of(noise.lower);
+WalkGram filter_noise(Backend& device, const Walk& walk, NoiseGram noise) {
   const Index n = walk.steps;
   const Recurrence recurrence = recurrence_of(walk);
   const Forcing forcing = forcing_of(walk);
@@ -201,7 +194,7 @@ WalkGram filter_noise(Job& job, const Walk& walk, NoiseGram noise) {
   const double drift = walk.drift - walk.alpha * start;
   std::vector<double> gains(n), drift_terms(n), offsets(n);
   double energy = 0;
-  Phase along;
+  WalkState along;
   for (Index t = 0; t < n; ++t) {
     gains[t] = forcing.gain(t);
     const double noise_along = forcing.scale * gains[t] * noise.moments(0, t);

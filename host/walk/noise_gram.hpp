@@ -4,7 +4,6 @@
 #pragma once
 
 #include "pca/gram.hpp"
-#include "share/shared_sum.hpp"
 #include "walk/process.hpp"
 
 namespace gramscope::detail {
@@ -18,32 +17,49 @@ struct NoiseGram {
 };
 
 /// The type in which to multiply this walk's noise, given the plain type of the mode.
-ElementType noise_products(const Job& job, const Walk& walk, ElementType plain);
+ElementType noise_products(const Backend& device, const Walk& walk, ElementType plain);
 
-/// The memory for each column of a panel of noise.
-double noise_column_bytes(const Job& job, const Walk& walk, ElementType products);
+/// Draws its own panels, so its source is `EmptyPanels`.
+class NoiseReducer final : public PanelReducer {
+ public:
+  /// `coarsest` is the coarsest type that any part of the sum may be multiplied in.
+  NoiseReducer(const Backends& backends, const Walk& walk, ElementType products,
+               ElementType coarsest)
+      : backends_(backends), walk_(walk), products_(products), coarsest_(coarsest) {}
 
-/// `memo` is as in `ColumnSum`.
-NoiseGram sum_noise(Job& job, SharedSum& shared, const Walk& walk, ElementType products,
-                    const std::function<std::string()>& memo);
+  PanelCost cost() const override;
+  void reserve(Index width) override;
+  bool add(Region region, ConstMatrixView panel) override;
+  std::vector<MatrixView> sums() override;
+  NoiseGram finish();
+
+ private:
+  Backends backends_;
+  const Walk& walk_;
+  ElementType products_;
+  ElementType coarsest_;
+  Array gram_, moments_, panel_;
+  double trace_error_ = 0;
+};
 
 /// How many repeats `multiply_repeats` should take at once; 1 where they are too large for it.
-Index repeats_in_batch(Job& job, const Walk& walk, ElementType products);
+Index repeats_in_batch(const Backend& device, const MemoryBudget& budget, const Walk& walk,
+                       ElementType products);
 /// For `count` repeats from the walk's own on, in one batched product. They come on the
 /// host, where matrices so small are filtered sooner than a GPU is told to.
-std::vector<NoiseGram> multiply_repeats(Job& job, const Walk& walk, Index count,
+std::vector<NoiseGram> multiply_repeats(const Backends& backends, const Walk& walk, Index count,
                                         ElementType products);
 
 /// The same in distribution, for Gaussian noise and dims ≥ steps. `purpose` and `repeat` pick the
 /// draw.
-NoiseGram draw_wishart(Job& job, const Walk& walk, Purpose purpose, Index repeat);
+NoiseGram draw_wishart(const Backends& backends, const Walk& walk, Purpose purpose, Index repeat);
 
 struct WalkGram {
   CentredGram centred;
   std::vector<double> squared_norms;  ///< Of the rows before centring.
 };
 
-/// Takes another n × n matrix while it runs.
-WalkGram filter_noise(Job& job, const Walk& walk, NoiseGram noise);
+/// `device` holds the noise, and takes another n × n matrix meanwhile.
+WalkGram filter_noise(Backend& device, const Walk& walk, NoiseGram noise);
 
 }  // namespace gramscope::detail

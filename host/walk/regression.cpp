@@ -37,23 +37,25 @@ Regression checked(Regression regression) {
 /// Each row is w − w* after a step. PCA ignores the shift, and the late steps keep their digits.
 Array train(Job& job, const Regression& regression) {
   Backend& device = job.device();
-  job.require(bytes_of(regression.steps + regression.batch + 1, regression.dims), "the regression");
+  job.budget.require(bytes_of(regression.steps + regression.batch + 1, regression.dims),
+                     "the regression");
   Array errors(device, regression.steps, regression.dims);
   const Array error(device, 1, regression.dims);
   const Array samples(device, regression.batch, regression.dims);
   const Array residuals(device, 1, regression.batch);
   const NoiseBlock noise{regression.seed, Purpose::regression};
   device.noise(noise.twin(), error);
-  device.combine(1 / std::sqrt(row_moments(device, error)(1, 0)), error, 0, error);
-  job.begin("training");
+  device.axpby(1 / std::sqrt(row_moments(device, error)(1, 0)), error, 0, error);
+  job.progress.begin("training");
+  Throttle throttle(device.runtime());
   for (Index step = 0; step < regression.steps; ++step) {
     device.noise(noise.at(0, step * regression.dims), samples);
     device.gemm(1, error, Transpose::no, samples, Transpose::yes, 0, residuals);
     device.gemm(-regression.rate / static_cast<double>(regression.batch), residuals, Transpose::no,
                 samples, Transpose::no, 1, error);
     device.copy(error, rows_of(errors, step, 1));
-    device.pace();
-    job.report(static_cast<double>(step + 1) / static_cast<double>(regression.steps));
+    throttle.end_iteration();
+    job.progress.report(step + 1, regression.steps);
   }
   return errors;
 }

@@ -20,8 +20,8 @@ IdealMode::IdealMode(const Walk& walk, const Modes& modes, const Mode& mode)
   for (double& variance : variances) variance *= mode.noise_share;
   const double push =
       std::sqrt(mode.dims_share) * (walk.drift - recurrence.alpha * modes.start(recurrence));
-  Phase phase;
-  for (double& position : path) position = (phase = recurrence.step(phase, push)).position;
+  WalkState state;
+  for (double& position : path) position = (state = recurrence.step(state, push)).position;
   remove_mean(path);
 }
 
@@ -33,7 +33,7 @@ double total_variance(const IdealMode& model) {
   double total = dot(model.path, model.path);
   double mean = 0;
   double spread = 0;
-  Phase response;
+  WalkState response;
   for (Index length = 1; length <= n; ++length) {
     response = model.recurrence.step(response, length == 1 ? 1 : 0);
     const double deviation = response.position - mean;
@@ -51,14 +51,14 @@ Vector multiply(const std::vector<IdealMode>& models, Vector in) {
   remove_mean(in);
   Vector out(in.size()), pushes(in.size());
   for (const IdealMode& model : models) {
-    Phase phase;
+    WalkState state;
     for (std::size_t t = in.size(); t-- > 0;) {
-      pushes[t] = model.variances[t] * (phase = model.recurrence.step(phase, in[t])).position;
+      pushes[t] = model.variances[t] * (state = model.recurrence.step(state, in[t])).position;
     }
-    phase = {};
+    state = {};
     const double along = dot(model.path, in);
     for (std::size_t t = 0; t < in.size(); ++t) {
-      out[t] += (phase = model.recurrence.step(phase, pushes[t])).position + along * model.path[t];
+      out[t] += (state = model.recurrence.step(state, pushes[t])).position + along * model.path[t];
     }
   }
   remove_mean(out);
@@ -79,14 +79,16 @@ IdealEigenpairs eigenpairs_of_mixture(Job& job, const std::vector<IdealMode>& mo
   plan.most_products =
       std::clamp<int>(static_cast<int>(std::min<Index>(n, 1 << 20) / plan.block), 20, 400);
   std::optional<Eigenpairs> pairs;
-  if (plan.worthwhile()) pairs = krylov_eigenpairs(job, apply, trace, plan);
+  if (plan.worthwhile())
+    pairs = krylov_eigenpairs(job.backends, apply, trace, plan, job.progress.callback());
   if (!pairs) {
-    job.require(2 * bytes_of(n, n) + eigenpairs_bytes(job, n, count, true),
-                "the prediction for curvatures with so flat a spectrum");
+    job.budget.require(2 * bytes_of(n, n) + eigenpairs_bytes(job.device(), n, count, true),
+                       "the prediction for curvatures with so flat a spectrum");
     Matrix identity(n, n), gram(n, n);
     for (Index t = 0; t < n; ++t) identity(t, t) = 1;
     apply(identity.view(), gram.view());
-    pairs = leading_eigenpairs(job, gram.view(), count, true);
+    pairs = leading_eigenpairs(job.backends, gram.view(), count, true, job.budget,
+                               job.progress.callback());
   }
   pairs->values.resize(count);
   for (double& value : pairs->values) value = std::max(0.0, value);
@@ -132,8 +134,8 @@ Prediction predict(const Walk& walk, Index components) {
   const Modes modes(walk);
   Context cpu({.device = "cpu", .threads = omp_get_max_threads()});
   Job job(cpu);
-  job.set_aside(bytes_of(2 * std::ssize(modes.all()) + 2 * count + 8, walk.steps),
-                "the prediction");
+  job.budget.reserve(bytes_of(2 * std::ssize(modes.all()) + 2 * count + 8, walk.steps),
+                     "the prediction");
 
   Prediction prediction;
   std::vector<IdealMode> models;

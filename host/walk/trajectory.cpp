@@ -5,6 +5,7 @@
 #include "core/covariance_root.hpp"
 #include "core/symmetric.hpp"
 #include "core/text.hpp"
+#include "distributed/plan.hpp"
 
 namespace gramscope {
 namespace detail {
@@ -12,25 +13,6 @@ namespace {
 
 /// White noise is mixed this many steps at a time.
 constexpr Index kMixedRows = 256;
-
-/// Scaled so that its rows have a mean squared norm of 1.
-Array mixing_of(Job& job, const Walk& walk) {
-  Backend& device = job.device();
-  job.require(bytes_of(walk.dims + kMixedRows, walk.dims), "a full covariance", "use variances");
-  Array mixing;
-  if (walk.noise.random_covariance) {
-    mixing = Array(device, walk.dims, walk.dims);
-    device.noise({walk.seed, Purpose::covariance}, mixing);
-  } else {
-    mixing = covariance_root(job, walk.noise.covariance, "the noise's covariance");
-  }
-  job.set_aside(bytes_of(walk.dims + kMixedRows, walk.dims), "a full covariance");
-  const Matrix moments = row_moments(device, mixing);
-  double trace = 0;
-  for (Index dim = 0; dim < walk.dims; ++dim) trace += moments(1, dim);
-  device.combine(std::sqrt(static_cast<double>(walk.dims) / trace), mixing, 0, mixing);
-  return mixing;
-}
 
 }  // namespace
 
@@ -40,14 +22,38 @@ WalkPanels::WalkPanels(Job& job, const Walk& walk, ElementType type)
     reject("the wishart method draws only a Gram matrix, so it has no trajectory");
   }
   if (has_full_covariance(walk)) {
-    mixing_ = mixing_of(job, walk);
+    job.budget.require(fixed_bytes(), "a full covariance", "use variances");
   } else {
     variances_ = relative_variances(walk);
   }
 }
 
 Index WalkPanels::bytes_per_entry() const {
-  return size_of(type_) + ceil_div(8 * kStateRows, walk_.steps) + (mixing_.data != nullptr ? 8 : 0);
+  return size_of(type_) + ceil_div(8 * kStateRows, walk_.steps) +
+         (has_full_covariance(walk_) ? 8 : 0);
+}
+
+double WalkPanels::fixed_bytes() const {
+  return has_full_covariance(walk_) ? bytes_of(walk_.dims + kMixedRows, walk_.dims) : 0;
+}
+
+/// Its rows are scaled to a mean squared norm of 1.
+void WalkPanels::prepare_mixing() {
+  if (!has_full_covariance(walk_) || mixing_.data != nullptr) return;
+  Backend& device = job_.device();
+  Array mixing;
+  if (walk_.noise.random_covariance) {
+    mixing = Array(device, walk_.dims, walk_.dims);
+    device.noise({walk_.seed, Purpose::covariance}, mixing);
+  } else {
+    mixing = covariance_root(device, walk_.noise.covariance, "the noise's covariance", job_.budget,
+                             job_.stop);
+  }
+  const Matrix moments = row_moments(device, mixing);
+  double trace = 0;
+  for (Index dim = 0; dim < walk_.dims; ++dim) trace += moments(1, dim);
+  device.axpby(std::sqrt(static_cast<double>(walk_.dims) / trace), mixing, 0, mixing);
+  mixing_ = std::move(mixing);
 }
 
 void WalkPanels::reset(Index first_dim, MatrixView state) {
@@ -67,30 +73,32 @@ void WalkPanels::reset(Index first_dim, MatrixView state) {
 void WalkPanels::advance(Region region, MatrixView state, MatrixView out) {
   Backend& device = job_.device();
   if (region.row == 0) reset(region.col, state);
-  Drive drive{noise_of(walk_).at(region.row, region.col), recurrence_of(walk_), forcing_of(walk_)};
+  WalkForcing forcing{noise_of(walk_).at(region.row, region.col), recurrence_of(walk_),
+                      forcing_of(walk_)};
   if (!is_isotropic(walk_)) {
-    drive.alphas = state.row<double>(kAlpha);
-    drive.deviations = state.row<double>(kDeviation);
+    forcing.alphas = state.row<double>(kAlpha);
+    forcing.deviations = state.row<double>(kDeviation);
   }
-  if (mixing_.data == nullptr) return device.walk(drive, rows_of(state, kPosition, 2), out);
+  if (mixing_.data == nullptr) return device.walk(forcing, rows_of(state, kPosition, 2), out);
 
   const Index height = std::min(kMixedRows, region.rows);
   const Array white(device, height, walk_.dims);
   const Array mixed(device, height, region.cols);
   for (Index row = 0; row < region.rows; row += height) {
     const Index count = std::min(height, region.rows - row);
-    drive.noise = noise_of(walk_).at(region.row + row, 0);
-    device.noise(drive.noise, rows_of(white, 0, count));
+    forcing.noise = noise_of(walk_).at(region.row + row, 0);
+    device.noise(forcing.noise, rows_of(white, 0, count));
     device.product(rows_of(white, 0, count), rows_of(mixing_, region.col, region.cols), {},
                    rows_of(mixed, 0, count));
-    drive.given = mixed;
-    device.walk(drive, rows_of(state, kPosition, 2), rows_of(out, row, count));
+    forcing.given = mixed;
+    device.walk(forcing, rows_of(state, kPosition, 2), rows_of(out, row, count));
   }
 }
 
 void WalkPanels::reserve(const Tiling& tiling) {
   buffer_ = {};
   state_ = {};
+  prepare_mixing();
   state_ = Array(job_.device(), kStateRows, tiling.width());
   buffer_ = Array::panel(job_.device(), tiling.height(), tiling.width(), type_);
 }
@@ -106,26 +114,28 @@ void WalkPanels::for_each(const Tiling& tiling, const Visit& visit) {
 }
 
 void WalkPanels::for_each_on_host(const Visit& visit) {
-  const auto [shorter, longer] = std::minmax(walk_.steps, walk_.dims);
-  const Index size = job_.panel_size(
-      longer, static_cast<double>((shorter + kStateRows) * (8 + bytes_per_entry())), 0);
-  const Tiling tiling =
-      walk_.steps > walk_.dims ? Tiling::by_rows(whole(), size) : Tiling::by_columns(whole(), size);
+  const PanelCost copy{.line_bytes = bytes_of(std::min(walk_.steps, walk_.dims) + kStateRows, 1)};
+  const Tiling tiling = plan_panels(*this, copy, job_.budget, job_.backends,
+                                    walk_.steps > walk_.dims ? Cut::rows : Cut::columns)
+                            .tiling();
+  prepare_mixing();
   const Array buffer(job_.host(), tiling.height(), tiling.width(), type_);
-  job_.begin("trajectory");
+  job_.progress.begin("trajectory");
   Index done = 0;
   for_each(tiling, [&](Region region, ConstMatrixView panel) {
     const MatrixView on_host = buffer.block(0, 0, region.rows, region.cols);
     job_.device().copy(panel, on_host);
     visit(region, on_host);
-    job_.report(static_cast<double>(++done) / static_cast<double>(tiling.count()));
+    job_.progress.report(++done, tiling.count());
   });
 }
 
 void WalkPanels::fill(MatrixView out) {
-  const Index lines = kStateRows + (mixing_.data != nullptr ? kMixedRows : 0);
-  const Tiling tiling =
-      Tiling::by_columns(whole(), job_.panel_size(walk_.dims, bytes_of(lines, 1), 0));
+  const Index lines = kStateRows + (has_full_covariance(walk_) ? kMixedRows : 0);
+  const Tiling tiling = plan_panels(EmptyPanels(walk_.steps, walk_.dims),
+                                    {fixed_bytes(), bytes_of(lines, 1)}, job_.budget, job_.backends)
+                            .tiling();
+  prepare_mixing();
   const Array state(job_.device(), kStateRows, tiling.width());
   for (Index index = 0; index < tiling.count(); ++index) {
     const Region region = tiling[index];
@@ -139,7 +149,7 @@ void generate_trajectory(Context& context, const Walk& walk, MatrixView out) {
   using namespace detail;
   check_walk(walk);
   Job job(context);
-  job.check_view(out, "the trajectory");
+  job.backends.check_view(out, "the trajectory");
   if (out.rows != walk.steps || out.cols != walk.dims || !is_wide(out.type)) {
     reject("the trajectory needs a float32 or float64 matrix of {} × {}", walk.steps, walk.dims);
   }

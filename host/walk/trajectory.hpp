@@ -1,5 +1,6 @@
 #pragma once
 
+#include "core/job.hpp"
 #include "core/panels.hpp"
 #include "walk/modes.hpp"
 
@@ -8,11 +9,12 @@ namespace gramscope::detail {
 /// The trajectory, generated on the device. A tiling by rows must start at the first.
 class WalkPanels : public Panels {
  public:
-  /// Keeps a reference to `walk`, and sets the memory of a full covariance aside in the job.
+  /// Keeps a reference to `walk`. Allocates nothing on the device until it is used.
   WalkPanels(Job& job, const Walk& walk, ElementType type);
   Region whole() const override { return {0, 0, walk_.steps, walk_.dims}; }
   ElementType type() const override { return type_; }
   Index bytes_per_entry() const override;
+  double fixed_bytes() const override;
   void reserve(const Tiling& tiling) override;
   void for_each(const Tiling& tiling, const Visit& visit) override;
 
@@ -25,6 +27,7 @@ class WalkPanels : public Panels {
   /// The rows of the state of some dimensions.
   enum StateRow : Index { kPosition, kVelocity, kAlpha, kDeviation, kStateRows };
 
+  void prepare_mixing();
   void reset(Index first_dim, MatrixView state);
   void advance(Region region, MatrixView state, MatrixView out);
 

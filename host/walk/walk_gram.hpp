@@ -1,21 +1,31 @@
 // The centred Gram matrix of a walk, by whichever route suits it.
 #pragma once
 
+#include "distributed/driver.hpp"
 #include "walk/noise_gram.hpp"
 
 namespace gramscope::detail {
 
-/// Validates the shape and the options, and throws `too_large`.
-void check_walk_job(Job& job, const Walk& walk, const PcaOptions& options);
+struct WalkPlan {
+  ElementType products;
+  PanelPlan panels;
+  Plan summary;
+};
 
-/// Given the plain type of the mode. Names its choice in the job's record.
-ElementType choose_walk_products(Job& job, const Walk& walk, ElementType plain);
+/// Whether its products are float64 in every mode.
+inline bool is_always_float64(const Walk& walk) {
+  return walk.method == Method::wishart || walk.steps > walk.dims;
+}
 
-Plan plan_of_walk(Job& job, const Walk& walk, const PcaOptions& options, ElementType products);
+/// Given the plain type of the mode. Validates the shape and the options, and throws `too_large`.
+WalkPlan plan_walk(Job& job, const Walk& walk, const PcaOptions& options, ElementType plain);
 
-/// For no more steps than dimensions. `memo` is as in `ColumnSum`.
-WalkGram gram_of(
-    Job& job, SharedSum& shared, const Walk& walk, ElementType products,
-    const std::function<std::string()>& memo = [] { return ""; });
+/// For an isotropic walk of no more steps than dimensions.
+NoiseGram sum_noise(const Backends& backends, PanelDriver& driver, const Walk& walk,
+                    const WalkPlan& plan, const Sequence& sequence);
+
+/// For no more steps than dimensions.
+WalkGram gram_of(Job& job, PanelDriver& driver, const Walk& walk, const WalkPlan& plan,
+                 const Sequence& sequence = {});
 
 }  // namespace gramscope::detail

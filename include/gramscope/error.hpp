@@ -26,4 +26,13 @@ class GRAMSCOPE_API Error : public std::runtime_error {
   ErrorKind kind_;
 };
 
+enum class OptionStyle {
+  cpp,           ///< Precision::float64
+  python,        ///< precision="double"
+  command_line,  ///< --precision double
+};
+
+/// Sets how errors, warnings and reports spell the options that they advise, for the whole process.
+GRAMSCOPE_API void set_option_style(OptionStyle style);
+
 }  // namespace gramscope

@@ -118,7 +118,8 @@ std::unique_ptr<Source> open_source(const std::vector<fs::path>& paths, bool as_
   read("include", options.include)("exclude", options.exclude)("range", options.range);
   read("every", options.every)("skip_damaged", options.skip_damaged);
   read("running_stats", options.running_stats)("label_column", options.text.label_column);
-  read("skip_columns", options.text.skip_columns);
+  read("skip_columns", options.text.skip_columns)("header", options.text.header);
+  read("delimiter", options.text.delimiter)("decimal", options.text.decimal);
   const nb::gil_scoped_release released;
   return as_run ? open_run(paths, options) : open_matrix(paths.at(0), options.text);
 }
@@ -215,6 +216,7 @@ void bind_recorder(nb::module_& module) {
 NB_MODULE(_core, module) {
   using namespace gramscope;
   using namespace gramscope::python;
+  set_option_style(OptionStyle::python);
   nb::register_exception_translator(translate);
   module.attr("version") = std::string(version());
   nb::class_<Context>(module, "Context")

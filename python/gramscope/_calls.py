@@ -51,6 +51,22 @@ def _matrix(data: Any, context: _core.Context, **reading: Any) -> _core.Source |
     return take(data, context)
 
 
+def _text_options(
+    label_column: str | int | None,
+    skip_columns: Iterable[str | int] | None,
+    delimiter: str | None,
+    decimal: str | None,
+    header: bool | None,
+) -> dict[str, Any]:
+    return {
+        "label_column": None if label_column is None else str(label_column),
+        "skip_columns": _words(skip_columns),
+        "delimiter": delimiter,
+        "decimal": decimal,
+        "header": header,
+    }
+
+
 def _refuse_for_arrays(reading: dict[str, Any]) -> None:
     if given := [option for option, value in reading.items() if value]:
         raise ValueError(f"{given[0]} applies to files, not to arrays")
@@ -142,6 +158,11 @@ def pca(
     every: int = 1,
     skip_damaged: bool = False,
     running_stats: bool = False,
+    label_column: str | int | None = None,
+    skip_columns: Iterable[str | int] | None = None,
+    delimiter: str | None = None,
+    decimal: str | None = None,
+    header: bool | None = None,
     device: str = "auto",
     threads: int = 0,
     memory: int = 0,
@@ -154,6 +175,8 @@ def pca(
 
     For files, `include` and `exclude` choose tensors by a piece of their name or a glob, `range`
     is "FIRST:LAST" in steps or such as "25%:75%", and `every` takes each N-th row.
+    `label_column`, `skip_columns`, `delimiter`, `decimal` and `header` describe a text file, where
+    it is ambiguous.
     """
     options = {
         "components": components,
@@ -171,6 +194,7 @@ def pca(
         "every": None if every == 1 else every,
         "skip_damaged": skip_damaged,
         "running_stats": running_stats,
+        **_text_options(label_column, skip_columns, delimiter, decimal, header),
     }
     context = context_for([data], device, threads, memory)
     paths = _paths_in(data)
@@ -188,6 +212,11 @@ def kernel(
     against: Any = None,
     features: int = 0,
     normalize: bool = False,
+    label_column: str | int | None = None,
+    skip_columns: Iterable[str | int] | None = None,
+    delimiter: str | None = None,
+    decimal: str | None = None,
+    header: bool | None = None,
     seed: int = 0,
     precision: Precision = "mixed",
     device: str = "auto",
@@ -199,7 +228,7 @@ def kernel(
     Both are arrays, or both paths. The activation is linear, relu, abs, leaky-relu:A,B, step, sign,
     quadratic:A,B,C, cos, sin, erf, gauss, rbf, tanh, gelu or silu. `features` takes the mean over
     that many seeded draws of w in place of the exact kernel. `normalize` first centres the data and
-    scales it to a mean squared norm of 1.
+    scales it to a mean squared norm of 1. The options for text files are those of `pca`.
 
     For arrays on a GPU the kernel stays there, as the result's `array`.
     """
@@ -215,9 +244,11 @@ def kernel(
         "normalize": normalize,
     }
     context = context_for([data, against], device, threads, memory)
-    other = None if against is None else _matrix(against, context)
+    reading = _text_options(label_column, skip_columns, delimiter, decimal, header)
+    other = None if against is None else _matrix(against, context, **reading)
     with explaining_shortage(context.device):
-        native = _core.kernel(context, _matrix(data, context), other, str(activation), options)
+        rows = _matrix(data, context, **reading)
+        native = _core.kernel(context, rows, other, str(activation), options)
     if on_gpu and not native.on_gpu and (note := torch_cache_note(context.device)):
         warnings.warn(note, stacklevel=2)
     importer = importer_for(on_gpu[0]) if on_gpu else None
@@ -236,6 +267,9 @@ def cluster(
     classes: Iterable[Any] | None = None,
     label_column: str | int | None = None,
     skip_columns: Iterable[str | int] | None = None,
+    delimiter: str | None = None,
+    decimal: str | None = None,
+    header: bool | None = None,
     seed: int = 0,
     precision: Precision = "mixed",
     device: str = "auto",
@@ -246,7 +280,8 @@ def cluster(
 
     The activation is as for `kernel`, or "auto" to choose it from the data. `components` is the
     number of eigenvectors; 0 takes those that stand apart. `labels`, or a text file's
-    `label_column`, only score the result, and with `classes` choose its rows.
+    `label_column`, only score the result, and with `classes` choose its rows. The other options
+    for text files are those of `pca`.
     """
     options = {
         "clusters": clusters,
@@ -260,7 +295,7 @@ def cluster(
         "precision": number_of("precision", precision, Precision),
     }
     context = context_for([data], device, threads, memory)
-    column = None if label_column is None else str(label_column)
-    rows = _matrix(data, context, label_column=column, skip_columns=_words(skip_columns))
+    reading = _text_options(label_column, skip_columns, delimiter, decimal, header)
+    rows = _matrix(data, context, **reading)
     with explaining_shortage(context.device):
         return _deliver(ClusterResult, _core.cluster(context, rows, options), _paths_in(data))

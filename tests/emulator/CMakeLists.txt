@@ -33,6 +33,7 @@ function(add_emulated_library name kind)
 endfunction()
 
 add_emulated_library(gramscope_emulated MODULE ${GRAMSCOPE_KERNEL_SOURCES})
+gramscope_unity(gramscope_emulated 20)
 add_emulated_library(planted_faults SHARED planted_faults.cu)
 
 add_executable(emulator_tests emulator_test.cpp)

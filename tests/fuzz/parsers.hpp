@@ -6,16 +6,16 @@
 #include <string>
 
 #include "gramscope/error.hpp"
-#include "io/checkpoint.hpp"
-#include "io/checkpoint_order.hpp"
-#include "io/idx.hpp"
+#include "io/arrays/idx.hpp"
+#include "io/arrays/npy.hpp"
+#include "io/arrays/recording.hpp"
+#include "io/checkpoints/checkpoint.hpp"
+#include "io/checkpoints/order.hpp"
+#include "io/checkpoints/safetensors.hpp"
+#include "io/checkpoints/torch.hpp"
 #include "io/inflate.hpp"
 #include "io/labels.hpp"
-#include "io/npy.hpp"
-#include "io/recording.hpp"
-#include "io/safetensors.hpp"
-#include "io/text_table.hpp"
-#include "io/torch.hpp"
+#include "io/text/table.hpp"
 
 namespace gramscope::fuzz {
 

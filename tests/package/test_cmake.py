@@ -136,11 +136,18 @@ def test_fetch_content(tmp_path):
         FetchContent_Declare(gramscope GIT_REPOSITORY file://{ROOT} GIT_TAG {commit})
         FetchContent_MakeAvailable(gramscope)"""
     write_parent(tmp_path, inclusion)
-    # Unoptimised and without CUDA only to be quick.
     options = ["-DCMAKE_EXPORT_COMPILE_COMMANDS=ON", "-DGRAMSCOPE_CUDA=OFF"]
     configure(tmp_path, tmp_path / "build", *options)
     assert_leaves_the_parent_alone(tmp_path / "build")
-    configure(tmp_path, tmp_path / "build", "-DCMAKE_BUILD_TYPE=None")
+    # With the same paths and flags as the main build, the compiler cache has the library. That
+    # stands for the clone as long as git ignores none of the sources.
+    assert run("git", "ls-files", "-oi", "--exclude-standard", "host", "include", cwd=ROOT) == ""
+    cache = dict(re.findall(r"^(\w+):\w+=(.*)", (BUILD / "CMakeCache.txt").read_text(), re.M))
+    options = [f"-D{key}={cache[key]}" for key in ("CMAKE_BUILD_TYPE", "GRAMSCOPE_WERROR")]
+    options.append(f"-DFETCHCONTENT_SOURCE_DIR_GRAMSCOPE={ROOT}")
+    if shutil.which("ccache"):
+        options.append("-DCMAKE_CXX_COMPILER_LAUNCHER=ccache")
+    configure(tmp_path, tmp_path / "build", *options)
     run("cmake", "--build", tmp_path / "build")
     assert shares(run(tmp_path / "build/walk")) == pytest.approx([FIRST_SHARE] * 2, abs=0.02)
 

@@ -136,6 +136,18 @@ def test_errors_carry_the_librarys_message(error, words, call):
         call()
 
 
+def test_messages_advise_keywords_that_exist(tmp_path):
+    table = tmp_path / "table.csv"
+    table.write_text("0,1,2\n5,3,8\n2,9,4\n7,1,1\n")
+    with pytest.raises(ValueError, match="header=True") as refusal:
+        gramscope.kernel(table)
+    assert "--" not in str(refusal.value)
+    assert gramscope.kernel(table, header=True, delimiter=",").matrix.shape == (3, 3)
+    assert len(gramscope.pca(table, header=False, verdict=False).scores) == 4
+    with pytest.raises(MemoryError, match="memory= allows"):
+        gramscope.simulate(3000, 30_000, memory=10**6)
+
+
 def test_another_thread_runs_meanwhile_and_can_interrupt():
     # The call would take hours, so it returns only if the timer got the GIL and was heard.
     threading.Timer(0.3, os.kill, [os.getpid(), signal.SIGINT]).start()
@@ -153,7 +165,7 @@ def test_the_command(tmp_path):
 
 def test_the_wheel_carries_its_libraries(tmp_path):
     maps = python("import gramscope; print(open('/proc/self/maps').read())", tmp_path)
-    for name in ["libopenblas", "libgomp", "libhwy", "libzip", "libgramscope"]:
+    for name in ["libopenblas", "libgomp", "libhwy", "libminizip", "libgramscope"]:
         paths = set(re.findall(rf"/\S*/{name}\S*", maps))
         assert paths
         assert all("site-packages" in path for path in paths), paths

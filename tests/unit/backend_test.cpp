@@ -4,6 +4,7 @@
 
 #include "core/eigenpairs.hpp"
 #include "core/symmetric.hpp"
+#include "features/tiles.hpp"
 #include "support.hpp"
 
 namespace gramscope::test {
@@ -27,7 +28,7 @@ TEST_P(Primitive, ConvertsCombinesAndZeroes) {
   for (const ElementType from : kStoredTypes) {
     for (const ElementType to : kStoredTypes) {
       const MatrixView out = blank(9, 301, to);
-      backend().combine(1, place(values, from), 0, out);
+      backend().axpby(1, place(values, from), 0, out);
       EXPECT_TRUE(near(fetch(out), rounded(rounded(values, from), to), 0));
       backend().zero(out);
       EXPECT_TRUE(near(fetch(out), Matrix(9, 301), 0));
@@ -35,7 +36,7 @@ TEST_P(Primitive, ConvertsCombinesAndZeroes) {
   }
   const Matrix other = random_matrix(9, 301, 2);
   const MatrixView out = place(other);
-  backend().combine(2, place(values), -3, out);
+  backend().axpby(2, place(values), -3, out);
   const auto expected = [&](Index i, Index j) { return 2 * values(i, j) - 3 * other(i, j); };
   EXPECT_TRUE(near(fetch(out), tabulate(9, 301, expected), 1e-14));
 }
@@ -297,7 +298,7 @@ TEST_P(SharedProduct, TakesSlicesOfAWideOne) {
 
       const MatrixView wide = blank(kRows, kCols);
       job.device().noise({}, placed);
-      job.device().combine(1, placed, 0, wide);
+      job.device().axpby(1, placed, 0, wide);
       job.device().product(wide, wide, {.lower = true}, square);
       const MatrixView sums = place(Matrix(kRows, kRows));
       const MatrixView moments = place(Matrix(2, kRows));
@@ -308,27 +309,28 @@ TEST_P(SharedProduct, TakesSlicesOfAWideOne) {
   }
 }
 
-TEST_P(SharedProduct, VisitsEachBlockOnce) {
-  // With one thread, so many columns take two bands of rows.
-  static const Matrix a = small_integers(403, 2700, 16);
+TEST_P(SharedProduct, FusesEveryBlockOfAKernel) {
+  // With one thread, so many columns take two bands of rows. Rows of length 64 scale exactly.
+  static const Matrix normals = random_matrix(403, 4096, 16);
+  static const Matrix a =
+      tabulate(403, 4096, [](Index i, Index j) { return std::copysign(1, normals(i, j)); });
   static const Matrix gram = products(a, a);
   for (const auto& [threads, type, lower] :
        {std::tuple{1, ElementType::float32, true}, {3, ElementType::bfloat16, false}}) {
     Context context = make_context({.threads = threads});
     detail::Job job(context);
-    const MatrixView placed = place(a, type);
+    const MatrixView placed = place(a, ElementType::float32);
     const Index width = lower ? a.rows() : 389;
-    Matrix seen(a.rows(), width);
-    const auto add = [&](Index row, Index col, ConstMatrixView block) {
-      for (Index i = 0; i < block.rows; ++i) {
-        for (Index j = 0; j < block.cols; ++j) seen(row + i, col + j) += block.row<double>(i)[j];
-      }
-    };
-    ASSERT_TRUE(
-        job.device().visit_product(placed, rows_of(placed, 0, width), lower, add, [](double) {}));
+    const detail::UnitRows left(job.device(), job.budget, placed, type);
+    const detail::UnitRows right(job.device(), job.budget, rows_of(placed, 0, width), type);
+    const Activation linear{Activation::Kind::linear};
+    const MatrixView out = blank(a.rows(), width);
+    ASSERT_TRUE(detail::write_fused_kernels(
+        job.device(), job.budget, [](double) {}, left, lower ? left : right,
+        std::array{detail::PreparedActivation(job.device(), linear)},
+        std::array{KernelOutput{linear, out}}));
     const Matrix expected = tabulate(a.rows(), width, [&](Index i, Index j) { return gram(i, j); });
-    EXPECT_TRUE(lower ? near(lower_triangle(seen), lower_triangle(gram), 0)
-                      : near(seen, expected, 0));
+    EXPECT_TRUE(near(fetch(out), expected, 0));
   }
 }
 
@@ -393,9 +395,9 @@ TEST_P(Filtering, FindsLeadingEigenpairsOfEveryShapeOfSpectrum) {
     Vector expected(kOrder);
     for (Index k = 0; k < kOrder; ++k) expected[k] = spectra[number](static_cast<double>(k));
     const MatrixView matrix = place(with_spectrum(expected));
-    auto pairs =
-        detail::chebyshev_eigenpairs(job, matrix, detail::trace_of(backend(), matrix),
-                                     detail::KrylovPlan::for_stored_matrix(kOrder, kWanted));
+    auto pairs = detail::chebyshev_eigenpairs(
+        job.backends, matrix, detail::trace_of(backend(), matrix),
+        detail::KrylovPlan::for_stored_matrix(kOrder, kWanted), job.progress.callback());
     ASSERT_TRUE(pairs);
     EXPECT_TRUE(same_spectrum(pairs->values, expected, 1e-6));
     EXPECT_NO_THROW(
@@ -418,8 +420,8 @@ TEST(FilteredSubspace, ConvergesForRandomDecayRankAndOutliers) {
       expected[k] = std::pow(1 + k, -power) * (k < turn % 4 ? outlier : 1);
     const Matrix matrix = with_spectrum(expected);
     auto pairs = detail::chebyshev_eigenpairs(
-        job, matrix.view(), detail::trace_of(job.host(), matrix.view()),
-        detail::KrylovPlan::for_stored_matrix(kOrder, kWanted));
+        job.backends, matrix.view(), detail::trace_of(job.host(), matrix.view()),
+        detail::KrylovPlan::for_stored_matrix(kOrder, kWanted), job.progress.callback());
     ASSERT_TRUE(pairs) << turn;
     // The second term is the floor that rounding puts under any iterative solver's residuals.
     for (Index k = 0; k < kWanted; ++k)

@@ -1,6 +1,6 @@
 #include <thread>
 
-#include "core/machine.hpp"
+#include "cpu/machine.hpp"
 #include "support.hpp"
 
 namespace gramscope::test {

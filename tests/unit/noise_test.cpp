@@ -39,10 +39,10 @@ Matrix plain_noise(const NoiseBlock& block, Index rows, Index cols) {
 // A GPU takes sines from its fast hardware unit.
 constexpr double kNormalTolerance = 1e-5;
 
-using Noise = DeviceTest;
-GRAMSCOPE_RUN_ON(Noise, devices_and_simd_targets());
+using Philox = DeviceTest;
+GRAMSCOPE_RUN_ON(Philox, devices_and_simd_targets());
 
-TEST_P(Noise, DependsOnSeedAndPositionOnly) {
+TEST_P(Philox, DependsOnSeedAndPositionOnly) {
   // The second block crosses the columns at which the subsequence's low word wraps.
   for (const NoiseBlock& block :
        {NoiseBlock{},
@@ -59,7 +59,7 @@ TEST_P(Noise, DependsOnSeedAndPositionOnly) {
   }
 }
 
-TEST_P(Noise, IsStandardNormal) {
+TEST_P(Philox, IsStandardNormal) {
   constexpr Index kCount = Index{40} * 5000;
   const MatrixView out = blank(40, 5000, ElementType::float32);
   backend().noise({.seed = 5}, out);
@@ -75,18 +75,18 @@ TEST_P(Noise, IsStandardNormal) {
   EXPECT_LT(distance, 1.95 / std::sqrt(kCount));
 }
 
-TEST_P(Noise, DrivesAWalkAcrossCalls) {
+TEST_P(Philox, DrivesAWalkAcrossCalls) {
   const Walk walk{.alpha = 0.1, .momentum = 0.6, .drift = 2, .decay = 0.004};
   for (const auto& [rows, cols] : {std::pair<Index, Index>{9, 300}, {523, 37}}) {
     const NoiseBlock block{.seed = 9, .first_col = 11};
     const Matrix expected = run_process(walk, plain_noise(block, rows, cols));
     const detail::Forcing forcing{1, walk.decay, walk.drift / std::sqrt(static_cast<double>(cols))};
     for (const ElementType type : {ElementType::float64, ElementType::float32}) {
-      const MatrixView phases = place(Matrix(2, cols));
+      const MatrixView state = place(Matrix(2, cols));
       const MatrixView out = blank(rows, cols, type);
       const Index split = rows / 8 * 4;
-      backend().walk({block, {walk.alpha, walk.momentum}, forcing}, phases, rows_of(out, 0, split));
-      backend().walk({block.at(split, 0), {walk.alpha, walk.momentum}, forcing}, phases,
+      backend().walk({block, {walk.alpha, walk.momentum}, forcing}, state, rows_of(out, 0, split));
+      backend().walk({block.at(split, 0), {walk.alpha, walk.momentum}, forcing}, state,
                      rows_of(out, split, rows - split));
       EXPECT_TRUE(near(fetch(out), expected, 10 * kNormalTolerance));
     }

@@ -33,7 +33,11 @@ std::vector<Matrix> hard_cases(Index rows, Index cols) {
 /// Multiplies in bfloat16 whether or not the hardware makes that fast.
 struct AlwaysBfloat16 : detail::CpuBackend {
   using CpuBackend::CpuBackend;
-  detail::Traits traits() const override { return {.bfloat16_products = true}; }
+  detail::Traits traits() const override {
+    detail::Traits traits = CpuBackend::traits();
+    traits.bfloat16_products = true;
+    return traits;
+  }
 };
 
 class Pca : public DeviceTest {
@@ -199,12 +203,13 @@ struct FaultyBackend : detail::CpuBackend {
   enum Fault : std::uint8_t { kProduct, kValue, kVector };
   explicit FaultyBackend(Fault planted) : CpuBackend(1), fault(planted) {}
 
-  void product(ConstMatrixView a, ConstMatrixView b, detail::Product form,
+  void product(ConstMatrixView a, ConstMatrixView b, detail::ProductOptions form,
                MatrixView out) override {
     const Index cols = a.cols - (fault == kProduct ? 1 : 0);
     CpuBackend::product(cols_of(a, 0, cols), cols_of(b, 0, cols), form, out);
   }
-  Vector eigh(ConstMatrixView symmetric, MatrixView vectors, const detail::Poll& poll) override {
+  Vector eigh(ConstMatrixView symmetric, MatrixView vectors,
+              const detail::ProgressCallback& poll) override {
     Vector values = CpuBackend::eigh(symmetric, vectors, poll);
     if (fault == kValue) values[15] *= 1.001;
     if (fault == kVector) vectors.row<double>(2)[3] += 1e-6;

@@ -86,7 +86,6 @@ TEST_P(Products, OfNoiseOweTheirAccuracyToTheExactDiagonal) {
   // A GPU's library may cut so small a product into shorter sums, which truncate less.
   if (!is_emulated()) return;
 
-  detail::Job job(context());
   const ElementType half = ElementType::float16;
   const Array panel =
       Array::panel(backend(), backend().noise_panel_rows(walk.steps, half), walk.dims, half);
@@ -94,7 +93,7 @@ TEST_P(Products, OfNoiseOweTheirAccuracyToTheExactDiagonal) {
   const Array moments = Array::zeros(backend(), 2, walk.steps);
   backend().add_noise_gram(detail::noise_of(walk), walk.dims, panel, gram, moments);
   const detail::WalkGram as_multiplied =
-      detail::filter_noise(job, walk, {std::move(gram), fetch(moments), half});
+      detail::filter_noise(backend(), walk, {std::move(gram), fetch(moments), half});
   Vector values = eigenpairs(context(), as_multiplied.centred.matrix, {});
   values.pop_back();
   EXPECT_FALSE(same_spectrum(values, expected, 5e-5));

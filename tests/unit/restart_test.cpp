@@ -180,7 +180,7 @@ TEST_P(Restarting, GoesOnFromTheStateOfADeviceWithOtherProducts) {
   }
 }
 
-TEST(Lanes, ThreadsWithPanelsOfTheirOwnGiveTheSameSumAndCanResume) {
+TEST(Workers, ThreadsWithPanelsOfTheirOwnGiveTheSameSumAndCanResume) {
   const Walk walk{.steps = 70, .dims = 400'001, .alpha = 0.2, .drift = 0.1};
   const TemporaryFolder folder;
   Context plain({.device = "cpu", .threads = 2});

@@ -9,7 +9,7 @@
 #include <string>
 #include <vector>
 
-#include "core/engine.hpp"
+#include "core/job.hpp"
 #include "gramscope/gramscope.hpp"
 
 namespace gramscope::test {

@@ -102,7 +102,7 @@ TEST_P(Judging, DoesNotTakeBfloat16ForConfinement) {
   EXPECT_EQ(fine.fit.value().model, "walk");
   EXPECT_EQ(stored({.alpha = 0.1}, 2e-4).fit.value().model, "confined");
   const Verdict coarse = stored({}, 3e-5);
-  EXPECT_TRUE(!coarse.fit && mentions({coarse.withheld}, "--every"));
+  EXPECT_TRUE(!coarse.fit && mentions({coarse.withheld}, "RunOptions::every"));
 }
 
 TEST_P(Judging, GivesTheBandsOfExplicitFlips) {

@@ -1,0 +1,184 @@
+// The seam: whole-array operations that each backend implements and every algorithm is built from.
+#pragma once
+
+#include <algorithm>
+#include <functional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "backend/runtime.hpp"
+#include "gramscope/activation.hpp"
+#include "gramscope/error.hpp"
+#include "gramscope/matrix.hpp"
+#include "math/column_moments.hpp"
+#include "math/kernel_formula.hpp"
+#include "math/noise_block.hpp"
+#include "math/recurrence.hpp"
+#include "math/sketch.hpp"
+
+namespace gramscope::detail {
+
+enum class Transpose : bool { no, yes };
+
+inline constexpr Index kLargestBatched = 1024;
+
+/// What a backend does well. Algorithms choose by these, and never by which backend they have.
+struct Traits {
+  /// The panel size beyond which nothing is gained.
+  Index ideal_panel_bytes = 0;
+  bool bfloat16_products = false;
+  /// It multiplies float16, and can leave the product of 16-bit operands in float32.
+  bool tensor_cores = false;
+  /// Float64 products cost no more than float32 ones.
+  bool full_rate_float64 = false;
+  /// Calls return before their work is done, and waiting for it costs more than a small product.
+  bool asynchronous = false;
+  /// Up to this order, `eigh` takes a stack of matrices and is faster for it.
+  Index largest_batched_eigh = 0;
+};
+
+struct ProductOptions {
+  /// The result is symmetric, and only the lower triangle is wanted; the rest may change too.
+  bool lower = false;
+  bool accumulate = false;
+  /// All three are stacks of this many matrices, each with at most `kLargestBatched` rows.
+  Index batch = 1;
+};
+
+/// What moves the columns of a walk.
+struct WalkForcing {
+  NoiseBlock noise;
+  Recurrence recurrence;
+  Forcing forcing;
+  /// Both or neither, for each column: its own alpha, and a factor on its noise.
+  const double* alphas = nullptr;
+  const double* deviations = nullptr;
+  /// Where not null, takes the place of the noise's values.
+  ConstMatrixView given = {};
+};
+
+/// Where `whiten` adds what it learns of a panel's steps. Given the panel's `kRounding`, it adds
+/// ‖xₜ − xₜ₋₁‖² to row 0 of `sums`, and the variance of row t's stored rounding to row 1.
+struct StepMoments {
+  const double* rounding = nullptr;
+  MatrixView sums = {};
+};
+
+/// A vector of any type that holds a model's parameters from number `first` on.
+struct Parameters {
+  ConstMatrixView values;
+  Index first = 0;
+};
+
+/// Called between the steps of a long primitive with the fraction done. It may throw.
+using ProgressCallback = std::function<void(double)>;
+
+/// One of the kernels that `fused_kernels` writes.
+struct KernelTarget {
+  const KernelFormula* formula;
+  bool wide;  ///< As in `KernelTile`.
+  MatrixView out;
+};
+
+/// Calls are ordered as on one stream, and return early unless they say that they wait. Views lie
+/// in `space()` and are float64 unless a comment says otherwise. A vector is a matrix of one row.
+/// Arithmetic "in any type" takes float16 only where it says so.
+class Backend {
+ public:
+  virtual ~Backend() = default;
+
+  virtual std::string name() const = 0;
+  virtual Traits traits() const = 0;
+  virtual Runtime& runtime() = 0;
+  MemorySpace space() { return runtime().space(); }
+  void copy(ConstMatrixView from, MatrixView to) { runtime().copy(from, to); }
+
+  /// Any type, float16 too.
+  virtual void zero(MatrixView matrix) = 0;
+  /// to = alpha · from + beta · to, between any types, float16 too. With beta = 0, `to` is not
+  /// read.
+  virtual void axpby(double alpha, ConstMatrixView from, double beta, MatrixView to) = 0;
+  /// toᵢⱼ ← fromᵢⱼ · toᵢⱼ
+  virtual void hadamard(ConstMatrixView from, MatrixView to) = 0;
+  /// Float32 or float64. The two must not overlap.
+  virtual void transpose(ConstMatrixView from, MatrixView to) = 0;
+  /// Makes a symmetric matrix from the lower triangle: aᵢⱼ ← scaleᵢ scaleⱼ aᵢⱼ + shiftᵢ + shiftⱼ.
+  virtual void symmetrize(MatrixView square, const double* scale, const double* shift) = 0;
+
+  /// Noise of unit variance, in any type.
+  virtual void noise(const NoiseBlock& block, MatrixView out) = 0;
+  /// Runs the recurrence down each column, pushed by the forced noise, into float32 or float64.
+  /// `state` holds a row of positions and one of velocities, and is advanced.
+  virtual void walk(const WalkForcing& forcing, MatrixView state, MatrixView out) = 0;
+  /// Runs the recurrence from rest down each column, pushed by its entries, in place.
+  virtual void scan(Recurrence recurrence, MatrixView matrix) = 0;
+
+  /// From a float32 or float64 panel into `kColumnMoments` rows.
+  virtual void column_moments(ConstMatrixView panel, MatrixView moments) = 0;
+  /// Filters a float32 or float64 panel in float64, and only then rounds it to the type of `out`.
+  virtual void whiten(ConstMatrixView panel, const double* means, Whitening whitening,
+                      MatrixView out, const StepMoments& steps) = 0;
+  /// Adds the sum of each row, of any type, to row 0 of `moments`, and its squares to row 1.
+  virtual void add_row_moments(ConstMatrixView matrix, MatrixView moments) = 0;
+  /// Adds parameters, which follow in ascending order, to their signed buckets in `sums`.
+  virtual void add_sketch(std::span<const Parameters> tensors, std::uint64_t seed,
+                          MatrixView sums) = 0;
+  /// The sum of all entries. Waits.
+  virtual double sum(ConstMatrixView matrix) = 0;
+
+  /// out (+)= a bᵀ, multiplied in the one type of a and b and summed in float64. With tensor
+  /// cores, 16-bit operands may have a float32 `out`, which then gets the cores' own sums.
+  virtual void product(ConstMatrixView a, ConstMatrixView b, ProductOptions form,
+                       MatrixView out) = 0;
+  /// Adds the lower triangle of Ξ Ξᵀ to `gram` and Ξ's row moments to `moments`, for `cols` columns
+  /// of noise Ξ in the type of `panel`. A stack of Gram matrices takes the block's repeats in turn.
+  /// `panel` is scratch, with `noise_panel_rows` for each of them. Tensor cores take float16.
+  virtual void add_noise_gram(const NoiseBlock& block, Index cols, MatrixView panel,
+                              MatrixView gram, MatrixView moments) {
+    const Index rows = gram.cols;
+    const Index batch = gram.rows / rows;
+    for (Index col = 0; col < cols; col += panel.cols) {
+      const MatrixView part = panel.block(0, 0, gram.rows, std::min(panel.cols, cols - col));
+      NoiseBlock corner = block.at(0, col);
+      for (Index item = 0; item < batch; ++item, ++corner.repeat)
+        noise(corner, part.block(item * rows, 0, rows, part.cols));
+      add_row_moments(part, moments);
+      product(part, part, {.lower = true, .accumulate = true, .batch = batch}, gram);
+    }
+  }
+  virtual Index noise_panel_rows(Index rows, ElementType /*type*/) const { return rows; }
+  /// c = alpha · op(a) op(b) + beta · c
+  virtual void gemm(double alpha, ConstMatrixView a, Transpose op_a, ConstMatrixView b,
+                    Transpose op_b, double beta, MatrixView c) = 0;
+
+  /// Divides each row of a float32 or float64 matrix by its norm, into any type. A norm neither
+  /// overflows nor underflows on the way, and is NaN for a row that is not finite. Tensor cores
+  /// take float16, as the six terms (l, m, h, m, l, h) of `SplitFloat16`.
+  virtual void unit_rows(ConstMatrixView matrix, MatrixView unit, double* norms) = 0;
+  /// Turns cosines into kernel entries of float32 or float64.
+  virtual void kernel_map(const KernelFormula& formula, const KernelTile& tile, MatrixView out) = 0;
+  /// `product` of unit rows and `kernel_map` in one, for whole kernels, with thrice the ideal
+  /// panel's memory. `whole` has no cosines. Returns false, having done nothing, where the two
+  /// apart are as fast.
+  virtual bool fused_kernels(ConstMatrixView /*left*/, ConstMatrixView /*right*/,
+                             const KernelTile& /*whole*/, std::span<const KernelTarget> /*targets*/,
+                             const ProgressCallback& /*progress*/) {
+    return false;
+  }
+  /// outᵢⱼ = σ(normsᵢ · inᵢⱼ), in any type.
+  virtual void activate(const Activation& sigma, ConstMatrixView in, const double* norms,
+                        MatrixView out) = 0;
+
+  /// Replaces the Gram matrix of some rows by the weights that make them orthonormal, as
+  /// `invert_cholesky_factor` does.
+  virtual void inverse_cholesky(MatrixView gram) = 0;
+  /// Returns all eigenvalues of a full symmetric matrix, descending, and writes the leading unit
+  /// eigenvectors as the rows of `vectors`. Waits. Where `Traits` allows, all three are stacks.
+  virtual std::vector<double> eigh(ConstMatrixView symmetric, MatrixView vectors,
+                                   const ProgressCallback& poll) = 0;
+  /// What `eigh` allocates. Throws `too_large` for an order that it cannot take at all.
+  virtual Index eigh_bytes(Index order, Index vectors, Index batch) = 0;
+};
+
+}  // namespace gramscope::detail

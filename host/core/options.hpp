@@ -1,0 +1,48 @@
+// The options that messages advise, spelled as each kind of caller writes them.
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "gramscope/matrix.hpp"
+
+namespace gramscope::detail::option {
+
+/// In the order of `OptionStyle`. "{}" stands for a value.
+struct Option {
+  const char* cpp;
+  const char* python;
+  const char* command_line;
+
+  std::string operator()(std::string_view value = "") const;
+  std::string operator()(Index value) const { return (*this)(std::to_string(value)); }
+};
+
+// clang-format off
+inline constexpr Option
+  band           {".band_draws = {}",               "band={}",                 "--band {}"},
+  cpu            {R"(.device = "cpu")",             R"(device="cpu")",         "--device cpu"},
+  decimal        {".decimal = '{}'",                R"(decimal="{}")",         "--decimal {}"},
+  delimiter      {".delimiter = '{}'",              R"(delimiter="{}")",       "--delimiter {}"},
+  every          {"RunOptions::every",              "every=N",                 "--every"},
+  exclude        {R"(.exclude = {{"{}"}})",         R"(exclude="{}")",         "--exclude {}"},
+  float64        {"Precision::float64",             R"(precision="double")",   "--precision double"},
+  folder         {"ReproduceOptions::{}",           "{}=",                     "--{}"},
+  force          {".force = true",                  "force=True",              "--force"},
+  header         {".header = true",                 "header=True",             "--header yes"},
+  no_header      {".header = false",                "header=False",            "--header no"},
+  label_column   {R"(.label_column = "{}")",        R"(label_column="{}")",    "--label-column {}"},
+  labels         {"ClusterOptions::labels",         "labels=",                 "--labels"},
+  memory         {"ContextOptions::memory",         "memory=",                 "--memory"},
+  normalize      {".normalize = true",              "normalize=True",          "--normalize"},
+  per_layer      {".per_layer = true",              "per_layer=True",          "--per-layer"},
+  range          {R"(.range = "{}")",               R"(range="{}")",           "--range {}"},
+  resume         {".resume = true",                 "resume=True",             "--resume"},
+  running_stats  {".running_stats = true",          "running_stats=True",      "--running-stats"},
+  selection      {".include or .exclude",           "include= or exclude=",    "--include or --exclude"},
+  skip_columns   {R"(.skip_columns = {{"{}"}})",    R"(skip_columns=["{}"])",  "--skip-columns {}"},
+  skip_damaged   {".skip_damaged = true",           "skip_damaged=True",       "--skip-damaged"},
+  top            {"Spectrum::top",                  R"(spectrum="top")",       "--spectrum top"};
+// clang-format on
+
+}  // namespace gramscope::detail::option

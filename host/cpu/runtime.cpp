@@ -1,0 +1,99 @@
+#include "cpu/runtime.hpp"
+
+#include <omp.h>
+#include <sys/mman.h>
+
+#include <array>
+#include <cstdlib>
+#include <cstring>
+
+#include "cpu/lapack.hpp"
+#include "cpu/machine.hpp"
+#include "cpu/parallel.hpp"
+
+namespace gramscope::detail {
+namespace {
+
+constexpr Index kHugePage = Index{2} << 20;
+
+/// The CPU computes on the host buffers themselves.
+class CpuUploader : public Uploader {
+ public:
+  CpuUploader(Runtime& runtime, Index bytes)
+      : slots_{Array(runtime, 1, ceil_div(bytes, 8)), Array(runtime, 1, ceil_div(bytes, 8))} {}
+  void* host_buffer(int slot) override { return slots_[slot].data; }
+  ConstMatrixView upload(int /*slot*/, ConstMatrixView filled) override { return filled; }
+
+ private:
+  std::array<Array, 2> slots_;
+};
+
+/// An OpenBLAS built on OpenMP follows OpenMP's count; one with its own pool has to be told.
+void use_threads(int threads) {
+  constexpr int kOwnPool = 1;
+  omp_set_num_threads(threads);
+  if (openblas_get_parallel != nullptr && openblas_get_parallel() == kOwnPool) {
+    openblas_set_num_threads(threads);
+  }
+}
+
+}  // namespace
+
+Index CpuRuntime::free_memory() const { return free_host_memory(); }
+
+void CpuRuntime::enter() {
+  if (depth_++ > 0) return;
+  callers_threads_ = omp_get_max_threads();
+  use_threads(threads_);
+}
+
+void CpuRuntime::leave() noexcept {
+  if (--depth_ > 0) return;
+  workspace_ = {};
+  use_threads(callers_threads_);
+}
+
+void* CpuRuntime::allocate(Index bytes) {
+  const Index alignment = bytes >= kHugePage ? kHugePage : 64;
+  void* memory = nullptr;
+  if (posix_memalign(&memory, alignment, bytes) != 0) {
+    throw Error(ErrorKind::too_large,
+                "cannot allocate " + std::to_string(bytes) + " bytes of memory");
+  }
+  // Only a hint: column-wise passes touch a page for each row.
+  if (alignment == kHugePage) madvise(memory, bytes, MADV_HUGEPAGE);
+  if (bytes < 8 * kHugePage) return memory;
+  // Threads that meet on a new page would each clear one, so here each touches its own.
+#pragma omp parallel for schedule(dynamic) num_threads(threads_)
+  for (Index at = 0; at < bytes; at += kHugePage) static_cast<char*>(memory)[at] = 0;
+  return memory;
+}
+
+void CpuRuntime::release(void* memory, Index /*bytes*/) noexcept { std::free(memory); }
+
+std::shared_ptr<void> CpuRuntime::allocate_shared(Index bytes) {
+  return {allocate(bytes), std::free};
+}
+
+float* CpuRuntime::workspace(Index words) {
+  if (workspace_.cols < words) {
+    workspace_ = {};
+    workspace_ = Array(*this, 1, words, ElementType::float32);
+  }
+  return workspace_.row<float>(0);
+}
+
+void CpuRuntime::copy(ConstMatrixView from, MatrixView to) {
+  for_each_run(to.rows, to.cols, [&](Index first_row, Index col, Index height, Index width) {
+    for (Index row = first_row; row < first_row + height; ++row) {
+      std::memcpy(to.block(row, col, 1, width).data, from.block(row, col, 1, width).data,
+                  width * size_of(to.type));
+    }
+  });
+}
+
+std::unique_ptr<Uploader> CpuRuntime::make_uploader(Index slot_bytes) {
+  return std::make_unique<CpuUploader>(*this, slot_bytes);
+}
+
+}  // namespace gramscope::detail

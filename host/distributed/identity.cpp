@@ -1,0 +1,52 @@
+#include "distributed/identity.hpp"
+
+#include "distributed/collectives.hpp"
+#include "io/packing.hpp"
+
+namespace gramscope::detail {
+
+std::string digest(std::string_view bytes) { return fmt::format("{:08x}", checksum(bytes)); }
+
+std::string digest(const NamedValues& values) {
+  std::string text;
+  for (const auto& [name, value] : values) text += name + "=" + value + ";";
+  return digest(text);
+}
+
+Identity identity_of(const char* command, const PcaOptions& options) {
+  constexpr std::array kPrecisions{"double", "mixed", "fast"};
+  Identity identity;
+  identity.add("command", command);
+  identity.add("precision", kPrecisions.at(static_cast<std::size_t>(options.precision)));
+  identity.add("components", options.components);
+  identity.add("spectrum", options.spectrum == Spectrum::full ? "full" : "top");
+  return identity;
+}
+
+std::string difference(const Identity& stored, const Identity& now) {
+  const auto [before, after] = std::ranges::mismatch(stored.options, now.options);
+  const bool same_options = before == stored.options.end() && after == now.options.end();
+  const bool same_command = before != stored.options.begin();
+  const auto [was, is] = std::ranges::mismatch(stored.files, now.files);
+  if (same_command && was != stored.files.end()) {
+    const bool still_read =
+        std::ranges::count(now.files, was->first, &NamedValues::value_type::first) > 0;
+    if (!still_read) return "read " + quote(was->first) + ", which this run does not";
+    if (is->first == was->first) return "read " + quote(was->first) + ", which has changed since";
+  }
+  if (same_command && is != now.files.end()) return "did not read " + quote(is->first);
+  if (same_options) return "";
+  if (before == stored.options.end() || after == now.options.end()) return "had other options";
+  return fmt::format("had {} {}, not {}", before->first, before->second, after->second);
+}
+
+void require_agreement(const Team& team, const Identity& identity) {
+  if (team.size == 1) return;
+  // Copies of a file on different nodes may differ in their times.
+  const double own = checksum(digest(identity.options));
+  if (allreduce_min(team, own) != -allreduce_min(team, -own)) {
+    reject("the ranks differ in their options, or see different inputs");
+  }
+}
+
+}  // namespace gramscope::detail

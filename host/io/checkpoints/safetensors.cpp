@@ -1,0 +1,149 @@
+#include "io/checkpoints/safetensors.hpp"
+
+#include <nlohmann/json.hpp>
+#include <optional>
+
+#include "backend/array.hpp"
+#include "core/text.hpp"
+
+namespace gramscope::detail {
+namespace {
+
+using HeaderJson = nlohmann::json;
+
+/// The format's own limit.
+constexpr Index kLongestJson = 100'000'000;
+constexpr int kDeepestJson = 16;
+
+HeaderJson parse_json(const Bytes& bytes, Index offset, std::uint64_t length) {
+  if (length > kLongestJson) {
+    reject(
+        "{} is damaged, or no safetensors file: it claims a header of {}, and the limit is 100 MB",
+        bytes.name(), format_bytes(static_cast<double>(length)));
+  }
+  const std::string text = bytes.text(offset, static_cast<Index>(length));
+  int depth = 0;
+  bool quoted = false;
+  for (std::size_t at = 0; at < text.size(); ++at) {
+    if (quoted && text[at] == '\\')
+      ++at;
+    else if (text[at] == '"')
+      quoted = !quoted;
+    else if (!quoted && (text[at] == ']' || text[at] == '}'))
+      --depth;
+    else if (!quoted && (text[at] == '[' || text[at] == '{') && ++depth > kDeepestJson) {
+      reject("{} is damaged: its JSON nests deeper than the limit of {}", bytes.name(),
+             kDeepestJson);
+    }
+  }
+  HeaderJson json = HeaderJson::parse(text, nullptr, false);
+  if (!json.is_object())
+    reject("{} is damaged or half-written: its JSON is not whole", bytes.name());
+  return json;
+}
+
+std::optional<Scalar> scalar_named(const std::string& name) {
+  static const std::map<std::string, Scalar> known{
+      {"F64", {Scalar::kFloat, 8}},    {"F32", {Scalar::kFloat, 4}},
+      {"F16", {Scalar::kFloat, 2}},    {"BF16", {Scalar::kBrainFloat, 2}},
+      {"I64", {Scalar::kSigned, 8}},   {"I32", {Scalar::kSigned, 4}},
+      {"I16", {Scalar::kSigned, 2}},   {"I8", {Scalar::kSigned, 1}},
+      {"U64", {Scalar::kUnsigned, 8}}, {"U32", {Scalar::kUnsigned, 4}},
+      {"U16", {Scalar::kUnsigned, 2}}, {"U8", {Scalar::kUnsigned, 1}},
+      {"BOOL", {Scalar::kUnsigned, 1}}};
+  const auto found = known.find(name);
+  return found == known.end() ? std::nullopt : std::optional(found->second);
+}
+
+/// The list of sizes under `key`, or nothing if it is anything else.
+std::optional<Shape> sizes_in(const HeaderJson& entry, const char* key) {
+  const auto list = entry.find(key);
+  if (list == entry.end() || !list->is_array()) return std::nullopt;
+  Shape sizes;
+  for (const HeaderJson& size : *list) {
+    if (!size.is_number_unsigned() || size.get<std::uint64_t>() > std::uint64_t{1} << 60U)
+      return std::nullopt;
+    sizes.push_back(size.get<Index>());
+  }
+  return sizes;
+}
+
+NamedTensor read_entry(const SharedBytes& bytes, Index data_offset, const std::string& name,
+                       const HeaderJson& entry) {
+  const auto title = [&] { return fmt::format("{}: tensor {}", bytes->name(), quote(name)); };
+  const std::optional<Shape> shape = sizes_in(entry, "shape");
+  const std::optional<Shape> range = sizes_in(entry, "data_offsets");
+  if (!shape || !range || range->size() != 2 || !entry.contains("dtype") ||
+      !entry["dtype"].is_string()) {
+    reject("{} has a damaged header entry", title());
+  }
+  if (const Index end = data_offset + (*range)[1]; end > bytes->size()) {
+    reject("{} ends at byte {}, but the file is truncated at {}", title(), format_count(end),
+           format_count(bytes->size()));
+  }
+  const std::optional<Scalar> scalar = scalar_named(entry["dtype"]);
+  NamedTensor named{name,
+                    {bytes, data_offset + (*range)[0], scalar.value_or(Scalar()), *shape, {}}};
+  if (!scalar) {
+    named.unreadable = "of type " + printable(entry["dtype"].get<std::string>());
+  } else if (named.tensor.count() * scalar->size != (*range)[1] - (*range)[0]) {
+    reject("{} is damaged: its size does not match its shape of {}", title(), format_shape(*shape));
+  }
+  return named;
+}
+
+}  // namespace
+
+Weights read_safetensors(const SharedBytes& bytes) {
+  const std::uint64_t length = little_endian(bytes->text(0, 8).data(), 8);
+  const HeaderJson header = parse_json(*bytes, 8, length);
+  Weights weights;
+  for (const auto& entry : header.items()) {
+    if (entry.key() == "__metadata__") continue;
+    weights.tensors.push_back(
+        read_entry(bytes, 8 + static_cast<Index>(length), entry.key(), entry.value()));
+  }
+  return weights;
+}
+
+std::map<std::string, std::string> read_shard_index(const Bytes& bytes) {
+  const HeaderJson index = parse_json(bytes, 0, bytes.size());
+  const auto map = index.find("weight_map");
+  if (map == index.end() || !map->is_object()) reject("{} has no weight_map", bytes.name());
+  std::map<std::string, std::string> files;
+  for (const auto& entry : map->items()) {
+    const std::string file = entry.value().is_string() ? entry.value().get<std::string>() : "";
+    if (file.empty() || file[0] == '/' || file.find("..") != std::string::npos) {
+      reject("{}: tensor {} is not mapped to a file within the checkpoint", bytes.name(),
+             quote(entry.key()));
+    }
+    files[entry.key()] = file;
+  }
+  return files;
+}
+
+SafetensorsWriter::SafetensorsWriter(const std::filesystem::path& path,
+                                     const std::vector<Part>& parts, ElementType type)
+    : file_(path) {
+  HeaderJson header;
+  header["__metadata__"]["format"] = "pt";
+  for (const Part& part : parts) {
+    const Index end = size_ + element_count(part.shape, part.name) * size_of(type);
+    HeaderJson& entry = header[part.name];
+    entry["dtype"] = type == ElementType::float64 ? "F64" : "F32";
+    entry["shape"] = part.shape;
+    entry["data_offsets"] = Shape{std::exchange(size_, end), end};
+  }
+  std::string text = header.dump(-1, ' ', false, HeaderJson::error_handler_t::replace);
+  const Index length = round_up(std::ssize(text), 8);
+  text.resize(length, ' ');
+  file_.write(0, &length, 8);
+  file_.write(8, text.data(), length);
+  data_offset_ = 8 + length;
+}
+
+void SafetensorsWriter::write(Index first_col, ConstMatrixView row) {
+  file_.write(data_offset_ + first_col * size_of(row.type), row.data, row.cols * size_of(row.type));
+}
+
+}  // namespace gramscope::detail

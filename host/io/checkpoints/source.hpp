@@ -1,0 +1,12 @@
+#pragma once
+
+#include "gramscope/files.hpp"
+#include "io/checkpoints/order.hpp"
+
+namespace gramscope::detail {
+
+/// One row a checkpoint, with the tensors matched by name. It reads every header now.
+std::unique_ptr<Source> open_checkpoints(std::string name, CheckpointSeries series,
+                                         const RunOptions& options);
+
+}  // namespace gramscope::detail

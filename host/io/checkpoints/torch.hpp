@@ -1,0 +1,20 @@
+// What torch.save writes: a zip archive of one pickle, and the storages that it refers to.
+#pragma once
+
+#include "io/checkpoints/named_tensor.hpp"
+#include "io/zip.hpp"
+
+namespace gramscope::detail {
+
+/// The format before PyTorch 1.6, or any other bare pickle.
+bool is_legacy_torch(const Bytes& bytes);
+
+bool is_torch(const std::vector<ZipMember>& members);
+
+/// The model's tensors, without those of an optimiser or anything else saved beside them.
+Weights read_torch(const SharedBytes& archive, const std::vector<ZipMember>& members);
+
+/// Whether a key or a file name speaks of training state: an optimiser, a scheduler, a generator.
+bool names_training_state(std::string_view name);
+
+}  // namespace gramscope::detail

@@ -1,0 +1,9 @@
+#pragma once
+
+#include "distributed/identity.hpp"
+
+namespace gramscope::detail {
+
+Identity identity_of(const Source& source, const PcaOptions& options);
+
+}  // namespace gramscope::detail

@@ -1,0 +1,25 @@
+// How a restart state keeps the layers that are finished. The order of the fields is its format.
+#pragma once
+
+#include "distributed/archive.hpp"
+#include "gramscope/pca.hpp"
+
+namespace gramscope::detail {
+
+inline void visit_fields(Archive& archive, RandomWalkTest& test) {
+  archive(test.p_value, test.flips, test.band_cosines, test.lag_cosines, test.rounding_share);
+}
+
+inline void visit_fields(Archive& archive, Fit& fit) {
+  archive(fit.model, fit.adequate, fit.alpha, fit.alpha_error, fit.momentum, fit.momentum_error,
+          fit.drift, fit.drift_error, fit.decay, fit.decay_error, fit.noise, fit.effective_dims,
+          fit.start_distance, fit.critical_radius);
+}
+
+inline void visit_fields(Archive& archive, Layer& layer) {
+  Verdict& verdict = layer.verdict;
+  archive(layer.name, layer.dims, layer.variance_share, layer.motion_share, verdict.random_walk,
+          verdict.fit, verdict.withheld, verdict.sentences);
+}
+
+}  // namespace gramscope::detail

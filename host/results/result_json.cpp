@@ -1,0 +1,47 @@
+#include "results/result_json.hpp"
+
+#include "gramscope/results.hpp"
+
+namespace gramscope::detail {
+
+const char* name_of(Precision precision) {
+  if (precision == Precision::float64) return "double";
+  return precision == Precision::mixed ? "mixed" : "fast";
+}
+
+Json result_head(const char* command, const Json& options, const RunInfo& run) {
+  Json json;
+  json["format_version"] = kResultFormatVersion;
+  json["version"] = version();
+  json["command"] = command;
+  json["options"] = options;
+  json["device"] = run.device;
+  json["threads"] = run.threads;
+  json["precision"] = name_of(run.precision);
+  json["product"] = run.product.empty() ? Json() : Json(run.product);
+  json["timings"] = Json::object();
+  for (const Timing& timing : run.timings) json["timings"][timing.stage] = timing.seconds;
+  json["warnings"] = run.warnings;
+  json["notes"] = run.notes;
+  return json;
+}
+
+std::string dump(const Json& json) {
+  return json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
+}
+
+}  // namespace gramscope::detail
+
+std::string gramscope::to_json(const Plan& plan) {
+  return detail::dump({{"format_version", detail::kResultFormatVersion},
+                       {"work", plan.work},
+                       {"device", plan.device},
+                       {"threads", plan.threads},
+                       {"ranks", plan.ranks},
+                       {"panels", plan.panels},
+                       {"panel_rows", plan.panel_rows},
+                       {"panel_cols", plan.panel_cols},
+                       {"memory", plan.memory},
+                       {"operations", plan.operations},
+                       {"traffic", plan.traffic}});
+}

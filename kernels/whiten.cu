@@ -57,7 +57,7 @@ __global__ void __launch_bounds__(ColumnChunks::kMostThreads)
   moments(kRounding, col) = rounding_weight(used_bits, binades, motion);
 }
 
-constexpr Index kRowsEach = 8;
+constexpr Index kRowsEach = 6;
 
 /// A thread filters a few rows of a column, so that few entries are read twice.
 template <class In, class Out>

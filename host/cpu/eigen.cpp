@@ -19,7 +19,6 @@
 namespace gramscope::detail {
 namespace {
 
-constexpr int kWidth = Band::kWidth;
 constexpr double kEpsilon = std::numeric_limits<double>::epsilon();
 /// Beyond this, dsyevd's workspace of 2n² overflows its 32-bit size.
 constexpr Index kLargestLapackOrder = 32000;
@@ -101,14 +100,15 @@ class ShiftedBand {
   ShiftedBand(const Band& band, double shift, double smallest_pivot)
       : order_(blas_int(band.order())), factors_(order_, kRows), pivots_(order_) {
     for (Index col = 0; col < order_; ++col) {
-      for (Index row = col; row < std::min<Index>(order_, col + kWidth + 1); ++row) {
+      for (Index row = col; row < std::min<Index>(order_, col + Band::kWidth + 1); ++row) {
         factors_(col, kDiagonal + row - col) = band(row, col);
         factors_(row, kDiagonal + col - row) = band(row, col);
       }
       factors_(col, kDiagonal) -= shift;
     }
     int info = 0;
-    dgbtrf_(order_, order_, kWidth, kWidth, factors_.data(), kRows, pivots_.data(), info);
+    dgbtrf_(order_, order_, Band::kWidth, Band::kWidth, factors_.data(), kRows, pivots_.data(),
+            info);
     check_lapack("dgbtrf", std::min(info, 0));
     for (Index col = 0; col < order_; ++col) {
       double& pivot = factors_(col, kDiagonal);
@@ -118,14 +118,14 @@ class ShiftedBand {
 
   void solve(double* vector) const {
     int info = 0;
-    dgbtrs_("N", order_, kWidth, kWidth, 1, factors_.data(), kRows, pivots_.data(), vector, order_,
-            info);
+    dgbtrs_("N", order_, Band::kWidth, Band::kWidth, 1, factors_.data(), kRows, pivots_.data(),
+            vector, order_, info);
     check_lapack("dgbtrs", info);
   }
 
  private:
-  static constexpr int kDiagonal = 2 * kWidth;
-  static constexpr int kRows = 3 * kWidth + 1;
+  static constexpr int kDiagonal = 2 * Band::kWidth;
+  static constexpr int kRows = 3 * Band::kWidth + 1;
   int order_;
   Matrix factors_;
   std::vector<int> pivots_;

@@ -1,4 +1,4 @@
-// The restart state on disk. docs/cluster.md gives its layout.
+// The restart state on disk. docs/large-jobs.md gives its layout.
 #pragma once
 
 #include "distributed/archive.hpp"

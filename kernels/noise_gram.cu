@@ -42,7 +42,7 @@ struct SlicedPanel {
 
 /// Also writes each segment's row sums and squares, from the values before they are rounded.
 template <bool Gaussian>
-__global__ void __launch_bounds__(kBlockThreads)
+__global__ void __launch_bounds__(kBlockThreads, Gaussian ? 3 : 2)
     draw_kernel(NoiseSource first_noise, SlicedPanel panel, DeviceMatrix<double> parts) {
   const Index draws = ceil_div(panel.rows, kNormalsPerDraw);
   const Index task = block_row() * blockDim.y + threadIdx.y;

@@ -204,6 +204,8 @@ void add_pca(CLI::App& app, CommonArguments& common, PcaArguments& arguments) {
   add_count(command, "--every", reading.every, "Take every N-th row of that range");
   command.add_flag("--skip-damaged", reading.skip_damaged, "Leave out half-written checkpoints");
   command.add_flag("--running-stats", reading.running_stats, "Keep batch-norm running statistics");
+  command.add_option("--weights", reading.weights,
+                     "Where a checkpoint holds several models: a file, subfolder, key or prefix");
   command.add_flag("--per-layer", options.per_layer,
                    "Each layer's share of the motion, and its verdict");
   command.add_flag_callback(

@@ -16,19 +16,49 @@ namespace {
 const MpiModule* started_mpi = nullptr;
 int own_rank = 0;
 
+struct Launch {
+  int ranks = 1;
+  bool exact = true;  ///< Otherwise there are at least so many, and only MPI knows more.
+};
+
+Launch find_launch() {
+  const auto number = [](const char* name) {
+    const char* text = std::getenv(name);
+    return text != nullptr ? std::atoi(text) : -1;
+  };
+  if (const char* use = std::getenv("GRAMSCOPE_MPI");
+      use != nullptr && std::string_view(use) == "off")
+    return {};
+  // Not SLURM_NTASKS, which a batch script's single process has too.
+  for (const char* name : {"OMPI_COMM_WORLD_SIZE", "PMI_SIZE"}) {
+    if (number(name) >= 0) return {std::max(number(name), 1)};
+  }
+  // PMIx and PALS give a process its own number, but not the size of the job.
+  const int least =
+      std::max({number("PMIX_RANK") + 1, number("PALS_RANKID") + 1, number("PALS_LOCAL_SIZE")});
+  if (const int tasks = number("SLURM_STEP_NUM_TASKS");
+      tasks >= std::max(least, 1) && number("PALS_RANKID") < 0)
+    return {tasks};
+  return {std::max(least, 1), least == 0};
+}
+
 [[noreturn]] void refuse_launch(const std::string& reason) {
+  const Launch launch = find_launch();
   throw Error(
       ErrorKind::invalid_input,
-      fmt::format("launched as {} ranks, but {}; start one process, or set GRAMSCOPE_MPI=off "
+      fmt::format("launched as {}{} ranks, but {}; start one process, or set GRAMSCOPE_MPI=off "
                   "if these are separate jobs",
-                  launched_ranks(), reason));
+                  launch.ranks, launch.exact ? "" : " or more", reason));
+}
+
+std::filesystem::path mpi_module_path() {
+  Dl_info library{};
+  dladdr(version().data(), &library);
+  return std::filesystem::path(library.dli_fname).replace_filename("libgramscope_mpi.so");
 }
 
 const MpiModule& load_mpi_module() {
-  Dl_info library{};
-  dladdr(version().data(), &library);
-  const auto path =
-      std::filesystem::path(library.dli_fname).replace_filename("libgramscope_mpi.so");
+  const std::filesystem::path path = mpi_module_path();
   if (std::error_code error; !std::filesystem::exists(path, error))
     refuse_launch("this build has no MPI");
   // Open MPI's own plug-ins look for its symbols globally.
@@ -42,24 +72,15 @@ const MpiModule& load_mpi_module() {
 
 }  // namespace
 
-int launched_ranks() {
-  if (const char* use = std::getenv("GRAMSCOPE_MPI");
-      use != nullptr && std::string_view(use) == "off")
-    return 1;
-  // Not SLURM_NTASKS, which a batch script's single process has too.
-  for (const char* name : {"OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS"}) {
-    if (const char* size = std::getenv(name)) return std::max(std::atoi(size), 1);
-  }
-  return 1;
-}
-
 Team join_ranks() {
-  if (launched_ranks() == 1) return {};
+  const Launch launch = find_launch();
+  if (launch.exact && launch.ranks == 1) return {};
+  if (launch.ranks == 1 && !std::filesystem::exists(mpi_module_path())) return {};
   const MpiModule& module = load_mpi_module();
   Team team = module.start();
   started_mpi = &module;
   own_rank = team.rank;
-  if (team.size != launched_ranks()) {
+  if (launch.exact ? team.size != launch.ranks : team.size < launch.ranks) {
     refuse_launch(
         fmt::format("MPI sees {}: use the launcher of the MPI that this was built with, or "
                     "srun --mpi=pmix",
@@ -76,7 +97,7 @@ int fail_ranks(const std::string& message, int status) {
   // Where rank 0 fails too, it ends the job meanwhile, after it has tidied its folder.
   if (own_rank != 0) std::this_thread::sleep_for(std::chrono::seconds(2));
   const std::string who = own_rank != 0 ? fmt::format("rank {}: ", own_rank) : "";
-  std::fprintf(stderr, "gramscope: %s%s\n", who.c_str(), message.c_str());
+  std::fprintf(stderr, "gramscope: %s%s\n", who.c_str(), detail::escape_controls(message).c_str());
   if (started_mpi != nullptr) started_mpi->abort(status);
   return status;
 }

@@ -7,9 +7,6 @@
 
 namespace gramscope::cli {
 
-/// How many ranks the launcher says there are; 1 without one, or with GRAMSCOPE_MPI=off.
-int launched_ranks();
-
 /// Starts MPI where there are several ranks. Throws `invalid_input` if that is not possible.
 Team join_ranks();
 

@@ -62,8 +62,9 @@ void Run::print(const std::string& text) {
 
 void Run::conclude(const std::string& text, const RunInfo& run) {
   if (std::error_code ignored; !state_.empty()) std::filesystem::remove(state_, ignored);
-  print(folder_ && !common_.json && !common_.quiet ? text + "Results are in " + common_.out + "\n"
-                                                   : text);
+  print(folder_ && !common_.json && !common_.quiet
+            ? text + "Results are in " + detail::escape_controls(common_.out) + "\n"
+            : text);
   for (const std::string& warning : run.warnings)
     fmt::print(stderr, "gramscope: warning: {}\n", warning);
 }

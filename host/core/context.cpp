@@ -60,6 +60,7 @@ Context::Context(const ContextOptions& options) : engine_(std::make_unique<Engin
   if (!(options.restart.interval > 0)) reject("the interval between saves must be above 0 seconds");
   engine_->options = options;
   if (options.threads == 0) engine_->options.threads = default_threads("/", team);
+  require_address_space(engine_->options.threads);
   engine_->device = engine_->host = std::make_shared<CpuBackend>(engine_->options.threads);
   if (options.device == "auto") {
     try {

@@ -36,7 +36,7 @@ RunInfo Job::finish() {
 void Log::write_to(RunInfo& run) const {
   constexpr std::array kTypeNames{"float64", "float32", "bfloat16", "float16"};
   for (const auto& [severity, topic, text] : diagnostics_)
-    (severity == Severity::note ? run.notes : run.warnings).push_back(text);
+    (severity == Severity::note ? run.notes : run.warnings).push_back(escape_controls(text));
   for (const auto& [type, split] : products_) {
     run.product += fmt::format("{}{}{}", run.product.empty() ? "" : " and ", split ? "split " : "",
                                kTypeNames.at(static_cast<std::size_t>(type)));

@@ -47,9 +47,6 @@ class Log {
     add_once(products_, {type, split});
     return type;
   }
-  bool multiplied_only_in(ElementType type) const {
-    return products_.size() == 1 && products_[0].first == type;
-  }
 
   void write_to(RunInfo& run) const;
 

@@ -34,6 +34,7 @@ inline constexpr Option
   label_column   {R"(.label_column = "{}")",        R"(label_column="{}")",    "--label-column {}"},
   labels         {"ClusterOptions::labels",         "labels=",                 "--labels"},
   memory         {"ContextOptions::memory",         "memory=",                 "--memory"},
+  mixed          {"Precision::mixed",               R"(precision="mixed")",    "--precision mixed"},
   normalize      {".normalize = true",              "normalize=True",          "--normalize"},
   per_layer      {".per_layer = true",              "per_layer=True",          "--per-layer"},
   range          {R"(.range = "{}")",               R"(range="{}")",           "--range {}"},
@@ -42,7 +43,8 @@ inline constexpr Option
   selection      {".include or .exclude",           "include= or exclude=",    "--include or --exclude"},
   skip_columns   {R"(.skip_columns = {{"{}"}})",    R"(skip_columns=["{}"])",  "--skip-columns {}"},
   skip_damaged   {".skip_damaged = true",           "skip_damaged=True",       "--skip-damaged"},
-  top            {"Spectrum::top",                  R"(spectrum="top")",       "--spectrum top"};
+  top            {"Spectrum::top",                  R"(spectrum="top")",       "--spectrum top"},
+  weights        {R"(.weights = "{}")",             R"(weights="{}")",         "--weights {}"};
 // clang-format on
 
 }  // namespace gramscope::detail::option

@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "core/text.hpp"
+#include "cpu/machine.hpp"
 
 namespace gramscope::detail {
 namespace {
@@ -37,6 +38,12 @@ class ReadPanels : public Panels {
     return 2 * size_of(source_.type()) + widening_bytes(source_.type());
   }
   std::string locate(Index row, Index col) const override { return source_.locate(row, col); }
+  bool is_on_disk() const override {
+    const double bytes =
+        bytes_of(source_.rows(), source_.cols()) / 8 * static_cast<double>(size_of(type()));
+    return !owned_ && (!source_.seeks_quickly() || bytes > static_cast<double>(free_host_memory()));
+  }
+  void check_unchanged() const override { source_.check_unchanged(); }
   bool can_fetch() const override { return source_.seeks_quickly(); }
   ConstMatrixView fetch(Region region, MatrixView scratch) const override {
     source_.read(region.row, region.col, scratch);
@@ -65,6 +72,7 @@ class ReadPanels : public Panels {
       if (index + 1 < tiling.count()) next = start_reading(tiling[index + 1], 1 - slot, stride);
       use(tiling[index], panel);
     }
+    check_unchanged();
   }
 
  private:
@@ -89,6 +97,7 @@ class ReadPanels : public Panels {
     for (Index row = 0; row < region.rows; row += share) {
       const MatrixView out = rows_of(reading.buffer, row, std::min(share, region.rows - row));
       reading.readers.push_back(std::async(std::launch::async, [this, region, row, out] {
+        unbind_thread();
         source_.read(region.row + row, region.col, out);
       }));
     }

@@ -64,6 +64,11 @@ class Panels {
   virtual void for_each(const Tiling& tiling, const Visit& visit) = 0;
   virtual std::string locate(Index row, Index col) const;
 
+  /// Whether reading is slow: the source must be inflated, or is too large for the page cache.
+  virtual bool is_on_disk() const { return false; }
+  /// As `Source::check_unchanged`.
+  virtual void check_unchanged() const {}
+
   /// Whether threads of the host may each `fetch` small panels of their own.
   virtual bool can_fetch() const { return false; }
   /// Returns the panel, in `scratch` unless it is in memory already.

@@ -24,12 +24,7 @@ std::string counted(Index count, std::string_view noun) {
 
 std::string printable(std::string_view text) {
   constexpr std::size_t kLongest = 120;
-  std::string result;
-  for (const char letter : text.substr(0, kLongest)) {
-    const auto code = static_cast<unsigned char>(letter);
-    result += code < 0x20 || code == 0x7F ? fmt::format("\\x{:02x}", code) : std::string(1, letter);
-  }
-  return result + (text.size() > kLongest ? "..." : "");
+  return escape_controls(text.substr(0, kLongest)) + (text.size() > kLongest ? "..." : "");
 }
 
 std::string listing(const std::vector<std::string>& items, std::size_t most) {

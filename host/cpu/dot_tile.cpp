@@ -1,6 +1,7 @@
 #include "cpu/dot_tile.hpp"
 
 #include <cstring>
+#include <numeric>
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu/dot_tile.cpp"
@@ -22,6 +23,20 @@ constexpr Index kRunBytes = 4096;
 constexpr Index kVectorBytes = hn::MaxLanes(Tag()) * sizeof(float);
 
 #include "cpu/word_products-inl.hpp"
+
+#if HWY_TARGET != HWY_SCALAR
+/// Doubles, which travel in the same registers.
+struct Float64Words {
+  using Wide = hn::Repartition<double, Tag>;
+  static HWY_INLINE Floats add_products(Floats a, Floats b, Floats sums) {
+    return hn::BitCast(Tag(), hn::MulAdd(hn::BitCast(Wide(), a), hn::BitCast(Wide(), b),
+                                         hn::BitCast(Wide(), sums)));
+  }
+  static HWY_INLINE double total(Floats sums) {
+    return hn::GetLane(hn::SumOfLanes(Wide(), hn::BitCast(Wide(), sums)));
+  }
+};
+#endif
 
 HWY_INLINE Floats load(const char* bytes) {
   Floats vector;
@@ -85,7 +100,14 @@ HWY_INLINE void add_tile(const char* a, Index a_stride, const char* b, Index b_s
     }
   }
 #pragma GCC unroll 6
-  for (Index row = 0; row < kTileRows; ++row) add_lane_sums(sums[row], out[row]);
+  for (Index row = 0; row < kTileRows; ++row) {
+    if constexpr (requires { typename Words::Wide; }) {
+#pragma GCC unroll 4
+      for (Index col = 0; col < kTileCols; ++col) out[row][col] += Words::total(sums[row][col]);
+    } else {
+      add_lane_sums(sums[row], out[row]);
+    }
+  }
 }
 
 /// The same for a tile that is short of rows, columns or a last vector: through zero-padded copies.
@@ -153,6 +175,19 @@ void add_block(ConstMatrixView a, ConstMatrixView b, Index diagonal, MatrixView 
   if (a.type == ElementType::bfloat16) {
     add = &add_run<WidenedPairs>;
     if (has_native_pairs()) add = &add_run<NativePairs>;
+  }
+  if (a.type == ElementType::float64) {
+#if HWY_TARGET == HWY_SCALAR
+    for (Index row = 0; row < a.rows; ++row) {
+      const double* left = a.row<double>(row);
+      for (Index col = 0; col < std::min(b.rows, row + diagonal + 1); ++col)
+        out.row<double>(row)[col] +=
+            std::inner_product(left, left + a.cols, b.row<double>(col), 0.0);
+    }
+    return;
+#else
+    add = &add_run<Float64Words>;
+#endif
   }
   const Index run = kRunBytes / size_of(a.type);
   for (Index first = 0; first < a.cols; first += run) {

@@ -1,4 +1,5 @@
-// Matrix products: float64 goes to the BLAS, and the others to the tile that suits their shape.
+// Matrix products: most float64 ones go to the BLAS, and the others to the tile that suits their
+// shape.
 #include <omp.h>
 
 #include "cpu/backend.hpp"
@@ -54,7 +55,7 @@ void CpuBackend::product(ConstMatrixView a, ConstMatrixView b, ProductOptions fo
   const double beta = form.accumulate ? 1 : 0;
   const Index height = a.rows / form.batch;
   const Index width = b.rows / form.batch;
-  if (a.type == ElementType::float64) {
+  if (a.type == ElementType::float64 && !(form.lower && form.batch == 1 && has_few_blocks(out))) {
     for (Index item = 0; item < form.batch; ++item) {
       const ConstMatrixView left = rows_of(a, item * height, height);
       const MatrixView part = rows_of(out, item * height, height);

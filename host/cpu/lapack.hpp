@@ -23,6 +23,10 @@ void dgbtrf_(const int& m, const int& n, const int& below, const int& above, dou
 void dgbtrs_(const char* op, const int& n, const int& below, const int& above, const int& columns,
              const double* ab, const int& ldab, const int* pivots, double* b, const int& ldb,
              int& info, std::size_t = 1);
+void dpotrf_(const char* triangle, const int& n, double* a, const int& lda, int& info,
+             std::size_t = 1);
+void dpotrs_(const char* triangle, const int& n, const int& columns, const double* a,
+             const int& lda, double* b, const int& ldb, int& info, std::size_t = 1);
 void dstebz_(const char* range, const char* order, const int& n, const double& low,
              const double& high, const int& first, const int& last, const double& tolerance,
              const double* diagonal, const double* off_diagonal, int& found, int& split_count,

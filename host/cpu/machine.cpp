@@ -1,6 +1,8 @@
 #include "cpu/machine.hpp"
 
 #include <omp.h>
+#include <sched.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -10,6 +12,8 @@
 #include <sstream>
 #include <string>
 #include <vector>
+
+#include "gramscope/error.hpp"
 
 namespace gramscope::detail {
 namespace {
@@ -44,7 +48,42 @@ std::vector<fs::path> cgroup_folders(const fs::path& root, const std::string& co
   return folders;
 }
 
+/// For a BLAS buffer of 128 MiB, malloc's arena of 64, and the stacks of a worker and a reader.
+constexpr Index kAddressesForAThread = Index{224} << 20;
+
+/// What `ulimit -v` and `ulimit -d` leave, if either is set.
+std::optional<Index> free_address_space() {
+  std::optional<Index> free;
+  for (const auto& [resource, key] : {std::pair{RLIMIT_AS, "VmSize:"}, {RLIMIT_DATA, "VmData:"}}) {
+    if (rlimit limit{}; getrlimit(resource, &limit) == 0 && limit.rlim_cur < RLIM_INFINITY / 2) {
+      const Index left = static_cast<Index>(limit.rlim_cur) -
+                         1024 * number_in("/proc/self/status", key).value_or(0);
+      free = std::min(left, free.value_or(left));
+    }
+  }
+  return free;
+}
+
 }  // namespace
+
+void require_address_space(int threads) {
+  const Index missing = threads * kAddressesForAThread - free_address_space().value_or(INT64_MAX);
+  if (missing < 0) return;
+  throw Error(ErrorKind::too_large, "the limit on address space (ulimit -v or -d) is too low for " +
+                                        std::to_string(threads) + " threads; raise it by " +
+                                        std::to_string((missing >> 20) + 64) +
+                                        " MiB, or use fewer");
+}
+
+void unbind_thread() {
+  cpu_set_t cores{};
+  for (int place = 0; place < omp_get_num_places(); ++place) {
+    std::vector<int> numbers(omp_get_place_num_procs(place));
+    omp_get_place_proc_ids(place, numbers.data());
+    for (const int number : numbers) CPU_SET(number, &cores);
+  }
+  if (CPU_COUNT(&cores) > 0) sched_setaffinity(0, sizeof cores, &cores);
+}
 
 Index free_host_memory(const fs::path& root) {
   const std::optional<Index> kibibytes = number_in(root / "proc/meminfo", "MemAvailable:");
@@ -57,6 +96,8 @@ Index free_host_memory(const fs::path& root) {
       if (const auto limit = number_in(folder / limit_file)) bytes = std::min(bytes, *limit - used);
     }
   }
+  if (const auto addresses = free_address_space())
+    bytes = std::min(bytes, *addresses - omp_get_max_threads() * kAddressesForAThread);
   return std::max<Index>(bytes, 0);
 }
 

@@ -1,6 +1,7 @@
 #include "cpu/runtime.hpp"
 
 #include <omp.h>
+#include <pthread.h>
 #include <sys/mman.h>
 
 #include <array>
@@ -42,6 +43,10 @@ void use_threads(int threads) {
 Index CpuRuntime::free_memory() const { return free_host_memory(); }
 
 void CpuRuntime::enter() {
+  // A forked child would wait for OpenMP threads that it does not have. Ended before the fork, they
+  // start again on both sides when they are needed.
+  [[maybe_unused]] static const int registered =
+      pthread_atfork([] { omp_pause_resource_all(omp_pause_soft); }, nullptr, nullptr);
   if (depth_++ > 0) return;
   callers_threads_ = omp_get_max_threads();
   use_threads(threads_);

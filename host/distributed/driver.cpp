@@ -71,11 +71,11 @@ void PanelDriver::load() {
     if (const std::string other = difference(reader_->header.identity, identity_); !other.empty()) {
       reject("cannot resume from {}: that run {}", path.string(), other);
     }
-    header = Archive()(reader_->header).take();
+    header = Archive()(reader_->header, reader_->version).take();
   }
   broadcast(team_, header);
   if (header.empty()) return;
-  Archive{header}(resumed_.emplace());
+  Archive{header}(resumed_.emplace(), version_);
   stage_ = resumed_->stage;
 }
 
@@ -96,7 +96,7 @@ void PanelDriver::restore(PanelReducer& reducer, Index cols, bool only) {
                                                       static_cast<double>(cols),
                                             only ? "the sum" : fmt::format("sum {}", stage_ + 1)));
   if (!reader_) return;
-  const std::vector<MatrixView> parts = reducer.sums();
+  const std::vector<MatrixView> parts = version_ == 1 ? reducer.sums_of_format_1() : reducer.sums();
   if (count_values(parts) != resumed_->values) {
     reject("cannot resume from {}: it has other sizes", job_.restart().file.string());
   }
@@ -229,8 +229,10 @@ void PanelDriver::reduce(Panels& source, PanelReducer& reducer, PanelPlan plan,
                     add);
     }
   } catch (const NotFinite&) {
+    source.check_unchanged();
     reject_non_finite(job_.backends, job_.progress, source, plan.over(source.whole()).tiling());
   }
+  source.check_unchanged();
   while (saves_ && !synchronize_ranks(sums, sequence, done)) job_.stop.check();
   if (saves_) job_.stop.can_save = false;
   if (team_.size > 1 || plan.workers > 0) {

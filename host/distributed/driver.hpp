@@ -25,9 +25,11 @@ class PanelDriver {
 
   /// How many reductions a resumed call had finished, and must leave out; and what it kept of them.
   Index finished() const { return resumed_ ? resumed_->stage : 0; }
-  std::string_view resume_state() const {
-    return resumed_ ? std::string_view(resumed_->resume_state) : "";
+  std::optional<Archive> resume_state() const {
+    if (!resumed_ || resumed_->resume_state.empty()) return std::nullopt;
+    return Archive(resumed_->resume_state, version_);
   }
+  const Team& team() const { return team_; }
 
   /// Afterwards each rank's reducer holds the whole sum.
   void reduce(Panels& source, PanelReducer& reducer, PanelPlan plan, const Sequence& sequence = {});
@@ -56,7 +58,8 @@ class PanelDriver {
   bool saves_ = false;
   Identity identity_;
   std::optional<StateHeader> resumed_;
-  std::optional<StateReader> reader_;  ///< On rank 0, until its numbers are taken.
+  std::uint32_t version_ = kStateVersion;  ///< Of the resumed state.
+  std::optional<StateReader> reader_;      ///< On rank 0, until its numbers are taken.
   Index stage_ = 0;
   std::vector<Interval> remaining_;  ///< At the start of this reduction.
   Clock::time_point saved_ = Clock::now();

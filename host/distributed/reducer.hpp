@@ -19,6 +19,8 @@ class PanelReducer {
   /// The float64 matrices, in any space, that add up over columns. They start as zeros, and writing
   /// to them changes the sum. Their order and shapes are part of the restart state's format.
   virtual std::vector<MatrixView> sums() = 0;
+  /// The same, for reading a state of format 1 into.
+  virtual std::vector<MatrixView> sums_of_format_1() { return sums(); }
   /// An empty reducer of the same kind. Only one whose cost is `thread_safe` is asked.
   virtual std::unique_ptr<PanelReducer> clone(Backend& /*backend*/) const { return nullptr; }
 };

@@ -4,7 +4,6 @@ namespace gramscope::detail {
 namespace {
 
 constexpr std::string_view kStateMagic = "\x89GRAMRST";
-constexpr std::uint32_t kStateVersion = 1;
 constexpr Index kPreambleBytes = 20;
 
 }  // namespace
@@ -61,7 +60,7 @@ StateReader::StateReader(const std::filesystem::path& path) : bytes_(open_file(p
 
   const std::string preamble = bytes_->head(kPreambleBytes);
   std::string_view rest = std::string_view(preamble).substr(kStateMagic.size());
-  if (const auto version = unpack<std::uint32_t>(rest); version != kStateVersion) {
+  if (version = unpack<std::uint32_t>(rest); version < 1 || version > kStateVersion) {
     reject("cannot resume from {}: it is of format {}, but this gramscope reads format {}",
            path.string(), version, kStateVersion);
   }

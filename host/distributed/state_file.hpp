@@ -50,6 +50,7 @@ class StateReader {
   /// The next numbers.
   void read(MatrixView contiguous);
 
+  std::uint32_t version = 0;
   StateHeader header;
 
  private:

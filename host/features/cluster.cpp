@@ -167,8 +167,8 @@ ClusterResult analyse(Job& job, Panels& panels, std::string input, const Cluster
   result.input = std::move(input);
   result.dims = panels.whole().cols;
   result.options = options;
-  result.rows = select_rows(panels.whole().rows, options);
   check_has_data(panels);
+  result.rows = select_rows(panels.whole().rows, options);
   const ElementType products =
       choose_kernel_products(job.device(), job.budget, job.log, options.precision, options.features,
                              std::ssize(result.rows), result.dims);
@@ -211,7 +211,10 @@ ClusterResult cluster(Context& context, ConstMatrixView data, const ClusterOptio
 
 ClusterResult cluster(Context& context, const Source& source, const ClusterOptions& options) {
   Job job(context);
-  return analyse(job, *panels_of(job.backends, source, job.log), source.name(), options);
+  ClusterResult result =
+      analyse(job, *panels_of(job.backends, source, job.log), source.name(), options);
+  result.reading = source.opened_with.text;
+  return result;
 }
 
 }  // namespace gramscope

@@ -201,7 +201,9 @@ RunInfo kernel(Context& context, ConstMatrixView data, ConstMatrixView against,
 
 KernelResult kernel(Context& context, const Source& data, const Source* against,
                     const std::vector<Activation>& activations, const KernelOptions& options) {
-  return kernel_in_own_memory(context, data, against, activations, options);
+  KernelResult result = kernel_in_own_memory(context, data, against, activations, options);
+  result.reading = data.opened_with.text;
+  return result;
 }
 
 KernelResult kernel(Context& context, ConstMatrixView data, const ConstMatrixView* against,

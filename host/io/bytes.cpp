@@ -50,15 +50,25 @@ class File : public Bytes {
   }
   bool seeks_quickly() const override { return static_cast<bool>(descriptor_); }
 
+  void check_unchanged() const override {
+    // A temporary copy has no status. A file without a descriptor may be removed once it is read.
+    if (struct stat now{}; status_.st_nlink > 0 && (descriptor_ ? fstat(descriptor_.get(), &now)
+                                                                : stat(name().c_str(), &now)) == 0)
+      require_same(now);
+  }
+
  private:
+  void require_same(const struct stat& now) const {
+    if (now.st_size != status_.st_size || now.st_mtim.tv_sec != status_.st_mtim.tv_sec ||
+        now.st_mtim.tv_nsec != status_.st_mtim.tv_nsec) {
+      refuse(name(), "it changed during the run");
+    }
+  }
+
   void fetch(Index offset, Index count, void* out) const override {
     if (descriptor_) return read_fully(descriptor_, offset, count, static_cast<char*>(out));
     const Opened again(name());
-    if (again.status.st_size != status_.st_size ||
-        again.status.st_mtim.tv_sec != status_.st_mtim.tv_sec ||
-        again.status.st_mtim.tv_nsec != status_.st_mtim.tv_nsec) {
-      refuse(name(), "it changed during the run");
-    }
+    require_same(again.status);
     read_fully(again.descriptor, offset, count, static_cast<char*>(out));
   }
 

@@ -28,6 +28,8 @@ class Bytes {
   virtual void release_buffers() const {}
   /// False where a read that goes back, or each single read, is slow.
   virtual bool seeks_quickly() const { return true; }
+  /// Throws `unusable_path` if the file behind it was written to since it was opened.
+  virtual void check_unchanged() const {}
   /// Throws as `read` would.
   void require(Index offset, Index count) const;
 

@@ -18,23 +18,30 @@ namespace {
 
 using namespace detail;
 
+double claimed_size(const SharedBytes& start) {
+  Tensor tensor{start, 0, {Scalar::kUnsigned, 1}, {0}, {}};
+  if (is_idx(*start)) tensor = read_idx_header(start);
+  if (is_npy(*start)) {
+    const NpyHeader header = read_npy_header(*start);
+    tensor = {start, 0, header.scalar().value_or(tensor.scalar), header.shape, {}};
+  }
+  return static_cast<double>(tensor.count()) * tensor.scalar.size;
+}
+
 /// Looks through gzip and .npz. Formats are told by their contents, not by their names.
 SharedBytes open_contents(const std::filesystem::path& path) {
   const auto [file, key] = split_key(path);
   SharedBytes bytes = open_file(file);
   if (bytes->size() == 0) reject("{} is empty", bytes->name());
   reject_lfs_pointer(*bytes);
-  if (bytes->head(2) == kGzipMagic) bytes = gunzip(bytes);
+  if (bytes->head(2) == kGzipMagic) bytes = gunzip(bytes, claimed_size);
   if (is_zip(*bytes)) return npz_array(bytes, key);
   if (!key.empty())
     reject("{} is no .npz archive, so it has no array {}", bytes->name(), quote(key));
   return bytes;
 }
 
-}  // namespace
-
-std::unique_ptr<Source> open_matrix(const std::filesystem::path& path, const ReadOptions& options) {
-  const SharedBytes bytes = open_contents(path);
+std::unique_ptr<Source> read_contents(const SharedBytes& bytes, const ReadOptions& options) {
   if (!is_npy(*bytes) && !is_idx(*bytes) && !is_recording(*bytes))
     return read_table(*bytes, options);
   if (!options.label_column.empty() || !options.skip_columns.empty()) {
@@ -43,6 +50,14 @@ std::unique_ptr<Source> open_matrix(const std::filesystem::path& path, const Rea
   }
   if (is_recording(*bytes)) return std::make_unique<Recording>(bytes);
   return matrix_of(is_npy(*bytes) ? read_npy(bytes) : read_idx(bytes));
+}
+
+}  // namespace
+
+std::unique_ptr<Source> open_matrix(const std::filesystem::path& path, const ReadOptions& options) {
+  std::unique_ptr<Source> source = read_contents(open_contents(path), options);
+  source->opened_with.text = options;
+  return source;
 }
 
 Matrix read_matrix(const Source& source) {
@@ -60,6 +75,7 @@ Matrix read_matrix(const Source& source) {
     source.read(0, 0, view_of(values.data(), source.rows(), source.cols()));
     std::ranges::copy(values, matrix.data());
   }
+  source.check_unchanged();
   return matrix;
 }
 

@@ -77,6 +77,7 @@ class Inflating : public Bytes {
       : Bytes(std::move(name), extent.size), archive_(std::move(archive)), extent_(extent) {}
 
   bool seeks_quickly() const override { return false; }
+  void check_unchanged() const override { archive_->check_unchanged(); }
   void release_buffers() const override {
     const std::scoped_lock guard(mutex_);
     inflater_.reset();
@@ -176,16 +177,27 @@ SharedBytes spooled(const Bytes& bytes) {
     const std::string chunk = bytes.text(done, std::min(kInflateChunk, bytes.size() - done));
     spool.append(chunk.data(), std::ssize(chunk));
   }
+  bytes.check_unchanged();
   return spool.finish();
 }
 
-SharedBytes gunzip(const SharedBytes& file) {
+SharedBytes gunzip(const SharedBytes& file,
+                   const std::function<double(const SharedBytes&)>& claimed_size) {
   Inflater inflater(file->name(), *file, 0, file->size(), true);
   Spool spool(file->name());
-  std::vector<char> chunk(kInflateChunk / 16);
-  while (const Index count = inflater.read(chunk.data(), std::ssize(chunk))) {
+  std::string chunk(kInflateChunk, '\0');
+  for (bool first = true; const Index count = inflater.read(chunk.data(), kInflateChunk);
+       first = false) {
+    if (first && count == kInflateChunk) {
+      const double claimed = claimed_size(bytes_in_memory(file->name(), chunk));
+      if (claimed > static_cast<double>(file->size() * kLargestRatio))
+        reject("{} is truncated or damaged: its header claims {}, which {} cannot hold",
+               file->name(), format_bytes(claimed), format_bytes(file->size()));
+      spool.expect(static_cast<Index>(claimed));
+    }
     spool.append(chunk.data(), count);
   }
+  file->check_unchanged();
   return spool.finish();
 }
 

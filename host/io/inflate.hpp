@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <string_view>
 
 #include "io/bytes.hpp"
@@ -9,6 +10,9 @@
 namespace gramscope::detail {
 
 inline constexpr std::string_view kGzipMagic = "\x1F\x8B";
+
+/// Deflate cannot shrink anything by more.
+inline constexpr Index kLargestRatio = 1032;
 
 /// Where a zip member lies in its archive.
 struct Extent {
@@ -25,7 +29,10 @@ SharedBytes inflating(std::string name, SharedBytes archive, Extent extent);
 /// A copy for reading in any order: in memory while small, else in a temporary file.
 SharedBytes spooled(const Bytes& bytes);
 
-/// The contents of a gzip file, spooled.
-SharedBytes gunzip(const SharedBytes& file);
+/// The contents of a gzip file, spooled. `claimed_size` reads from their beginning how large they
+/// say that they are, so that too much is refused before it is expanded.
+SharedBytes gunzip(
+    const SharedBytes& file, const std::function<double(const SharedBytes&)>& claimed_size =
+                                 [](const SharedBytes&) { return 0.0; });
 
 }  // namespace gramscope::detail

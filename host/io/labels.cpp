@@ -111,13 +111,22 @@ std::vector<std::string> labels_in_npy(const SharedBytes& bytes) {
 Labels labels_in_text(const Bytes& bytes, Index rows) {
   const TextGrid grid(read_text(bytes), 0);
   Labels labels;
-  const std::vector<Line> cells = label_cells(grid, bytes.name(), labels.notes);
+  std::vector<Line> cells = label_cells(grid, bytes.name(), labels.notes);
+  // Labels such as #ff0000 look like comments, but the count shows that they are needed.
+  if (std::ssize(cells) < rows) {
+    for (const Line& line : grid.marked()) {
+      if (const Cells parts = grid.cells(line);
+          parts.size() == 1 && parts[0].find(' ') == std::string_view::npos)
+        cells.push_back({line.number, parts[0]});
+    }
+    std::ranges::stable_sort(cells, {}, &Line::number);
+  }
   const auto is_heading = [&](Index at) {
     const std::string_view text = cells[at].text;
     const bool surplus = std::ssize(cells) - at > rows;
     const bool unique = std::ranges::count(cells, text, &Line::text) == 1;
-    const bool unnamed_index =
-        surplus && grid.lines().size() > 1 && grid.cells(grid.lines()[at]).front().empty();
+    const bool unnamed_index = surplus && std::ssize(grid.lines()) > std::max<Index>(at, 1) &&
+                               grid.cells(grid.lines()[at]).front().empty();
     return unnamed_index || (unique && !is_number(text) && !is_missing(text) &&
                              (surplus || is_number(cells.back().text) || is_label_heading(text)));
   };

@@ -97,6 +97,7 @@ class TensorSource : public Source {
   Index cols() const override { return cols_; }
   ElementType type() const override { return tensor_.scalar.exact_type(); }
   std::string name() const final { return tensor_.bytes->name(); }
+  void check_unchanged() const override { tensor_.bytes->check_unchanged(); }
   bool seeks_quickly() const override {
     return tensor_.strides.empty() && tensor_.bytes->seeks_quickly();
   }
@@ -193,6 +194,8 @@ std::string format_shape(const Shape& shape) {
 
 std::unique_ptr<Source> matrix_of(Tensor tensor) {
   if (tensor.shape.empty()) reject("{} holds one number, not a matrix", tensor.bytes->name());
+  if (tensor.count() == 0 && tensor.shape[0] > 0)
+    reject("{} has no columns: its shape is {}", tensor.bytes->name(), format_shape(tensor.shape));
   return std::make_unique<TensorSource>(std::move(tensor));
 }
 

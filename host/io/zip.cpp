@@ -14,14 +14,13 @@ namespace gramscope::detail {
 namespace {
 
 constexpr Index kMostMembers = 1'000'000;
-/// Deflate cannot shrink anything by more.
-constexpr Index kLargestRatio = 1032;
 constexpr unsigned kEncrypted = 1;
 
 class Slice : public Bytes {
  public:
   Slice(std::string name, SharedBytes whole, Extent extent)
       : Bytes(std::move(name), extent.size), whole_(std::move(whole)), offset_(extent.offset) {}
+  void check_unchanged() const override { whole_->check_unchanged(); }
 
  private:
   void fetch(Index offset, Index count, void* out) const override {

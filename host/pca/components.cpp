@@ -13,15 +13,20 @@ namespace {
 
 Index rank_bound(Index rows, Index dims) { return std::min(rows - 1, dims); }
 
-Index count_reliable(const std::vector<double>& values, const CentredGram& gram) {
-  const double solver_floor = values[0] * std::numeric_limits<double>::epsilon() *
-                              static_cast<double>(std::max<Index>(gram.matrix.rows, 256));
-  Index count = 0;
-  for (; count < std::ssize(values); ++count) {
-    const double product_floor = gram.floor.empty() ? 0 : gram.floor[count];
-    if (values[count] <= solver_floor + product_floor) break;
+/// Counts the leading eigenvalues whose error is within the mode's promise.
+void count_reliable(const CentredGram& gram, bool iterative, Precision precision,
+                    Components& result) {
+  // What float64 itself loses in the sums and in the solver.
+  const double floor =
+      result.eigenvalues[0] * (iterative ? 1e-13 : 40 * std::numeric_limits<double>::epsilon());
+  for (const double value : result.eigenvalues) {
+    double error = INFINITY;
+    for (const ErrorBound& bound : gram.errors)
+      error = std::min(error, bound.relative_at(value) + floor / value);
+    if (!(error <= promised_error(precision))) return;
+    result.error_bound = error;
+    ++result.reliable_eigenvalues;
   }
-  return count;
 }
 
 std::vector<double> plane_distances(std::vector<double> squared_norms, const Matrix& scores) {
@@ -51,22 +56,23 @@ Array describe_spectrum(Backend& owner, const CentredGram& gram, Eigenpairs pair
   for (double& value : result.eigenvalues) value = std::max(0.0, value);
   result.total_variance = trace_of(owner, gram.matrix);
   result.explained_variance_ratio = shares_of(result.eigenvalues, count, result.total_variance);
-  result.reliable_eigenvalues = count_reliable(result.eigenvalues, gram);
+  count_reliable(gram, !full, log.precision, result);
   result.trace_error = gram.trace_error;
   result.residual = pairs.residual;
 
   if (result.total_variance == 0) {
     log.warn(Topic::input, "the data is constant, so its variance is zero");
   } else if (result.reliable_eigenvalues < std::ssize(result.eigenvalues)) {
+    const bool coarse = log.precision == Precision::fast;
     log.warn(
         Topic::rounding_floor,
         fmt::format(
-            "only the first {} of {} eigenvalues stand above the rounding floor; the rest may be "
-            "zero{}",
+            "only the first {} of {} eigenvalues are known to be within {:g} of their size; {}",
             format_count(result.reliable_eigenvalues), format_count(std::ssize(result.eigenvalues)),
-            log.multiplied_only_in(ElementType::float64)
-                ? ""
-                : " (" + option::float64() + " lowers the floor)"));
+            promised_error(log.precision),
+            coarse ? "bfloat16 products are too coarse for the rest on this data, so use " +
+                         option::mixed()
+                   : "the rest are below the rounding floor, and may be zero"));
   }
   return std::move(pairs.vectors);
 }

@@ -11,7 +11,7 @@ Covariance sum_covariance(const Backends& backends, ProgressMeter& progress, Pan
                           const Tiling& blocks) {
   Backend& device = backends.device;
   const Index dims = blocks.width();
-  Covariance result{{Array::zeros(device, dims, dims), {}, 0}, Array::zeros(device, 1, dims)};
+  Covariance result{{Array::zeros(device, dims, dims)}, Array::zeros(device, 1, dims)};
   const Array moments(device, kColumnMoments, dims);
   const Array centred(device, blocks.height(), dims);
   const Array columns(device, dims, blocks.height());

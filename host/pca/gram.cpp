@@ -1,28 +1,32 @@
 #include "pca/gram.hpp"
 
 #include <cmath>
-#include <functional>
 
 #include "core/eigenpairs.hpp"
+#include "core/options.hpp"
 #include "core/symmetric.hpp"
+#include "cpu/packed.hpp"
+#include "distributed/collectives.hpp"
 
 namespace gramscope::detail {
 
-void add_product_floor(std::vector<double>& floor, Index rows, Recurrence recurrence, double energy,
-                       double variance, ElementType type) {
-  // A running sum of a thousand products is off by about a dozen roundings, and independent errors
-  // have a norm that grows as √n. Rounding the operands to 16 bits adds noise of its own.
-  constexpr double kMargin = 8;
-  const double unit = type == ElementType::float64 ? 0x1p-53 : 0x1p-24;
-  const double operands = is_wide(type) ? 0 : type == ElementType::bfloat16 ? 0x1p-17 : 0x1p-23;
-  const double error = kMargin * (12 * unit * std::sqrt(static_cast<double>(rows)) + operands);
-  std::vector<double> gains(rows - 1);
-  for (Index k = 1; k < rows; ++k) gains[k - 1] = filter_gain(recurrence, k, rows);
-  std::ranges::sort(gains, std::greater());
-  floor.resize(gains.size());
-  for (std::size_t k = 0; k < gains.size(); ++k) {
-    floor[k] += error * std::min(variance, energy * gains[k]);
-  }
+bool establish_errors(Job& job, const Team& team, CentredGram& gram, bool has_steps) {
+  Backend& device = job.device();
+  const bool mixed = job.log.precision == Precision::mixed;
+  if (gram.envelope.empty()) return true;
+  job.progress.begin("error bound");
+  gram.envelope.calibrate(download(device, gram.matrix),
+                          download_values(device, rows_of(gram.moments, 0, has_steps ? 1 : 0)));
+  auto [bounds, reaches_floor] = gram.envelope.establish(
+      device, gram.matrix, promised_error(job.log.precision), !mixed, job.stop);
+  gram.errors = std::move(bounds);
+  if (!mixed || allreduce_min(team, reaches_floor ? 1 : 0) > 0) return true;
+  job.log.note(
+      Topic::precision,
+      "float32 products could not be shown to keep the bound on this data, so the sum was done "
+      "again in float64; " +
+          option::float64() + " saves the first pass");
+  return false;
 }
 
 double trace_tolerance(ElementType type) {
@@ -32,11 +36,11 @@ double trace_tolerance(ElementType type) {
 }
 
 PanelCost GramReducer::cost() const {
-  // Float64 products are the BLAS's, which need not be safe on several threads at once.
+  // Larger float64 products are the BLAS's, which need not be safe on several threads at once.
   return {
       .fixed_bytes = fixed_bytes(rows_),
       .line_bytes = bytes_of(kColumnMoments, 1) + static_cast<double>(rows_ * size_of(products_)),
-      .thread_safe = products_ != ElementType::float64};
+      .thread_safe = products_ != ElementType::float64 || rows_ <= kBlockCols};
 }
 
 void GramReducer::reserve(Index width) {
@@ -52,7 +56,10 @@ void GramReducer::reserve(Index width) {
   for (Array* square : {&pending_, &spare_, &total_.matrix}) {
     if (square->data == nullptr) *square = Array(device_, rows_, rows_);
   }
-  if (total_.moments.data == nullptr) total_.moments = Array::zeros(device_, 2, rows_);
+  if (total_.moments.data == nullptr) {
+    total_.moments = Array::zeros(device_, 2, rows_);
+    total_.envelope = RoundingEnvelope(rows_);
+  }
   if (whitened_.cols == width) return;
   column_moments_ = Array(device_, kColumnMoments, width);
   whitened_ = Array::panel(device_, rows_, width, products_);
@@ -62,9 +69,18 @@ std::vector<MatrixView> GramReducer::sums() {
   lookahead_->flush();
   if (pending_variance_ > 0) undo_filter();
   if (!std::exchange(has_total_, true)) device_.zero(total_.matrix);
-  total_.floor.resize(rows_ - 1);
-  return {total_.matrix, view_of(total_.floor.data(), 1, rows_ - 1),
+  std::vector<double>& weights = total_.envelope.weights();
+  return {total_.matrix, view_of(weights.data(), 1, std::ssize(weights)),
           view_of(&total_variance_, 1, 1), total_.moments};
+}
+
+/// It had n − 1 numbers of a coarser estimate in place of the envelope.
+std::vector<MatrixView> GramReducer::sums_of_format_1() {
+  std::vector<MatrixView> parts = sums();
+  unused_.resize(rows_ - 1);
+  parts[1] = view_of(unused_.data(), 1, rows_ - 1);
+  total_.envelope.mark_incomplete();
+  return parts;
 }
 
 bool GramReducer::suits(Whitening wanted) const {
@@ -91,7 +107,7 @@ bool GramReducer::add(Region /*region*/, ConstMatrixView panel) {
                          true};
   if (pending_variance_ > 0 && !suits(wanted)) undo_filter();
   const bool first = pending_variance_ == 0;
-  if (first) filter_ = wanted;
+  if (first) filter_ = {total_.envelope.nearest_phi(wanted.phi), wanted.scale, true};
   const MatrixView whitened = cols_of(whitened_, 0, panel.cols);
   device_.whiten(panel, moments.row<double>(kMean), filter_, whitened,
                  wanted_ == Moments::steps
@@ -101,12 +117,25 @@ bool GramReducer::add(Region /*region*/, ConstMatrixView panel) {
     device_.product(whitened, whitened, {.lower = true, .accumulate = !first}, pending_);
   });
   pending_variance_ += variance;
+  pending_cols_ += panel.cols;
   return true;
 }
 
 const double* GramReducer::placed(const std::vector<double>& values) {
   device_.copy(view_of(values.data(), 1, rows_), line_);
   return line_.values();
+}
+
+void GramReducer::add_to_envelope() {
+  const std::vector<double> squares = download_values(device_, diagonal_of(pending_));
+  std::vector<double> scales(rows_);
+  for (Index row = 0; row < rows_; ++row)
+    scales[row] = squares[row] > 1e-300 ? 1 / std::sqrt(squares[row]) : 0;
+  device_.copy(pending_, spare_);
+  device_.symmetrize(spare_, placed(scales), nullptr);
+  const Matrix cosines = row_moments(device_, spare_);
+  total_.envelope.add(filter_.phi, squares, {&cosines(1, 0), squares.size()}, pending_cols_,
+                      products_);
 }
 
 /// Turns the Gram matrix of detrended rows into that of the rows with row 0 added back to each of
@@ -124,10 +153,8 @@ void GramReducer::undo_filter() {
   const Recurrence inverse{.alpha = 1 - filter_.phi};
   const std::vector<double> unscale(rows_, 1 / filter_.scale);
   device_.symmetrize(pending_, placed(unscale), nullptr);
-  // The first row holds the trend, whose rounding changes only the component that it makes.
-  const double energy =
-      device_.sum(rows_of(diagonal_of(pending_), 1, rows_ - 1)) / static_cast<double>(rows_ - 1);
-  add_product_floor(total_.floor, rows_, inverse, energy, pending_variance_, products_);
+  if (products_ != ElementType::float64) add_to_envelope();
+  pending_cols_ = 0;
   restore_trend();
   filter_both_sides(device_, inverse, pending_, spare_);
   if (!std::exchange(has_total_, true)) {
@@ -143,6 +170,8 @@ CentredGram GramReducer::finish(ElementType coarsest) {
   pending_ = {};
   spare_ = {};
   has_total_ = false;
+  // A state of format 1 may have held nothing but float64 products.
+  if (coarsest == ElementType::float64) total_.envelope = RoundingEnvelope(rows_);
   device_.symmetrize(total_.matrix, nullptr, nullptr);
   centre(device_, total_.matrix);
   total_.trace_error =

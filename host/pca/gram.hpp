@@ -4,23 +4,27 @@
 #include <optional>
 #include <vector>
 
+#include "core/job.hpp"
 #include "core/lookahead.hpp"
 #include "distributed/reducer.hpp"
+#include "pca/error_bound.hpp"
 
 namespace gramscope::detail {
 
 struct CentredGram {
   Array matrix;  ///< Full and symmetric, on the device.
-  /// For each eigenvalue in order, the size that rounding in the products alone could give it.
-  std::vector<double> floor;
+  /// On the error that the products leave in its eigenvalues. All of them hold.
+  std::vector<ErrorBound> errors = {{}};
   double trace_error = 0;
   Array moments = {};  ///< Those that a `GramReducer` was asked for.
+  /// A `GramReducer` leaves this in place of `errors`, for `establish_errors`.
+  RoundingEnvelope envelope = RoundingEnvelope();
 };
 
-/// Adds the floor of products in `type` of rows with mean square `energy`, which then pass through
-/// the recurrence and give a Gram matrix of trace `variance`.
-void add_product_floor(std::vector<double>& floor, Index rows, Recurrence recurrence, double energy,
-                       double variance, ElementType type);
+/// Sets the errors from the envelope; `has_steps` says that the moments are `StepMoments`. Returns
+/// false, on every rank and with a note, where `mixed` misses its bound and must sum again in
+/// float64.
+bool establish_errors(Job& job, const Team& team, CentredGram& gram, bool has_steps);
 
 /// How far the trace of a product in this type may be from the float64 sum of squares.
 double trace_tolerance(ElementType type);
@@ -43,6 +47,7 @@ class GramReducer final : public PanelReducer {
   void reserve(Index width) override;
   bool add(Region region, ConstMatrixView panel) override;
   std::vector<MatrixView> sums() override;
+  std::vector<MatrixView> sums_of_format_1() override;
   std::unique_ptr<PanelReducer> clone(Backend& backend) const override {
     return std::make_unique<GramReducer>(backend, rows_, products_, wanted_);
   }
@@ -56,6 +61,7 @@ class GramReducer final : public PanelReducer {
  private:
   bool suits(Whitening wanted) const;
   const double* placed(const std::vector<double>& values);
+  void add_to_envelope();
   void restore_trend();
   void undo_filter();
 
@@ -70,10 +76,12 @@ class GramReducer final : public PanelReducer {
   Array pending_;  ///< The sum of filtered panels, as a lower triangle.
   Whitening filter_;
   double pending_variance_ = 0;
+  Index pending_cols_ = 0;
   Array spare_;
   CentredGram total_;
   bool has_total_ = false;  ///< Until then, its matrix is only reserved.
   double total_variance_ = 0;
+  std::vector<double> unused_;
 };
 
 }  // namespace gramscope::detail

@@ -41,23 +41,31 @@ std::vector<Group> groups_of(const Source& source) {
   return groups;
 }
 
-void add_to(CentredGram& total, const CentredGram& part, Backend& device) {
+void add_to(CentredGram& total, CentredGram& part, Backend& device) {
   device.axpby(1, part.matrix, 1, total.matrix);
   device.axpby(1, part.moments, 1, total.moments);
-  total.floor.resize(std::max(total.floor.size(), part.floor.size()));
-  for (std::size_t k = 0; k < part.floor.size(); ++k) total.floor[k] += part.floor[k];
+  std::vector<double>& weights = total.envelope.weights();
+  std::ranges::transform(weights, part.envelope.weights(), weights.begin(), std::plus());
   total.trace_error = std::max(total.trace_error, part.trace_error);
 }
 
 /// Writes `gram` to the archive, or reads it from there if it is empty.
-void serialize(Archive& archive, CentredGram& gram, Backend& device, Index rows) {
+void serialize(Archive& archive, CentredGram& gram, Backend& device, Index rows,
+               ElementType products) {
   for (const auto& [array, height] : {std::pair{&gram.matrix, rows}, {&gram.moments, 2}}) {
     std::vector<double> values = download_values(device, *array);
     archive(values);
     if (std::ssize(values) != height * rows) reject("the restart state is damaged");
     if (array->data == nullptr) *array = upload(device, view_of(values.data(), height, rows));
   }
-  archive(gram.floor, gram.trace_error);
+  if (gram.envelope.weights().size() == 1) gram.envelope = RoundingEnvelope(rows);
+  std::vector<double> weights = gram.envelope.weights();
+  archive(weights, gram.trace_error);
+  if (archive.version() == 1) {
+    if (products != ElementType::float64) gram.envelope.mark_incomplete();
+  } else if (std::exchange(gram.envelope.weights(), weights).size() != weights.size()) {
+    reject("the restart state is damaged");
+  }
 }
 
 class Analysis {
@@ -67,6 +75,7 @@ class Analysis {
       : job_(job), source_(source), options_(options) {
     result_.input = source.name();
     result_.options = options;
+    result_.reading = source.opened_with;
     result_.steps = source.steps();
     if (!result_.steps.empty() &&
         (std::ssize(result_.steps) != source.rows() ||
@@ -110,7 +119,9 @@ class Analysis {
   }
 
   GramReducer gram_reducer() const {
-    const bool steps = options_.verdict || options_.per_layer;
+    // The exact steps also show what rounding has done.
+    const bool steps =
+        options_.verdict || options_.per_layer || job_.log.precision != Precision::float64;
     return {job_.device(), source_.rows(), products_,
             steps ? GramReducer::Moments::steps : GramReducer::Moments::none};
   }
@@ -163,7 +174,16 @@ class Analysis {
       plan_ = plan_tall_pca(panels, options_, job_.budget, job_.backends, job_.log);
       return describe_pca(job_.device(), plan_, options_);
     }
-    products_ = choose_products(job_.device(), needed_precision(whole), job_.log);
+    const ElementType plain =
+        data_products(job_.device(), plain_products(job_.device(), options_.precision, job_.log));
+    return plan_gram(panels, job_.log.precision == Precision::mixed && float64_costs_little(panels)
+                                 ? ElementType::float64
+                                 : plain);
+  }
+
+  Plan plan_gram(const Panels& panels, ElementType products) {
+    const Region whole = panels.whole();
+    products_ = job_.log.multiplies_in(products);
     PanelCost cost = gram_reducer().cost();
     if (options_.per_layer)
       cost.fixed_bytes = 2 * bytes_of(whole.rows, whole.rows) + verdict_bytes(whole.rows);
@@ -187,7 +207,16 @@ class Analysis {
       if (options_.verdict) result_.verdict = no_verdict("there are more rows than dimensions");
       return;
     }
-    CentredGram gram = sum_groups(panels, driver);
+    // A resumed run may be in its second pass.
+    const Index skipped = driver.finished() % std::ssize(groups_);
+    if (driver.finished() > skipped) plan_gram(panels, ElementType::float64);
+    CentredGram gram = sum_groups(panels, driver, skipped);
+    if (!establish_errors(job_, driver.team(), gram, true)) {
+      gram = {};
+      result_.layers.clear();
+      plan_gram(panels, ElementType::float64);
+      gram = sum_groups(panels, driver, 0);
+    }
     components = components_of(job_, gram, plan_.whole.cols, options_);
     if (!options_.verdict) return;
     const Trajectory trajectory = trajectory_of(gram);
@@ -195,31 +224,32 @@ class Analysis {
     add_verdict(trajectory, plan_.whole.cols);
   }
 
-  /// No filter whitens steps of very different lengths, and a handful of rows cannot choose one.
-  /// Their rounding averages out over many dimensions, and with few, float64 is cheap.
-  Precision needed_precision(Region whole) const {
-    constexpr Index kFewDims = 1'000'000;
-    constexpr Index kFewRows = 8;
-    if (options_.precision != Precision::mixed || whole.cols > kFewDims) return options_.precision;
+  /// With few rows, or a source that must come from the disk, the products are not what takes the
+  /// time. No filter whitens steps of very different lengths, so float32 would be a wasted pass.
+  bool float64_costs_little(const Panels& panels) const {
+    constexpr Index kFewRows = 48;
+    constexpr Index kRowsThatAThreadKeepsUpWith = 128;
+    const Region whole = panels.whole();
+    const bool reads_slowly =
+        panels.is_on_disk() && whole.rows <= kRowsThatAThreadKeepsUpWith * job_.backends.threads;
     std::vector<Index> gaps;
     for (Index row = 1; row < std::ssize(result_.steps); ++row)
       gaps.push_back(result_.steps[row] - result_.steps[row - 1]);
     const bool uneven = !gaps.empty() && std::ranges::max(gaps) / 8 >= std::ranges::min(gaps);
-    if (!uneven && whole.rows >= kFewRows) return Precision::mixed;
-    job_.log.note(Topic::precision, "the rows are few or unevenly spaced, so products are float64");
-    return Precision::float64;
+    return whole.rows <= kFewRows || reads_slowly || uneven;
   }
 
-  CentredGram sum_groups(Panels& panels, PanelDriver& driver) {
+  CentredGram sum_groups(Panels& panels, PanelDriver& driver, Index skipped) {
     Backend& device = job_.device();
     GramReducer reducer = gram_reducer();
     CentredGram total;
     const auto finished_layers = [&](Archive archive) {
-      serialize(archive(result_.layers), total, device, source_.rows());
+      serialize(archive(result_.layers), total, device, source_.rows(),
+                driver.coarsest_products(products_));
       return archive.take();
     };
-    if (driver.finished() > 0) finished_layers(Archive(driver.resume_state()));
-    for (Index index = driver.finished(); index < std::ssize(groups_); ++index) {
+    if (skipped > 0) finished_layers(driver.resume_state().value_or(Archive("")));
+    for (Index index = skipped; index < std::ssize(groups_); ++index) {
       job_.progress.begin("gram");
       driver.reduce(
           panels, reducer, plan_.over(groups_[index].region),

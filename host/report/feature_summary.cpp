@@ -25,8 +25,9 @@ std::string summary(const KernelResult& result) {
   const MatrixView first = result.kernels.at(0).matrix;
   const Index batch = result.options.batch;
   std::string text = fmt::format(
-      "Kernel of {}{}: {}{} × {}, {}; mean squared norm τ = {:.6g}\n\n", result.input,
-      result.against.empty() ? "" : " against " + result.against,
+      "Kernel of {}{}: {}{} × {}, {}; mean squared norm τ = {:.6g}\n\n",
+      escape_controls(result.input),
+      result.against.empty() ? "" : " against " + escape_controls(result.against),
       batch > 1 ? format_count(batch) + " sets of " : "", format_count(first.rows / batch),
       format_count(first.cols), describe_features(result.options.features), result.tau);
   text += fmt::format("  {:<22} {:>11} {:>11} {:>11}\n", "activation", "d0", "d1", "d2");
@@ -42,7 +43,7 @@ std::string summary(const KernelResult& result) {
 }
 
 std::string detail::describe_input(const ClusterResult& result) {
-  return fmt::format("Clusters of {}: {} in {}", result.input,
+  return fmt::format("Clusters of {}: {} in {}", escape_controls(result.input),
                      counted(std::ssize(result.rows), "row"), counted(result.dims, "dimension"));
 }
 

@@ -14,9 +14,9 @@ using namespace detail;
 Index rows_shown(const Components& result) { return std::min<Index>(result.scores.cols(), 20); }
 
 std::string describe_reliability(const Components& result) {
-  return fmt::format("{} of {} above the rounding floor.\n",
+  return fmt::format("{} of {} reliable, to {:.0e} of their size.\n",
                      format_count(result.reliable_eigenvalues),
-                     counted(std::ssize(result.eigenvalues), "eigenvalue"));
+                     counted(std::ssize(result.eigenvalues), "eigenvalue"), result.error_bound);
 }
 
 std::string describe_order(const PcaResult& result) {

@@ -10,6 +10,7 @@ namespace gramscope::detail {
 
 std::string wrapped(std::string paragraph) {
   constexpr std::size_t kWidth = 100;
+  paragraph = escape_controls(paragraph);
   for (std::size_t start = 0; paragraph.size() - start > kWidth;) {
     const std::size_t space = paragraph.rfind(' ', start + kWidth);
     if (space == std::string::npos || space < start) break;
@@ -34,7 +35,7 @@ std::string describe_times(const RunInfo& run) {
 
 std::string describe_run(const RunInfo& run) {
   std::string text = "\n";
-  for (const std::string& note : run.notes) text += "Note: " + note + ".\n";
+  for (const std::string& note : run.notes) text += "Note: " + escape_controls(note) + ".\n";
   return text + describe_times(run) + "\n";
 }
 
@@ -75,8 +76,8 @@ std::string describe_settling(const SimulationResult& result) {
 }
 
 std::string describe_input(const PcaResult& result) {
-  return fmt::format("PCA of {}: {} in {}", result.input, counted(result.rows, "row"),
-                     counted(result.dims, "dimension"));
+  return fmt::format("PCA of {}: {} in {}", escape_controls(result.input),
+                     counted(result.rows, "row"), counted(result.dims, "dimension"));
 }
 
 std::string describe_model(const Verdict& verdict) {

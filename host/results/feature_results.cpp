@@ -59,6 +59,7 @@ std::string to_json(const KernelResult& result) {
   options["seed"] = result.options.seed;
   options["normalize"] = result.options.normalize;
   options["batch"] = result.options.batch;
+  add_text_options(options, result.reading);
   Json json = result_head("kernel", options, result.run);
   json["rows"] = result.kernels.at(0).matrix.rows;
   json["dims"] = result.dims;
@@ -81,6 +82,7 @@ std::string to_json(const ClusterResult& result) {
   options["seed"] = result.options.seed;
   options["normalize"] = result.options.normalize;
   options["classes"] = result.options.classes;
+  add_text_options(options, result.reading);
   Json json = result_head("cluster", options, result.run);
   json["rows"] = result.rows.size();
   json["dims"] = result.dims;

@@ -1,6 +1,8 @@
 // The files of `simulate`, `pca` and `regression`.
+#include "distributed/identity.hpp"
 #include "gramscope/results.hpp"
 #include "io/arrays/npy.hpp"
+#include "io/packing.hpp"
 #include "results/report_files.hpp"
 #include "results/result_json.hpp"
 #include "walk/derived.hpp"
@@ -18,6 +20,11 @@ Json options_json(const PcaOptions& options) {
   return json;
 }
 
+/// Stands for an option that is an array.
+Json checksum_json(std::span<const double> values) {
+  return values.empty() ? Json() : Json(digest(raw_bytes(values)));
+}
+
 std::vector<double> leading(const std::vector<double>& values, Index count) {
   return {values.begin(), values.begin() + std::min(count, std::ssize(values))};
 }
@@ -32,6 +39,7 @@ void add_components(Json& json, const Components& result) {
   json["cosine_content"] = result.cosine_content;
   json["checks"]["trace_error"] = result.trace_error;
   json["checks"]["residual"] = result.residual;
+  json["checks"]["error_bound"] = result.error_bound;
 }
 
 Json band_json(const NullBand& band) {
@@ -127,6 +135,11 @@ Json detail::options_json(const Walk& walk, const PcaOptions& options) {
   if (walk.curvatures.law != Curvatures::Law::none) {
     json["curvature_range"] = {walk.curvatures.low, walk.curvatures.high};
   }
+  const Matrix& full = walk.noise.covariance;
+  json["covariance_checksum"] =
+      checksum_json(full.rows() > 0 ? std::span(full.data(), full.rows() * full.cols())
+                                    : std::span(walk.noise.variances));
+  json["curvatures_checksum"] = checksum_json(walk.curvatures.values);
   json["start"] = walk.start_on_sphere ? Json("sphere") : Json(walk.start);
   json["method"] = walk.method == Method::wishart ? "wishart" : "direct";
   json["band"] = options.band_draws;
@@ -138,6 +151,9 @@ std::string to_json(const PcaResult& result) {
   options["input"] = result.input;
   options["project"] = result.options.project;
   options["seed"] = result.options.seed;
+  options["verdict"] = result.options.verdict;
+  options["per_layer"] = result.options.per_layer;
+  add_run_options(options, result.reading);
   Json json = result_head("pca", options, result.run);
   add_components(json, result);
   add_verdict(json, result.verdict);

@@ -1,7 +1,6 @@
 // Results appear all at once or not at all: files wait in a hidden subfolder, and result.json,
 // which marks a finished run, is the first to go and the last to come.
 #include <fcntl.h>
-#include <sys/file.h>
 
 #include <algorithm>
 #include <cerrno>
@@ -13,6 +12,7 @@
 #include "core/text.hpp"
 #include "gramscope/results.hpp"
 #include "io/bytes.hpp"
+#include "io/file_lock.hpp"
 #include "io/output_file.hpp"
 
 namespace gramscope {
@@ -22,6 +22,7 @@ using namespace detail;
 namespace fs = std::filesystem;
 
 constexpr const char* kResult = "result.json";
+constexpr const char* kLock = ".gramscope-lock";
 
 /// The files that a finished run says it wrote. Only plain names count, so that an edited
 /// result.json cannot have anything outside its folder removed.
@@ -46,7 +47,7 @@ struct ResultFolder::State {
   fs::path staging;
   FolderOptions options;
   std::vector<fs::path> created;  ///< Folders that did not exist, innermost first.
-  Descriptor lock;
+  std::optional<FileLock> lock;
   std::vector<std::string> outdated;
   std::vector<std::string> staged;
   std::string json;
@@ -70,6 +71,11 @@ struct ResultFolder::State {
       refuse(fmt::format("it holds {} already; use {} to replace it", name, option::force()));
   }
 
+  void unlock() {
+    unlink((path / kLock).c_str());
+    lock.reset();
+  }
+
   void open() {
     std::error_code error;
     for (fs::path level = path; !level.empty() && !fs::exists(level, error) && !error;
@@ -78,13 +84,12 @@ struct ResultFolder::State {
     }
     fs::create_directories(path, error);
     if (error) refuse(error.message());
-    Descriptor folder(::open(path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
-    if (!folder) refuse(system_message(errno));
-    // A file system without locks gives another error, and is used all the same.
-    if (flock(folder.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
-      refuse("another run is writing there");
+    try {
+      lock.emplace(path / kLock);
+    } catch (const std::system_error& failure) {
+      refuse(failure.code().value() == EWOULDBLOCK ? "another run is writing there"
+                                                   : failure.code().message());
     }
-    lock = std::move(folder);
     outdated = files_listed_in(path / kResult);
     check_replaceable(kResult);
     for (const std::string& name : options.outputs) check_replaceable(name);
@@ -125,31 +130,32 @@ void ResultFolder::publish(const std::string& json) {
   result["files"] = state.staged;
   state.json = result.dump(2) + "\n";
   write_file(state.staging / kResult, state.json);
+  const Descriptor folder(::open(state.path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
   try {
     fs::remove(state.path / kResult);
     for (const std::string& name : state.outdated) fs::remove(state.path / name);
     for (const std::string& name : state.staged)
       fs::rename(state.staging / name, state.path / name);
-    fsync(state.lock.get());
+    fsync(folder.get());
     fs::rename(state.staging / kResult, state.path / kResult);
-    fsync(state.lock.get());
+    fsync(folder.get());
     fs::remove(state.staging);
   } catch (const fs::filesystem_error& error) {
     throw Error(ErrorKind::write_failed,
                 fmt::format("cannot write {}: {}", error.path1().string(), error.code().message()));
   }
-  state.lock = Descriptor();
+  state.unlock();
 }
 
 std::string ResultFolder::published() const { return state_->json; }
 
 void ResultFolder::discard() noexcept {
   const std::scoped_lock guard(state_->mutex);
-  if (!state_->lock) return;
+  if (!state_->lock || !state_->lock->descriptor()) return;
   std::error_code ignored;
   fs::remove_all(state_->staging, ignored);
+  state_->unlock();
   for (const fs::path& folder : state_->created) rmdir(folder.c_str());
-  state_->lock = Descriptor();
 }
 
 }  // namespace gramscope

@@ -26,6 +26,28 @@ Json result_head(const char* command, const Json& options, const RunInfo& run) {
   return json;
 }
 
+void add_text_options(Json& options, const ReadOptions& reading) {
+  const auto character = [](char given) {
+    return given != 0 ? Json(std::string(1, given)) : Json();
+  };
+  options["label_column"] = reading.label_column;
+  options["skip_columns"] = reading.skip_columns;
+  options["delimiter"] = character(reading.delimiter);
+  options["decimal"] = character(reading.decimal);
+  options["header"] = or_null(reading.header);
+}
+
+void add_run_options(Json& options, const RunOptions& reading) {
+  options["include"] = reading.include;
+  options["exclude"] = reading.exclude;
+  options["range"] = reading.range;
+  options["every"] = reading.every;
+  options["skip_damaged"] = reading.skip_damaged;
+  options["running_stats"] = reading.running_stats;
+  options["weights"] = reading.weights;
+  add_text_options(options, reading.text);
+}
+
 std::string dump(const Json& json) {
   return json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
 }

@@ -21,6 +21,10 @@ std::string dump(const Json& json);
 
 const char* name_of(Precision precision);
 
+/// The options with which a text file, or a whole run, was read.
+void add_text_options(Json& options, const ReadOptions& reading);
+void add_run_options(Json& options, const RunOptions& reading);
+
 Json options_json(const Walk& walk, const PcaOptions& options);
 
 template <class T>

@@ -1,13 +1,9 @@
 #include "gramscope/recorder.hpp"
 
-#include <fcntl.h>
-#include <sys/file.h>
-
-#include <cerrno>
-
 #include "core/job.hpp"
 #include "core/text.hpp"
 #include "io/arrays/recording.hpp"
+#include "io/file_lock.hpp"
 #include "io/output_file.hpp"
 #include "io/packing.hpp"
 
@@ -44,14 +40,11 @@ RecordingHeader sketch_of(Context& context, std::span<const ConstMatrixView> par
 }  // namespace
 
 struct Recorder::State {
-  State(Context& owner, std::filesystem::path file) : context(owner), path(std::move(file)) {}
+  State(Context& owner, std::filesystem::path name) : context(owner), path(std::move(name)) {}
   State(const State&) = delete;
   State& operator=(const State&) = delete;
   ~State() {
-    if (!descriptor || getpid() != process) return;
-    fdatasync(descriptor.get());
-    // Closing would not do: a forked data loader holds the same lock.
-    flock(descriptor.get(), LOCK_UN);
+    if (file) fdatasync(file->descriptor().get());
   }
 
   [[noreturn]] void refuse(const std::string& reason) const {
@@ -62,17 +55,18 @@ struct Recorder::State {
   void lock() {
     std::error_code ignored;
     std::filesystem::create_directories(path.parent_path(), ignored);
-    Descriptor opened(open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666));
-    if (!opened) refuse(system_message(errno));
-    if (flock(opened.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
-      refuse("another recorder is writing to it");
+    try {
+      file.emplace(path);
+    } catch (const std::system_error& error) {
+      refuse(error.code().value() == EWOULDBLOCK ? "another recorder is writing to it"
+                                                 : error.code().message());
     }
-    descriptor = std::move(opened);
   }
 
   /// After a failure, the next one overwrites what it left.
   void append(std::string_view bytes) {
-    if (const int error = write_at(descriptor, end, bytes); error != 0) {
+    if (!file->descriptor()) refuse("this is a fork of the process that made the recorder");
+    if (const int error = write_at(file->descriptor(), end, bytes); error != 0) {
       throw Error(ErrorKind::write_failed,
                   fmt::format("cannot write {}: {}", path.string(), system_message(error)));
     }
@@ -119,8 +113,7 @@ struct Recorder::State {
 
   Context& context;
   std::filesystem::path path;
-  pid_t process = getpid();
-  Descriptor descriptor;
+  std::optional<FileLock> file;
   RecordingHeader header;
   Index end = 0;
   Index step = 0;

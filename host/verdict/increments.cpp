@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <map>
 
 #include "core/text.hpp"
 
@@ -50,6 +51,64 @@ Index original_of(const Trajectory& trajectory, Index row) {
   return -1;
 }
 
+/// For each row, the row that it repeats, or −1. Of equal rows, the original is the one that fits
+/// its neighbours, and that need not be the first.
+std::vector<Index> find_repeats(const Trajectory& trajectory) {
+  std::vector<Index> originals(trajectory.rows());
+  std::map<Index, std::vector<Index>> equal_rows;
+  for (Index row = 0; row < trajectory.rows(); ++row) {
+    const Index earlier = original_of(trajectory, row);
+    equal_rows[originals[row] = earlier < 0 ? row : originals[earlier]].push_back(row);
+  }
+  const auto misfit = [&](Index row) {
+    Index next = row + 1;
+    while (next < trajectory.rows() && trajectory.motion[next] == 0) ++next;
+    return std::min(row > 0 ? trajectory.motion[row] : INFINITY,
+                    next < trajectory.rows() ? trajectory.motion[next] : INFINITY);
+  };
+  for (const auto& [first, rows] : equal_rows) {
+    Index best = first;
+    for (const Index row : rows) {
+      if (trajectory.motion[row] > 0 && 2 * misfit(row) < misfit(best)) best = row;
+    }
+    for (const Index row : rows) originals[row] = row == best ? -1 : best;
+  }
+  return originals;
+}
+
+/// A far-off row of which this one is partly a copy, or −1. Such a row leaps from its `neighbour`
+/// towards that row, and the run then goes on as if it had not.
+Index partial_original_of(const Trajectory& trajectory, Index neighbour, Index row) {
+  constexpr Index kLongestStretch = 8;
+  const double leap = trajectory.squared_distance(neighbour, row);
+  if (!(leap > 2.5 * std::abs(trajectory.steps[row] - trajectory.steps[neighbour]) *
+                   typical_motion(trajectory, row)))
+    return -1;
+  const bool at_an_end = row == 0 || row + 1 == trajectory.rows();
+  Index back = at_an_end ? neighbour : row + 1;
+  const Index end = std::min(trajectory.rows(), row + 1 + kLongestStretch);
+  while (!at_an_end && back < end && trajectory.squared_distance(neighbour, back) > 0.75 * leap)
+    ++back;
+  if (back == end) return -1;
+  // In a walk, the leap is orthogonal to any way that does not include it.
+  double best = at_an_end ? 0.5 : 0.25;
+  Index original = -1;
+  for (Index far = 0; far < trajectory.rows(); ++far) {
+    if (far >= std::min(neighbour, row) - 1 && far <= std::max(back, row) + 1) continue;
+    const Index from = far > row ? back : neighbour;
+    const Matrix& g = trajectory.gram;
+    const double overlap = (g(row, far) - g(row, from)) - (g(neighbour, far) - g(neighbour, from));
+    // Of the rows that the leap points to, the copy's source is also closer than it was.
+    const double cosine = overlap / std::sqrt(leap * trajectory.squared_distance(from, far));
+    if (cosine > best &&
+        trajectory.squared_distance(row, far) < trajectory.squared_distance(from, far)) {
+      best = cosine;
+      original = far;
+    }
+  }
+  return original;
+}
+
 }  // namespace
 
 Increments::Increments(const Trajectory& trajectory, std::vector<Index> chosen)
@@ -69,11 +128,18 @@ ValidRows find_valid_rows(const Trajectory& trajectory,
                           const std::function<std::string(Index)>& name) {
   constexpr std::size_t kMostNamed = 8;
   ValidRows valid;
+  const std::vector<Index> originals = find_repeats(trajectory);
   for (Index row = 0; row < trajectory.rows(); ++row) {
-    const Index original = original_of(trajectory, row);
+    const Index original = originals[row];
+    const Index neighbour = valid.rows.empty() ? (row == 0 ? 1 : row) : valid.rows.back();
     if (original >= 0) {
       valid.warnings.push_back(
           fmt::format("{} repeats {}; the verdict leaves it out", name(row), name(original)));
+    } else if (const Index far = partial_original_of(trajectory, neighbour, row); far >= 0) {
+      valid.warnings.push_back(
+          fmt::format("{} jumps away, and seems to be partly a copy of {}; the verdict leaves it "
+                      "out, but the components do not",
+                      name(row), name(far)));
     } else if (jumps_and_returns(trajectory, row)) {
       valid.warnings.push_back(
           fmt::format("{} jumps away and back, so it may be out of order or from another run; the "

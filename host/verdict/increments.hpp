@@ -38,7 +38,8 @@ struct ValidRows {
   Index unresolved = 0;  ///< Steps too small for the precision of the Gram matrix.
 };
 
-/// Leaves out repeated rows, rows that jump away and back, and steps lost in rounding.
+/// Leaves out rows that wholly or partly repeat others, rows that jump away and back, and steps
+/// lost in rounding.
 ValidRows find_valid_rows(const Trajectory& trajectory,
                           const std::function<std::string(Index)>& name);
 

@@ -72,17 +72,33 @@ double correct_diagonal(Backend& backend, MatrixView gram, ConstMatrixView momen
   return error;
 }
 
+/// The noise is white, so its smallest singular value is known to be near √d − √n. That bounds the
+/// relative error of every eigenvalue, whatever filter follows.
+double noise_error(const Walk& walk, ElementType products) {
+  if (products == ElementType::float64) return 0;
+  // The margin is for that value's own scatter.
+  const double smallest = std::max(std::sqrt(walk.dims) - std::sqrt(walk.steps) - 1, 0.0);
+  const double sums = 0x1p-24 * (256 + 32 * static_cast<double>(walk.dims) / (smallest * smallest));
+  if (products == ElementType::float32) return sums;
+  // Rounded operands average out. Tensor cores also truncate their sums.
+  return products == ElementType::float16 ? 2e-3 / smallest + 5e-5 : 1.6e-2 / smallest + sums;
+}
+
 }  // namespace
 
 ElementType noise_products(const Backend& device, const Walk& walk, ElementType plain) {
-  // Rounding to float16 moves an eigenvalue by about 4e-4 over the noise's smallest singular value,
-  // which is near √d − √n. Heavy tails could overflow, and their largest entries round alone.
-  constexpr double kSmallestSingularValue = 48;
-  const bool averages_out = walk.dims >= 2 * walk.steps &&
-                            std::sqrt(walk.dims) - std::sqrt(walk.steps) >= kSmallestSingularValue;
-  const bool half = plain != ElementType::float64 && device.traits().tensor_cores && averages_out &&
-                    walk.noise.law != NoiseLaw::student_t;
-  return half ? ElementType::float16 : data_products(device, plain);
+  if (plain == ElementType::float64) return plain;
+  const double wanted = promised_error(is_wide(plain) ? Precision::mixed : Precision::fast);
+  // Heavy tails could overflow 16 bits, and their largest entries do not average out.
+  if (walk.noise.law != NoiseLaw::student_t) {
+    if (device.traits().tensor_cores && walk.dims >= 2 * walk.steps &&
+        noise_error(walk, ElementType::float16) <= 0.93 * promised_error(Precision::mixed))
+      return ElementType::float16;
+    if (!is_wide(plain) && noise_error(walk, plain) <= 0.9 * wanted) return plain;
+  }
+  return noise_error(walk, ElementType::float32) <= 0.9 * wanted
+             ? data_products(device, ElementType::float32)
+             : ElementType::float64;
 }
 
 PanelCost NoiseReducer::cost() const {
@@ -118,7 +134,11 @@ std::vector<MatrixView> NoiseReducer::sums() {
 
 NoiseGram NoiseReducer::finish() {
   sums();
-  return {std::move(gram_), download(backends_.device, moments_), coarsest_, trace_error_};
+  // Another device may have taken another type, but only one that keeps the mode's bound.
+  const double error =
+      std::max(noise_error(walk_, products_),
+               std::min(noise_error(walk_, coarsest_), 0.9 * promised_error(Precision::mixed)));
+  return {std::move(gram_), download(backends_.device, moments_), coarsest_, trace_error_, error};
 }
 
 Index repeats_in_batch(const Backend& device, const MemoryBudget& budget, const Walk& walk,
@@ -148,6 +168,7 @@ std::vector<NoiseGram> multiply_repeats(const Backends& backends, const Walk& wa
     NoiseGram& noise = repeats[item];
     noise = {Array(backends.host, n, n),
              download(backends.host, cols_of(moments.view(), item * n, n)), products};
+    noise.error = noise_error(walk, products);
     device.copy(rows_of(grams, item * n, n), noise.lower);
     noise.trace_error =
         correct_diagonal(backends.host, noise.lower, noise.moments.view(), products);
@@ -193,7 +214,6 @@ WalkGram filter_noise(Backend& device, const Walk& walk, NoiseGram noise) {
   const double start = Modes(walk).start(recurrence);
   const double drift = walk.drift - walk.alpha * start;
   std::vector<double> gains(n), drift_terms(n), offsets(n);
-  double energy = 0;
   WalkState along;
   for (Index t = 0; t < n; ++t) {
     gains[t] = forcing.gain(t);
@@ -201,9 +221,8 @@ WalkGram filter_noise(Backend& device, const Walk& walk, NoiseGram noise) {
     drift_terms[t] = drift * (noise_along + drift / 2);
     along = recurrence.step(along, noise_along + drift);
     offsets[t] = start * (2 * along.position + start);
-    energy += gains[t] * gains[t] * noise.moments(1, t) / static_cast<double>(n);
   }
-  CentredGram gram{std::move(noise.lower), {}, noise.trace_error};
+  CentredGram gram{std::move(noise.lower), {{noise.error, 0}}, noise.trace_error};
   device.symmetrize(gram.matrix, upload(device, gains).values(),
                     upload(device, drift_terms).values());
   if (walk.decay > 0) remove_first_row(device, recurrence, gram.matrix, offsets);
@@ -212,8 +231,6 @@ WalkGram filter_noise(Backend& device, const Walk& walk, NoiseGram noise) {
   std::vector<double> squared_norms = download_values(device, diagonal_of(gram.matrix));
   for (Index t = 0; t < n; ++t) squared_norms[t] += offsets[t];
   centre(device, gram.matrix);
-  add_product_floor(gram.floor, n, recurrence, energy, trace_of(device, gram.matrix),
-                    noise.products);
   return {std::move(gram), std::move(squared_norms)};
 }
 

@@ -14,6 +14,7 @@ struct NoiseGram {
   Matrix moments;  ///< Of Ξ's rows, as `add_row_moments` writes them.
   ElementType products = ElementType::float64;
   double trace_error = 0;  ///< Of the products, against the noise's squares.
+  double error = 0;        ///< A bound on the relative error that they leave in any eigenvalue.
 };
 
 /// The type in which to multiply this walk's noise, given the plain type of the mode.

@@ -31,7 +31,10 @@ void measure(Job& job, const WalkPlan& plan, SimulationResult& result) {
     return;
   }
   job.progress.begin("gram");
-  const WalkGram gram = gram_of(job, driver, walk, plan);
+  // A resumed run may be in its second pass.
+  const WalkGram gram = gram_of(
+      job, driver, walk,
+      driver.finished() == 0 ? plan : plan_walk(job, walk, result.options, ElementType::float64));
   components = components_of(job, gram.centred, walk.dims, result.options);
   job.progress.begin("motion");
   measure_motion(job.device(), gram, result);

@@ -139,7 +139,7 @@ class Sweeper final : public PanelReducer {
 
   void run_together(PanelDriver& driver) {
     Index first = 0;
-    if (!driver.resume_state().empty()) Archive(driver.resume_state())(first, table_);
+    if (std::optional<Archive> saved = driver.resume_state()) (*saved)(first, table_);
     if (std::ssize(table_) != repeats_ * row_size_) reject("the restart state is damaged");
     for (Index member = first; member < members_; ++member) {
       const ProgressMeter::Subrange subrange(job_.progress, member, 1, members_);
@@ -189,8 +189,8 @@ class Sweeper final : public PanelReducer {
       }
     }
     const NoiseGram& noise = cache_[repeat - first_cached_];
-    return {upload(job_.backends.owner_of(noise.lower), noise.lower), noise.moments, plan.products,
-            noise.trace_error};
+    return {upload(job_.backends.owner_of(noise.lower), noise.lower), noise.moments, noise.products,
+            noise.trace_error, noise.error};
   }
 
   Walk walk_of(Index member) const {
@@ -267,7 +267,7 @@ class Sweeper final : public PanelReducer {
       job_.log.warn(
           Topic::rounding_floor,
           fmt::format(
-              "in setting {}, only the first {} of {} eigenvalues stand above the rounding floor",
+              "in setting {}, only the first {} of {} eigenvalues are reliable at this precision",
               setting, format_count(ensemble.reliable_eigenvalues), format_count(values)));
     }
     describe_spread(ensemble);

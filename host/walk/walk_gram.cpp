@@ -33,9 +33,11 @@ PanelPlan plan_walk_panels(Job& job, const Walk& walk, const PcaOptions& options
 
 WalkPlan plan_walk(Job& job, const Walk& walk, const PcaOptions& options, ElementType plain) {
   if (is_always_float64(walk)) plain = ElementType::float64;
+  // Without exact steps, nothing would show what bfloat16 does to one loud entry.
+  const ElementType wide = is_wide(plain) ? plain : ElementType::float32;
   const ElementType products =
       job.log.multiplies_in(is_isotropic(walk) ? noise_products(job.device(), walk, plain)
-                                               : data_products(job.device(), plain));
+                                               : data_products(job.device(), wide));
   const PanelPlan panels = plan_walk_panels(job, walk, options, products);
   const bool drawn = walk.method == Method::wishart;
   Plan summary = describe_pca(job.device(), panels, options);
@@ -63,10 +65,20 @@ WalkGram gram_of(Job& job, PanelDriver& driver, const Walk& walk, const WalkPlan
     return filter_noise(device, walk, sum_noise(job.backends, driver, walk, plan, sequence));
 
   // Dimensions that differ share no filter, so their trajectory is formed and taken as data.
-  WalkPanels panels(job, walk, ElementType::float64);
-  GramReducer reducer(device, walk.steps, plan.products, GramReducer::Moments::rows);
-  driver.reduce(panels, reducer, plan.panels, sequence);
-  CentredGram gram = reducer.finish(driver.coarsest_products(plan.products));
+  CentredGram gram;
+  {
+    WalkPanels panels(job, walk, ElementType::float64);
+    GramReducer reducer(device, walk.steps, plan.products, GramReducer::Moments::rows);
+    driver.reduce(panels, reducer, plan.panels, sequence);
+    gram = reducer.finish(driver.coarsest_products(plan.products));
+  }
+  if (!establish_errors(job, driver.team(), gram, false)) {
+    gram = {};
+    return gram_of(
+        job, driver, walk,
+        plan_walk(job, walk, {.components = 1, .spectrum = Spectrum::top}, ElementType::float64),
+        sequence);
+  }
   std::vector<double> squared_norms = download_values(device, rows_of(gram.moments, 1, 1));
   return {std::move(gram), std::move(squared_norms)};
 }

@@ -51,6 +51,7 @@ struct ClusterResult {
   std::optional<Evaluation> evaluation;
   ClusterOptions options;
   RunInfo run;
+  ReadOptions reading = {};  ///< How a file was opened.
 };
 
 /// Spectral clustering of the rows. The data must fit in memory; their kernel need not. Waits for

@@ -11,33 +11,10 @@
 
 namespace gramscope {
 
-/// For text files. What is left unset is detected, or else asked for in the error message. Columns
-/// are given by name, by number from 1, or from −1 at the end.
-struct ReadOptions {
-  std::string label_column = {};
-  std::vector<std::string> skip_columns = {};
-  char delimiter = 0;  ///< A space stands for any run of blanks.
-  char decimal = 0;
-  std::optional<bool> header = {};
-};
-
 /// Opens .npy, .npz (as FILE or FILE:KEY), IDX, text or a recording, any of them gzipped. The first
 /// axis gives the rows, and further axes are flattened. Throws `unusable_path` or `invalid_input`.
 GRAMSCOPE_API std::unique_ptr<Source> open_matrix(const std::filesystem::path& path,
                                                   const ReadOptions& options = {});
-
-struct RunOptions {
-  /// Tensors by name: a piece of it, or a glob for all of it. No `include` means all.
-  std::vector<std::string> include = {};
-  std::vector<std::string> exclude = {};
-  /// "FIRST:LAST", both inclusive and either optional, in steps where they are known, else in rows
-  /// from 0; or in percent of the rows, as "25%:75%".
-  std::string range = {};
-  Index every = 1;  ///< Of the rows in that range.
-  bool skip_damaged = false;
-  bool running_stats = false;  ///< Keep batch normalisation's running means and variances.
-  ReadOptions text = {};
-};
 
 /// Opens a training run, one row a checkpoint: a folder, a list of checkpoints, or one matrix file.
 /// docs/formats.md says what is read. Throws `unusable_path` or `invalid_input`.

@@ -54,6 +54,7 @@ struct KernelResult {
   KernelOptions options;
   RunInfo run;
   std::shared_ptr<const void> memory;  ///< Owns what `kernels` views.
+  ReadOptions reading = {};            ///< How a file was opened.
 };
 
 /// The same from sources or views, into memory of its own. `against` may be null.

@@ -36,7 +36,7 @@ struct Components {
   Index dims = 0;
   /// Of the centred Gram matrix, not divided by n. Descending, and never negative.
   std::vector<double> eigenvalues;
-  /// How many leading eigenvalues stand above the rounding floor.
+  /// How many leading eigenvalues are within the bound of the precision.
   Index reliable_eigenvalues = 0;
   /// The sum of all eigenvalues, whether or not they were computed.
   double total_variance = 0;
@@ -52,6 +52,8 @@ struct Components {
   double trace_error = 0;
   /// Self-check: the largest ‖Gu − λu‖ / λ₁.
   double residual = 0;
+  /// On the relative error of every reliable eigenvalue.
+  double error_bound = 0;
 };
 
 struct Layer {
@@ -72,6 +74,7 @@ struct PcaResult : Components {
   std::vector<double> start_distances = {};  ///< n of them, likewise.
   Verdict verdict = {};
   std::vector<Layer> layers = {};
+  RunOptions reading = {};  ///< How the source was opened.
 };
 
 /// Exact PCA of the rows of `data`, which lies on the host or on the context's device and is not

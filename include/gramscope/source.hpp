@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -7,6 +8,32 @@
 #include "gramscope/matrix.hpp"
 
 namespace gramscope {
+
+/// For text files. What is left unset is detected, or else asked for in the error message. Columns
+/// are given by name, by number from 1, or from −1 at the end.
+struct ReadOptions {
+  std::string label_column = {};
+  std::vector<std::string> skip_columns = {};
+  char delimiter = 0;  ///< A space stands for any run of blanks.
+  char decimal = 0;
+  std::optional<bool> header = {};
+};
+
+struct RunOptions {
+  /// Tensors by name: a piece of it, or a glob for all of it. No `include` means all.
+  std::vector<std::string> include = {};
+  std::vector<std::string> exclude = {};
+  /// "FIRST:LAST", both inclusive and either optional, in steps where they are known, else in rows
+  /// from 0; or in percent of the rows, as "25%:75%".
+  std::string range = {};
+  Index every = 1;  ///< Of the rows in that range.
+  bool skip_damaged = false;
+  bool running_stats = false;  ///< Keep batch normalisation's running means and variances.
+  ReadOptions text = {};
+  /// Where a checkpoint holds several models or copies of one: the name of a file, a subfolder, a
+  /// key or a prefix. Without it, the trained weights are taken.
+  std::string weights = {};
+};
 
 /// Consecutive columns that make up one tensor of a model.
 struct Part {
@@ -59,6 +86,12 @@ class GRAMSCOPE_API Source {
   /// Whether reads of a few kilobytes, in any order, are quick. Otherwise columns are read in
   /// order.
   virtual bool seeks_quickly() const { return false; }
+
+  /// Called after each pass. Throws if the data has changed since the source was made.
+  virtual void check_unchanged() const {}
+
+  /// What `open_run` or `open_matrix` was given, for results to record.
+  RunOptions opened_with;
 };
 
 }  // namespace gramscope

@@ -3,6 +3,8 @@
 
 #include <chrono>
 #include <cstring>
+#include <future>
+#include <thread>
 
 #include "bindings.hpp"
 
@@ -120,8 +122,18 @@ std::unique_ptr<Source> open_source(const std::vector<fs::path>& paths, bool as_
   read("running_stats", options.running_stats)("label_column", options.text.label_column);
   read("skip_columns", options.text.skip_columns)("header", options.text.header);
   read("delimiter", options.text.delimiter)("decimal", options.text.decimal);
+  read("weights", options.weights);
+  // Opening reports no progress, so it gets a thread of its own, which Ctrl-C leaves behind.
+  std::packaged_task open([paths, as_run, options] {
+    return as_run ? open_run(paths, options) : open_matrix(paths.at(0), options.text);
+  });
+  auto source = open.get_future();
+  std::thread(std::move(open)).detach();
   const nb::gil_scoped_release released;
-  return as_run ? open_run(paths, options) : open_matrix(paths.at(0), options.text);
+  for (SignalCheck check;
+       source.wait_for(std::chrono::milliseconds(50)) != std::future_status::ready;)
+    check({});
+  return source.get();
 }
 
 /// Calls `body` with a source or a view, and without the GIL.

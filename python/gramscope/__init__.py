@@ -9,6 +9,9 @@ Bad input raises ValueError, a job that does not fit MemoryError, and a failing 
 OSError. `gramscope.estimators` has the scikit-learn estimators.
 """
 
+from gramscope import _process  # noqa: F401, it must come before the engine.
+
+# isort: split
 from gramscope import _core
 from gramscope._calls import cluster, kernel, pca, simulate
 from gramscope._gpu import release_memory

@@ -21,8 +21,23 @@ def _is_for_numpy(data: object) -> bool:
     return isinstance(data, np.ndarray | KernelResult) or not hasattr(data, "__dlpack__")
 
 
+def _refuse_sharded(data: Any) -> None:
+    """Through DLPack, such an array would show as one shard, or as nothing."""
+    kind = type(data).__name__
+    in_pieces = kind == "FlatParameter" or getattr(data, "_fsdp_flattened", False)
+    if is_torch(data) and (kind in ("DTensor", "ShardedTensor") or in_pieces):
+        name = "parameter of FullyShardedDataParallel" if in_pieces else kind
+        raise ValueError(f"a {name} is sharded over processes; gather it into a plain tensor first")
+    if len(getattr(getattr(data, "sharding", None), "device_set", ())) > 1:
+        raise ValueError(
+            f"the JAX array lies on {len(data.sharding.device_set)} devices; "
+            "move it to one with jax.device_put"
+        )
+
+
 def gpu_of(data: Any) -> int | None:
     """The number of the CUDA device that holds an array."""
+    _refuse_sharded(data)
     if is_torch(data) and data.is_cuda:
         return int(data.get_device())
     if _is_for_numpy(data) or not hasattr(data, "__dlpack_device__"):

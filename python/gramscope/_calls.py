@@ -158,6 +158,7 @@ def pca(
     every: int = 1,
     skip_damaged: bool = False,
     running_stats: bool = False,
+    weights: str | None = None,
     label_column: str | int | None = None,
     skip_columns: Iterable[str | int] | None = None,
     delimiter: str | None = None,
@@ -175,6 +176,7 @@ def pca(
 
     For files, `include` and `exclude` choose tensors by a piece of their name or a glob, `range`
     is "FIRST:LAST" in steps or such as "25%:75%", and `every` takes each N-th row.
+    `weights` chooses among several models in a checkpoint, such as an averaged copy.
     `label_column`, `skip_columns`, `delimiter`, `decimal` and `header` describe a text file, where
     it is ambiguous.
     """
@@ -194,6 +196,7 @@ def pca(
         "every": None if every == 1 else every,
         "skip_damaged": skip_damaged,
         "running_stats": running_stats,
+        "weights": weights,
         **_text_options(label_column, skip_columns, delimiter, decimal, header),
     }
     context = context_for([data], device, threads, memory)

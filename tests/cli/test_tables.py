@@ -180,3 +180,39 @@ def test_labels_in_every_form(program, rng):
         labels = write(program, "1\n" * count, "h")
         message = program.refusal("cluster", "x.npz:x", "--clusters", 2, "--labels", labels)
         assert f"{count} labels, but the data has 8 rows" in message
+
+
+BODY = np.random.default_rng(5).uniform(0.1, 0.9, (12, 3)).round(2)
+CELLS = [",".join(map(str, row)) for row in BODY]
+
+
+@pytest.mark.parametrize(
+    ("head", "row", "given", "advice"),
+    [
+        ("400,410,420", lambda i, r: r, "", "--header yes"),
+        ("400.5,410.2,433.1", lambda i, r: r, "", "--header yes"),
+        ("item,2001,2002,2003", lambda i, r: f"k{i},{r}", "--skip-columns 1", "--header yes"),
+        ("step,a,b,c", lambda i, r: f"{500 * i},{r}", "", "--skip-columns 1"),
+        ("a,b,c,Epoch", lambda i, r: f"{r},{i // 5}", "", "--skip-columns 4"),
+        ("hue,a,b,c", lambda i, r: f"{('#ff0000', 'red')[i % 2]},{r}", "--label-column hue", ""),
+        ("hue,a,b,c", lambda i, r: f"#{i % 2}0a0b0,{r}", "--label-column hue", ""),
+        ("a,b,c,remark", lambda i, r: f"{r}," + "recheck" * (i == 9), "", "--skip-columns 4"),
+        ("a,b,c,remark", lambda i, r: r + ",recheck" * (i == 9), "--skip-columns remark", ""),
+        ("a,b,c", lambda i, r: f"{i * i + 2},{r}", "", "--skip-columns 1"),
+        ('"a","b","c"', lambda i, r: f'"{i * i + 2}",{r}', "", ""),
+    ],
+)
+def test_a_table_is_read_clean_or_names_the_option(program, head, row, given, advice):
+    lines = [head, *(row(i, cells) for i, cells in enumerate(CELLS))]
+    (program.folder / "table.csv").write_text("\n".join(lines) + "\n")
+    words = ["pca", "table.csv", "--no-verdict", *given.split()]
+    assert advice in program.run(*words).stderr
+    assert program.result(*words, *advice.split())["warnings"] == []
+    assert_pca_of(program, BODY)
+
+
+def test_a_label_file_may_hold_colours(program):
+    np.save(program.folder / "data.npy", BODY)
+    (program.folder / "labels.txt").write_text("#ff0000\nred\n" * 6)
+    result = program.result("cluster", "data.npy", "--clusters", 2, "--labels", "labels.txt")
+    assert result["classes"] == ["#ff0000", "red"]

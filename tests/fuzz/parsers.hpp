@@ -70,13 +70,17 @@ inline const std::map<std::string, void (*)(const SharedBytes&)>& parsers() {
          std::vector<ZipMember> members{{"a/data.pkl", bytes}};
          for (int key = 0; key < 40; ++key)
            members.push_back({"a/data/" + std::to_string(key), storage});
-         touch(read_torch(storage, members));
+         touch(read_torch(storage, members, ""));
        }},
       {"names", [](const SharedBytes& bytes) {
          std::vector<std::filesystem::path> paths;
          std::istringstream lines(bytes->head(2000));
          for (std::string line; std::getline(lines, line);) paths.emplace_back(line);
-         order_checkpoints(paths, false);
+         step_level(paths);
+         std::vector<Checkpoint> candidates(paths.size());
+         std::ranges::transform(paths, candidates.begin(),
+                                [](const auto& path) { return Checkpoint{path}; });
+         order_checkpoints(candidates, false);
        }}};
   return all;
 }

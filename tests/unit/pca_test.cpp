@@ -1,5 +1,6 @@
 #include <cmath>
 #include <numeric>
+#include <random>
 
 #include "cpu/backend.hpp"
 #include "support.hpp"
@@ -40,6 +41,52 @@ struct AlwaysBfloat16 : detail::CpuBackend {
   }
 };
 
+/// Every eigenvalue that is counted is within the stated bound, which is within the mode's. Outside
+/// `fast`, the count reaches 1e-8 of the first.
+testing::AssertionResult keeps_its_promise(const Components& result, Precision precision,
+                                           const Vector& exact) {
+  if (!(result.error_bound <= eigenvalue_bound(precision)))
+    return testing::AssertionFailure() << "the bound is " << result.error_bound;
+  for (Index k = 0; k < std::ssize(result.eigenvalues); ++k) {
+    const double error = std::abs(result.eigenvalues[k] / exact[k] - 1);
+    const bool counted = k < result.reliable_eigenvalues;
+    if (counted && !(error <= result.error_bound))
+      return testing::AssertionFailure()
+             << "value " << k << " is off by " << error << ", beyond " << result.error_bound;
+    if (!counted && precision != Precision::fast && exact[k] >= 1e-8 * exact[0])
+      return testing::AssertionFailure() << "value " << k << " is not counted";
+  }
+  return testing::AssertionSuccess();
+}
+
+/// A walk whose rows, columns and steps are scaled badly in ways that `random` picks.
+Matrix badly_scaled(std::mt19937& random) {
+  const auto uniform = [&] { return std::uniform_real_distribution<double>()(random); };
+  const auto sometimes = [&](double most) {
+    return random() % 3 == 0 ? std::pow(most, uniform()) : 1;
+  };
+  const Index rows = 49 + Index(random() % 80);
+  const Index cols = rows * Index(std::pow(30, uniform())) + 1;
+  const Matrix noise = random_matrix(rows + 1, cols, random());
+  const double loud = sometimes(1e4), jump = sometimes(1e4), spike = sometimes(1e3),
+               decay = sometimes(10), row = sometimes(1e3);
+  const double drift = sometimes(30) - 1, momentum = 1 - 1 / sometimes(200),
+               alpha = random() % 3 == 0 ? uniform() : 0;
+  const auto loud_cols = Index(std::pow(cols, uniform()));
+  const auto when = Index(random() % rows);
+  const bool loud_are_white = random() % 2 == 0;
+  const Matrix pushes = tabulate(rows, cols, [&](Index t, Index j) {
+    const Index phase = 4 * t / rows;
+    return (noise(t, j) + drift * noise(rows, j)) * std::pow(decay, -phase) *
+           (t == when ? jump : 1) * (t == when / 2 && j == 7 ? spike : 1);
+  });
+  const Matrix x = run_process({.alpha = alpha, .momentum = momentum}, pushes);
+  return tabulate(rows, cols, [&](Index t, Index j) {
+    return (j >= loud_cols ? x(t, j) : loud * (loud_are_white ? noise(t, j) : x(t, j))) *
+           (t == when / 3 ? row : 1);
+  });
+}
+
 class Pca : public DeviceTest {
  protected:
   Context with_bfloat16(Index memory = 0) {
@@ -64,10 +111,61 @@ TEST_P(Pca, KeepsEachModesBoundOnHardData) {
         ASSERT_EQ(result.eigenvalues.size(), 59U);
         EXPECT_TRUE(
             same_spectrum(result.eigenvalues, expected.eigenvalues, eigenvalue_bound(precision)));
+        EXPECT_TRUE(keeps_its_promise(result, result.run.precision, expected.eigenvalues));
         EXPECT_GE(result.eigenvalues.back(), 0);
       }
     }
     ++number;
+  }
+}
+
+TEST_P(Pca, StatesATrueBoundForBadlyScaledData) {
+  std::array contexts{with_bfloat16(), with_bfloat16(1'500'000)};
+  std::mt19937 random(15);
+  Index repeated = 0;
+  const int turns = GetParam() == "cpu" ? 120 : 6;
+  for (int turn = 0; turn < turns; ++turn) {
+    const Matrix data = badly_scaled(random);
+    const Vector exact = reference_pca(data).eigenvalues;
+    for (const Precision precision : kPrecisions) {
+      const PcaResult result = pca(contexts[turn % 2], data.view(),
+                                   {.components = 1, .precision = precision, .verdict = false});
+      EXPECT_TRUE(keeps_its_promise(result, result.run.precision, exact))
+          << "turn " << turn << ", mode " << int(precision);
+      const bool again = mentions(result.run.notes, "again in float64");
+      EXPECT_TRUE(!again || result.run.precision == Precision::mixed);
+      repeated += again ? 1 : 0;
+    }
+  }
+  // Both ways are taken.
+  if (GetParam() == "cpu") {
+    EXPECT_TRUE(repeated > 20 && repeated < turns - 10) << repeated;
+  }
+}
+
+TEST_P(Pca, SumsAPlainWalkOnlyOnce) {
+  for (const Walk& walk : {Walk{}, Walk{.alpha = 0.1}, Walk{.alpha = 1}, Walk{.drift = 0.3}}) {
+    const PcaResult result = pca(context(), walk_of(walk, 100, 1000).view(), {.verdict = false});
+    EXPECT_FALSE(mentions(result.run.notes, "again"));
+    EXPECT_EQ(result.reliable_eigenvalues, 99);
+  }
+}
+
+TEST_P(Pca, StatesATrueBoundForSimulations) {
+  Context context = with_bfloat16();
+  for (const Walk& walk : {Walk{.steps = 100, .dims = 100}, Walk{.steps = 100, .dims = 160},
+                           Walk{.steps = 60, .dims = 4000, .momentum = 0.99},
+                           Walk{.steps = 60, .dims = 900, .drift = 30, .decay = 0.2},
+                           Walk{.steps = 60, .dims = 900, .noise = {NoiseLaw::student_t, 2.1}},
+                           Walk{.steps = 100,
+                                .dims = 2000,
+                                .curvatures = {Curvatures::Law::log_uniform, 1e-6, 1.99}}}) {
+    const Vector exact = reference_pca(trajectory_of(context, walk)).eigenvalues;
+    for (const Precision precision : kPrecisions) {
+      const SimulationResult result = simulate(context, walk, {.precision = precision});
+      EXPECT_TRUE(keeps_its_promise(result, result.run.precision, exact))
+          << walk.dims << ", mode " << int(precision);
+    }
   }
 }
 
@@ -83,7 +181,8 @@ TEST_P(Pca, MatchesARealTrainingRun) {
     for (Index k = 0; k < 149; ++k) {
       EXPECT_NEAR(result.eigenvalues[k] / expected(k, 0), 1, eigenvalue_bound(precision)) << k;
     }
-    EXPECT_EQ(result.reliable_eigenvalues, 149);
+    EXPECT_TRUE(
+        keeps_its_promise(result, result.run.precision, {expected.data(), expected.data() + 149}));
   }
 }
 
@@ -137,8 +236,11 @@ TEST_P(Pca, CountsOnlyEigenvaluesAboveRounding) {
     for (const Precision precision : kPrecisions) {
       const PcaResult result =
           pca(context, products(paths, directions).view(), {.precision = precision});
-      EXPECT_EQ(result.reliable_eigenvalues, 3);
-      EXPECT_TRUE(mentions(result.run.warnings, "first 3 of 79"));
+      // Three directions do not let the rounding to bfloat16 average out.
+      const bool coarse = result.run.precision == Precision::fast;
+      EXPECT_TRUE(coarse ? result.reliable_eigenvalues <= 3 : result.reliable_eigenvalues == 3);
+      EXPECT_TRUE(mentions(result.run.warnings,
+                           coarse ? "bfloat16 products are too coarse" : "first 3 of 79"));
     }
   }
 }

@@ -31,7 +31,7 @@ std::optional<Scalar> scalar_in(const std::string& head) {
 
 bool is_idx(const Bytes& bytes) { return scalar_in(bytes.head(4)).has_value(); }
 
-Tensor read_idx(const SharedBytes& bytes) {
+Tensor read_idx_header(const SharedBytes& bytes) {
   const std::string head = bytes->head(4);
   const std::optional<Scalar> scalar = scalar_in(head);
   if (!scalar) reject("{} is not an IDX file", bytes->name());
@@ -41,8 +41,13 @@ Tensor read_idx(const SharedBytes& bytes) {
   for (Index axis = 0; axis < axes; ++axis) {
     tensor.shape[axis] = static_cast<Index>(big_endian(&sizes[4 * axis], 4));
   }
+  return tensor;
+}
+
+Tensor read_idx(const SharedBytes& bytes) {
+  Tensor tensor = read_idx_header(bytes);
   tensor.validate();
-  if (const Index extra = bytes->size() - tensor.offset - tensor.count() * scalar->size;
+  if (const Index extra = bytes->size() - tensor.offset - tensor.count() * tensor.scalar.size;
       extra > 0) {
     reject("{} has {} more than its shape of {} takes", bytes->name(), counted(extra, "byte"),
            format_shape(tensor.shape));

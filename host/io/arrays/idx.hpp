@@ -9,4 +9,7 @@ namespace gramscope::detail {
 bool is_idx(const Bytes& bytes);
 Tensor read_idx(const SharedBytes& bytes);
 
+/// Without a check that the data is there.
+Tensor read_idx_header(const SharedBytes& bytes);
+
 }  // namespace gramscope::detail

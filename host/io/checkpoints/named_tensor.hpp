@@ -18,6 +18,7 @@ struct NamedTensor {
 struct Weights {
   std::vector<NamedTensor> tensors;
   std::vector<std::string> notes = {};
+  bool chosen = false;  ///< These are the weights that `RunOptions::weights` names.
 };
 
 }  // namespace gramscope::detail

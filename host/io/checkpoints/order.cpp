@@ -5,9 +5,10 @@
 #include <functional>
 #include <map>
 #include <optional>
+#include <set>
 
 #include "core/text.hpp"
-#include "io/checkpoints/checkpoint.hpp"
+#include "io/checkpoints/file_names.hpp"
 
 namespace gramscope::detail {
 namespace {
@@ -27,6 +28,7 @@ Meaning meaning_of(std::string word) {
 }
 
 struct Name {
+  Checkpoint checkpoint;
   fs::path path;
   /// The name with # for each number, up to any step: what follows that may be a loss or a hash.
   std::string pattern;
@@ -34,7 +36,8 @@ struct Name {
   std::vector<Meaning> meanings;
   bool copy = false;  ///< It calls itself the best, the last or the like.
 
-  Name(fs::path file, const std::string& text) : path(std::move(file)) {
+  explicit Name(const Checkpoint& named) : checkpoint(named), path(named.place) {
+    const std::string text = lowercase(checkpoint_stem(path));
     constexpr const char* kDigits = "0123456789";
     for (const char* word : {"best", "final", "last"})
       copy = copy || text.find(word) != std::string::npos;
@@ -73,19 +76,9 @@ struct Name {
   }
 };
 
-/// The name that tells checkpoints apart: for run/step_10/model.pt it is the folder's.
-std::vector<Name> names_of(const std::vector<fs::path>& candidates) {
-  const bool all_alike =
-      candidates.size() > 1 && std::ranges::all_of(candidates, [&](const fs::path& path) {
-        return checkpoint_stem(path) == checkpoint_stem(candidates[0]);
-      });
-  std::vector<Name> names;
-  names.reserve(candidates.size());
-  for (const fs::path& path : candidates) {
-    names.emplace_back(path, lowercase(all_alike ? path.parent_path().filename().string()
-                                                 : checkpoint_stem(path)));
-  }
-  return names;
+bool is_hash(const std::string& name) {
+  return name.size() >= 16 && name.find_first_not_of("0123456789abcdef-") == std::string::npos &&
+         name.find_first_of("abcdef") != std::string::npos;
 }
 
 /// The largest set of names of one pattern. The others are left out with a note.
@@ -164,8 +157,12 @@ std::optional<std::size_t> sort_series(std::vector<Name>& series) {
   std::ranges::stable_sort(series, {}, [&](const Name& name) {
     return std::pair(name.numbers[lead], name.numbers[counter]);
   });
-  if (meanings[counter] == Meaning::none) {
-    // Unnamed numbers, as in model_3_1500: the step is the one that rises furthest.
+  const bool unnamed = meanings[counter] == Meaning::none ||
+                       (meanings[counter] == Meaning::checkpoint && !rises(counter) &&
+                        std::ranges::any_of(varying, rises));
+  if (unnamed) {
+    // As in model_3_1500, or checkpoint_3_1500 for an epoch and an update: the step is the one that
+    // rises furthest.
     std::erase_if(varying, std::not_fn(rises));
     if (varying.empty()) return std::nullopt;
     return std::ranges::max(varying, {}, [&](std::size_t field) {
@@ -184,24 +181,65 @@ std::optional<std::size_t> sort_series(std::vector<Name>& series) {
 
 }  // namespace
 
-CheckpointSeries order_checkpoints(const std::vector<fs::path>& candidates, bool listed) {
+fs::path ancestor(fs::path path, int level) {
+  while (level-- > 0) path = path.parent_path();
+  return path;
+}
+
+int step_level(const std::vector<fs::path>& files) {
+  std::set<std::string> stems;
+  std::set<fs::path> parents;
+  for (const fs::path& file : files) {
+    stems.insert(checkpoint_stem(file));
+    parents.insert(file.parent_path());
+  }
+  if (parents.size() < 2 || stems.size() > parents.size() || 2 * stems.size() > files.size())
+    return 0;
+  // The level that names its numbers most clearly, and of those the one that varies most.
+  int best = 1;
+  std::tuple<bool, Meaning, std::size_t> best_score;
+  for (int level = 1; level <= std::distance(files[0].begin(), files[0].end()); ++level) {
+    std::set<std::vector<Index>> numbers;
+    Meaning meaning = Meaning::none;
+    for (const fs::path& file : files) {
+      const Name name({ancestor(file, level)});
+      if (name.numbers.empty() || is_hash(name.path.filename())) continue;
+      numbers.insert(name.numbers);
+      meaning = std::max(meaning, std::ranges::max(name.meanings));
+    }
+    if (const std::tuple score(true, meaning, numbers.size());
+        numbers.size() > 1 && score > best_score) {
+      best = level;
+      best_score = score;
+    }
+  }
+  return best;
+}
+
+CheckpointSeries order_checkpoints(const std::vector<Checkpoint>& candidates, bool listed) {
   CheckpointSeries result;
-  std::vector<Name> series = main_series(names_of(candidates), result.notes);
+  std::vector<Name> names;
+  for (const Checkpoint& candidate : candidates) {
+    if (names.emplace_back(candidate); is_hash(checkpoint_stem(candidate.place)))
+      names.back().numbers.clear();
+  }
+  std::vector<Name> series = main_series(names, result.notes);
   if (series.size() < 2) {
     if (!listed && candidates.size() > 1) {
       reject("the names in {} hold no steps; list the checkpoints in their order",
-             candidates[0].parent_path().string());
+             candidates[0].place.parent_path().string());
     }
     return {candidates,
-            {},
+            false,
             {"the names hold no steps, so the order is as given, and rates are for each row"}};
   }
   drop_copies(series, result.notes);
   const std::optional<std::size_t> field = sort_series(series);
   for (const Name& name : series) {
-    result.paths.push_back(name.path);
-    if (field) result.steps.push_back(name.numbers[*field]);
+    result.checkpoints.push_back(name.checkpoint);
+    if (field) result.checkpoints.back().step = name.numbers[*field];
   }
+  result.has_steps = field.has_value();
   if (!field) {
     result.notes.emplace_back("no number in the names counts the steps, so rates are for each row");
   } else if (series[0].meanings[*field] == Meaning::epoch) {

@@ -9,6 +9,7 @@ namespace gramscope::detail {
 namespace {
 
 constexpr std::size_t kMostNodes = 8'000'000;
+constexpr std::size_t kLongestTuple = 1'000'000;
 using Node = PickleNode;
 
 class Machine {
@@ -25,6 +26,9 @@ class Machine {
         damaged(
             fmt::format("it holds more than the limit of {} objects", format_count(kMostNodes)));
       }
+      if (stack_.size() > kLongestTuple)
+        damaged(fmt::format("it has a tuple beyond the limit of {} items",
+                            format_count(kLongestTuple)));
     }
     return pop();
   }

@@ -2,13 +2,14 @@
 #include <algorithm>
 #include <charconv>
 #include <cmath>
-#include <set>
 
 #include "backend/array.hpp"
 #include "core/text.hpp"
 #include "io/checkpoints/checkpoint.hpp"
+#include "io/checkpoints/discovery.hpp"
+#include "io/checkpoints/file_names.hpp"
 #include "io/checkpoints/source.hpp"
-#include "io/checkpoints/torch.hpp"
+#include "io/checkpoints/unread_formats.hpp"
 
 namespace gramscope {
 namespace {
@@ -71,6 +72,7 @@ class Window : public Source {
   std::vector<std::string> notes() const override { return whole_->notes(); }
   std::vector<std::string> warnings() const override { return whole_->warnings(); }
   std::vector<std::string> files() const override { return whole_->files(); }
+  void check_unchanged() const override { whole_->check_unchanged(); }
   bool seeks_quickly() const override { return whole_->seeks_quickly(); }
   std::vector<Index> steps() const override {
     const std::vector<Index> all = whole_->steps();
@@ -90,76 +92,7 @@ class Window : public Source {
   std::vector<Index> rows_;
 };
 
-bool is_folder(const fs::path& path) {
-  std::error_code error;
-  return fs::is_directory(path, error);
-}
-
-bool share_a_beginning(const std::vector<fs::path>& paths) {
-  const auto beginning = [](const fs::path& path) {
-    const std::string name = path.filename();
-    return name.substr(0, name.find_first_of("0123456789"));
-  };
-  return std::ranges::all_of(
-      paths, [&](const fs::path& path) { return beginning(path) == beginning(paths[0]); });
-}
-
-/// Those of a folder's entries, or of a wildcard's, that may be checkpoints.
-std::vector<fs::path> candidates_among(const std::vector<fs::path>& entries,
-                                       std::vector<std::string>& notes) {
-  std::vector<fs::path> candidates, training_state;
-  std::set<fs::path> seen_shards;
-  for (const fs::path& entry : entries) {
-    const std::string name = entry.filename();
-    if (is_folder(entry)) {
-      // A checkpoint folder that is still empty counts, so that it is reported.
-      if (name.starts_with("checkpoint-") || weights_file_in(entry)) candidates.push_back(entry);
-    } else if (!is_weights_file(entry)) {
-      reject_unread_format(entry);
-    } else if (names_training_state(name)) {
-      training_state.push_back(entry);
-    } else if (name.find("-of-") == std::string::npos ||
-               seen_shards.insert(entry.parent_path() / checkpoint_stem(entry)).second) {
-      candidates.push_back(entry);
-    }
-  }
-  // Then the word is only part of the run's name, as in optimizer=adam-step=100.pt.
-  if (candidates.size() < 2 && training_state.size() > 1 && share_a_beginning(training_state))
-    return training_state;
-  if (!training_state.empty()) {
-    notes.push_back(fmt::format("skipped {} of training state, such as {}",
-                                counted(std::ssize(training_state), "file"),
-                                training_state[0].filename().string()));
-  }
-  return candidates;
-}
-
-CheckpointSeries find_series(const std::vector<fs::path>& inputs) {
-  std::vector<std::string> notes;
-  std::vector<fs::path> entries = inputs.size() == 1 ? entries_in(inputs[0]) : inputs;
-  for (fs::path& entry : entries) {
-    if (!entry.has_filename()) entry = entry.parent_path();
-    if (inputs.size() > 1 && !is_folder(entry)) open_file(entry);
-  }
-  const std::vector<fs::path> candidates = candidates_among(entries, notes);
-  if (inputs.size() == 1 && candidates.size() < 2 && is_folder(inputs[0] / "checkpoints")) {
-    return find_series({inputs[0] / "checkpoints"});
-  }
-  if (candidates.size() < 2) {
-    for (const fs::path& entry : entries) reject_unread_format(entry);
-    reject(
-        "PCA needs at least two checkpoints, but found {} in {}; give the folder that holds them "
-        "all",
-        candidates.size(), inputs.size() == 1 ? inputs[0].string() : "the list");
-  }
-  CheckpointSeries series = order_checkpoints(candidates, inputs.size() > 1);
-  series.notes.insert(series.notes.end(), notes.begin(), notes.end());
-  return series;
-}
-
-}  // namespace
-
-std::unique_ptr<Source> open_run(const std::vector<fs::path>& inputs, const RunOptions& options) {
+std::unique_ptr<Source> open_rows(const std::vector<fs::path>& inputs, const RunOptions& options) {
   if (inputs.empty()) reject("there is no input");
   if (inputs.size() == 1 && !is_folder(inputs[0])) {
     reject_unread_format(inputs[0]);
@@ -168,20 +101,30 @@ std::unique_ptr<Source> open_run(const std::vector<fs::path>& inputs, const RunO
           "{} is one checkpoint, but PCA needs at least two; give the folder that holds them all",
           inputs[0].string());
     }
-    if (!options.include.empty() || !options.exclude.empty())
+    if (!options.include.empty() || !options.exclude.empty() || !options.weights.empty())
       reject("{} is a matrix, so it has no tensors to choose", inputs[0].string());
     std::unique_ptr<Source> matrix = open_matrix(inputs[0], options.text);
     if (options.range.empty() && options.every == 1) return matrix;
     return std::make_unique<Window>(std::move(matrix), options);
   }
-  const CheckpointSeries all = find_series(inputs);
-  CheckpointSeries window{{}, {}, all.notes};
-  for (const Index row : choose_rows(std::ssize(all.paths), all.steps, options)) {
-    window.paths.push_back(all.paths[row]);
-    if (!all.steps.empty()) window.steps.push_back(all.steps[row]);
+  const CheckpointSeries all = find_checkpoints(inputs, options.weights);
+  std::vector<Index> steps;
+  for (const Checkpoint& checkpoint : all.checkpoints) {
+    if (all.has_steps) steps.push_back(checkpoint.step);
   }
+  CheckpointSeries window{{}, all.has_steps, all.notes};
+  for (const Index row : choose_rows(std::ssize(all.checkpoints), steps, options))
+    window.checkpoints.push_back(all.checkpoints[row]);
   return open_checkpoints(inputs.size() == 1 ? inputs[0].string() : "the listed checkpoints",
                           std::move(window), options);
+}
+
+}  // namespace
+
+std::unique_ptr<Source> open_run(const std::vector<fs::path>& inputs, const RunOptions& options) {
+  std::unique_ptr<Source> source = open_rows(inputs, options);
+  source->opened_with = options;
+  return source;
 }
 
 }  // namespace gramscope

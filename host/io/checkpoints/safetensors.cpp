@@ -13,7 +13,8 @@ using HeaderJson = nlohmann::json;
 
 /// The format's own limit.
 constexpr Index kLongestJson = 100'000'000;
-constexpr int kDeepestJson = 16;
+constexpr std::size_t kDeepestJson = 16;
+constexpr Index kLongestList = 100'000;
 
 HeaderJson parse_json(const Bytes& bytes, Index offset, std::uint64_t length) {
   if (length > kLongestJson) {
@@ -22,19 +23,23 @@ HeaderJson parse_json(const Bytes& bytes, Index offset, std::uint64_t length) {
         bytes.name(), format_bytes(static_cast<double>(length)));
   }
   const std::string text = bytes.text(offset, static_cast<Index>(length));
-  int depth = 0;
+  // The commas so far in each open list, or −1 for an object. Parsing would take far longer.
+  std::vector<Index> open;
   bool quoted = false;
   for (std::size_t at = 0; at < text.size(); ++at) {
-    if (quoted && text[at] == '\\')
-      ++at;
-    else if (text[at] == '"')
-      quoted = !quoted;
-    else if (!quoted && (text[at] == ']' || text[at] == '}'))
-      --depth;
-    else if (!quoted && (text[at] == '[' || text[at] == '{') && ++depth > kDeepestJson) {
+    const char letter = text[at];
+    if (quoted && letter == '\\') ++at;
+    if (letter == '"') quoted = !quoted;
+    if (quoted) continue;
+    if (letter == '[' || letter == '{') open.push_back(letter == '[' ? 0 : -1);
+    if (open.empty()) continue;
+    if (letter == ',' && open.back() >= 0 && ++open.back() > kLongestList)
+      reject("{} is damaged: its JSON has a list beyond the limit of {} items", bytes.name(),
+             format_count(kLongestList));
+    if (open.size() > kDeepestJson)
       reject("{} is damaged: its JSON nests deeper than the limit of {}", bytes.name(),
              kDeepestJson);
-    }
+    if (letter == ']' || letter == '}') open.pop_back();
   }
   HeaderJson json = HeaderJson::parse(text, nullptr, false);
   if (!json.is_object())

@@ -8,6 +8,7 @@
 #include "core/text.hpp"
 #include "io/checkpoints/checkpoint.hpp"
 #include "io/checkpoints/tensor_selection.hpp"
+#include "io/checkpoints/unread_formats.hpp"
 
 namespace gramscope::detail {
 namespace {
@@ -36,13 +37,14 @@ class Checkpoints : public Source {
   Checkpoints(std::string name, CheckpointSeries series, const RunOptions& options)
       : name_(std::move(name)), notes_(std::move(series.notes)) {
     TensorSelection selection(options);
-    for (std::size_t index = 0; index < series.paths.size(); ++index) {
-      const fs::path& path = series.paths[index];
-      std::optional<Weights> weights = read_or_skip(path, options.skip_damaged);
+    for (const Checkpoint& checkpoint : series.checkpoints) {
+      std::optional<Weights> weights = read_or_skip(checkpoint, options);
       if (!weights) continue;
-      paths_.push_back(path);
-      if (!series.steps.empty()) steps_.push_back(series.steps[index]);
-      const TensorsByName tensors = selection.select(path.string(), std::move(*weights));
+      weights->chosen = weights->chosen || checkpoint.chosen;
+      paths_.push_back(checkpoint.place);
+      if (series.has_steps) steps_.push_back(checkpoint.step);
+      const TensorsByName tensors =
+          selection.select(checkpoint.place.string(), std::move(*weights));
       if (slots_.empty()) lay_out(tensors);
       add_row(tensors);
     }
@@ -86,9 +88,15 @@ class Checkpoints : public Source {
     return {names.begin(), names.end()};
   }
 
-  std::string row_name(Index row) const override {
-    const bool alike = paths_[0].filename() == paths_[1].filename();
-    return (alike ? paths_[row].parent_path() : paths_[row]).filename();
+  std::string row_name(Index row) const override { return paths_[row].filename(); }
+
+  void check_unchanged() const override {
+    for (const std::vector<Slot>& row : slots_) {
+      for (const Bytes* checked = nullptr; const Slot& slot : row) {
+        if (std::exchange(checked, slot.bytes.get()) != slot.bytes.get())
+          slot.bytes->check_unchanged();
+      }
+    }
   }
 
   void read(Index first_row, Index first_col, MatrixView out) const override {
@@ -124,15 +132,17 @@ class Checkpoints : public Source {
     return slots_[row][part].with_shape(parts_[part].shape);
   }
 
-  std::optional<Weights> read_or_skip(const fs::path& path, bool skip) {
-    reject_unread_format(path);
+  std::optional<Weights> read_or_skip(const Checkpoint& checkpoint, const RunOptions& options) {
+    reject_unread_format(checkpoint.file);
     try {
-      return read_checkpoint(path);
+      if (!checkpoint.problem.empty()) reject("{}", checkpoint.problem);
+      return read_checkpoint(checkpoint.file, checkpoint.chosen ? "" : options.weights);
     } catch (const Error& error) {
       if (error.kind() != ErrorKind::invalid_input) throw;
-      if (!skip)
+      if (!options.skip_damaged)
         reject("{}; if it is half-written, {} leaves it out", error.what(), option::skip_damaged());
-      warnings_.push_back(fmt::format("skipped {}: {}", path.filename().string(), error.what()));
+      warnings_.push_back(
+          fmt::format("skipped {}: {}", checkpoint.place.filename().string(), error.what()));
       return std::nullopt;
     }
   }

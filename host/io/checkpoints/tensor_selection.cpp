@@ -6,6 +6,7 @@
 
 #include "core/options.hpp"
 #include "core/text.hpp"
+#include "io/checkpoints/file_names.hpp"
 
 namespace gramscope::detail {
 namespace {
@@ -81,7 +82,40 @@ TensorsByName TensorSelection::select(const std::string& checkpoint, Weights wei
       reject("{} holds two tensors named {}", checkpoint, quote(name));
     }
   }
+  choose_copy(checkpoint, weights.chosen, selected);
+  for (const auto& [name, tensor] : selected) {
+    if (tensor.count() == 0) empty_.insert(name);
+  }
   return selected;
+}
+
+/// A state dict may hold an average under a prefix of its own, as latent diffusion's model_ema.
+void TensorSelection::choose_copy(const std::string& checkpoint, bool chosen,
+                                  TensorsByName& tensors) {
+  const auto prefix_of = [](const std::string& name) { return name.substr(0, name.find('.')); };
+  const std::string& wanted = options_.weights;
+  if (!wanted.empty() && !chosen) {
+    std::erase_if(tensors,
+                  [&](const auto& entry) { return !entry.first.starts_with(wanted + "."); });
+    if (tensors.empty())
+      reject("{} has no file, folder, key or prefix for {}", checkpoint,
+             option::weights(printable(wanted)));
+    return;
+  }
+  std::set<Shape> trained;
+  std::map<std::string, std::set<Shape>> averages;
+  for (const auto& [name, tensor] : tensors) {
+    // An average has scalars of its own, such as its decay.
+    if (tensor.count() > 1)
+      (names_average(prefix_of(name)) ? averages[prefix_of(name)] : trained).insert(tensor.shape);
+  }
+  for (const auto& average : averages) {
+    if (!std::ranges::includes(trained, average.second)) continue;
+    std::erase_if(tensors,
+                  [&](const auto& entry) { return prefix_of(entry.first) == average.first; });
+    notes_.insert(fmt::format("left out {}, an averaged copy of the weights; {} chooses it",
+                              quote(average.first), option::weights(printable(average.first))));
+  }
 }
 
 std::vector<std::string> TensorSelection::finish() const {
@@ -98,6 +132,9 @@ std::vector<std::string> TensorSelection::finish() const {
   if (!statistics_.empty())
     notes.push_back(skipped(statistics_, "of batch-norm running statistics (" +
                                              option::running_stats() + " keeps them)"));
+  if (!empty_.empty())
+    notes.push_back(
+        skipped(empty_, "without elements, as sharded training leaves in place of weights"));
   if (!unwanted_.empty()) notes.push_back(skipped(unwanted_, "by " + option::selection()));
   return notes;
 }

@@ -25,10 +25,12 @@ class TensorSelection {
   bool matches_any(const std::vector<std::string>& patterns, const std::string& name,
                    const std::string& stored_name);
 
+  void choose_copy(const std::string& checkpoint, bool chosen, TensorsByName& tensors);
+
   const RunOptions& options_;
   std::set<std::string> used_patterns_;
   std::set<std::string> notes_;
-  std::set<std::string> integers_, statistics_, unwanted_;
+  std::set<std::string> integers_, statistics_, unwanted_, empty_;
   std::string example_;
 };
 

@@ -5,7 +5,9 @@
 #include <map>
 #include <optional>
 
+#include "core/options.hpp"
 #include "core/text.hpp"
+#include "io/checkpoints/file_names.hpp"
 #include "io/checkpoints/pickle.hpp"
 
 namespace gramscope::detail {
@@ -78,8 +80,8 @@ class Reader {
     }
   }
 
-  Weights read(const Node& root) {
-    collect(*find_model(root), "", 0);
+  Weights read(const Node& root, const std::string& wanted) {
+    collect(*find_model(root, wanted), "", 0);
     return std::move(weights_);
   }
 
@@ -130,23 +132,41 @@ class Reader {
   }
 
   /// Goes down through the usual names for the model among other things.
-  const Node* find_model(const Node& root) {
-    constexpr std::array<std::string_view, 12> kUsual{
-        "state_dict", "model_state_dict", "model_state", "model",  "module",     "net",
-        "network",    "model_weights",    "weights",     "params", "parameters", "net_state_dict"};
+  const Node* find_model(const Node& root, const std::string& wanted) {
+    // Lightning's weight averaging puts the average under "state_dict".
+    const std::array<std::string_view, 14> usual_keys{wanted,        "current_model_state",
+                                                      "state_dict",  "model_state_dict",
+                                                      "model_state", "model",
+                                                      "module",      "net",
+                                                      "network",     "model_weights",
+                                                      "weights",     "params",
+                                                      "parameters",  "net_state_dict"};
+    const auto is_model = [&](const Node* value) {
+      return value != nullptr && !is_tensor(*value) && holds_tensors(*value);
+    };
     const Node* node = &root;
     std::string path;
+    std::vector<std::string> others;
     for (int depth = 0; depth < kDeepest; ++depth) {
-      const auto* key = std::ranges::find_if(kUsual, [&](std::string_view usual) {
-        const Node* value = value_under(*node, usual);
-        return value != nullptr && !is_tensor(*value) && holds_tensors(*value);
+      const auto* key = std::ranges::find_if(usual_keys, [&](std::string_view usual) {
+        return !usual.empty() && is_model(value_under(*node, usual));
       });
-      if (key == kUsual.end()) break;
+      if (key == usual_keys.end()) break;
+      for (const auto& [name, value] : entries_of(*node, depth)) {
+        if (name != *key && !names_training_state(name) && is_model(value))
+          others.push_back(quote(name));
+      }
+      weights_.chosen = weights_.chosen || *key == wanted;
       node = value_under(*node, *key);
       path += fmt::format("[\"{}\"]", *key);
     }
-    if (!path.empty())
-      weights_.notes.push_back("read the weights under " + path + ", and nothing beside them");
+    if (!path.empty()) {
+      weights_.notes.push_back("read the weights under " + path +
+                               (others.empty()
+                                    ? ", and nothing beside them"
+                                    : fmt::format(", and left out {}; {} chooses another",
+                                                  listing(others), option::weights("KEY"))));
+    }
     return node;
   }
 
@@ -250,27 +270,15 @@ bool is_legacy_torch(const Bytes& bytes) {
 
 bool is_torch(const std::vector<ZipMember>& members) { return pickle_in(members) != nullptr; }
 
-Weights read_torch(const SharedBytes& archive, const std::vector<ZipMember>& members) {
+Weights read_torch(const SharedBytes& archive, const std::vector<ZipMember>& members,
+                   const std::string& wanted) {
   const ZipMember& member = *pickle_in(members);
   if (member.bytes->size() > kLargestPickle) {
     reject("{} has a pickle of {}; the limit is {}", archive->name(),
            format_bytes(member.bytes->size()), format_bytes(kLargestPickle));
   }
   const Pickle pickle(member.bytes->text(0, member.bytes->size()), archive->name());
-  return Reader(archive, members, member.name).read(pickle.root());
-}
-
-bool names_training_state(std::string_view name) {
-  constexpr std::array<std::string_view, 16> kWords{
-      "optimizer",  "optimizers", "optimiser",  "optim",  "opt",    "scheduler",
-      "schedulers", "sched",      "rng",        "random", "scaler", "sampler",
-      "args",       "callbacks",  "dataloader", "trainer"};
-  const std::string lower = lowercase(name);
-  for (std::size_t at = 0, end = 0; at < lower.size(); at = end + 1) {
-    end = std::min(lower.find_first_not_of("abcdefghijklmnopqrstuvwxyz", at), lower.size());
-    if (std::ranges::count(kWords, lower.substr(at, end - at)) > 0) return true;
-  }
-  return false;
+  return Reader(archive, members, member.name).read(pickle.root(), wanted);
 }
 
 }  // namespace gramscope::detail

@@ -12,9 +12,8 @@ bool is_legacy_torch(const Bytes& bytes);
 bool is_torch(const std::vector<ZipMember>& members);
 
 /// The model's tensors, without those of an optimiser or anything else saved beside them.
-Weights read_torch(const SharedBytes& archive, const std::vector<ZipMember>& members);
-
-/// Whether a key or a file name speaks of training state: an optimiser, a scheduler, a generator.
-bool names_training_state(std::string_view name);
+/// Where a key is `wanted`, they are taken from under it.
+Weights read_torch(const SharedBytes& archive, const std::vector<ZipMember>& members,
+                   const std::string& wanted);
 
 }  // namespace gramscope::detail

@@ -55,6 +55,7 @@ std::string read_text(const Bytes& bytes) {
                             bytes.name(), format_bytes(bytes.size() * kMemoryPerByte)));
   }
   std::string text = decode(bytes.text(0, bytes.size()));
+  bytes.check_unchanged();
   require_text(text);
   while (text.starts_with("\xEF\xBB\xBF")) text.erase(0, 3);
   // DOS marked the end of a file.

@@ -1,6 +1,8 @@
 #include "io/text/grid.hpp"
 
 #include <algorithm>
+#include <set>
+#include <utility>
 
 #include "core/text.hpp"
 #include "io/text/number.hpp"
@@ -71,7 +73,41 @@ TextGrid::TextGrid(std::string text, char delimiter)
     if (delimiter_ == 0) delimiter_ = lines_[0].text[4];
     lines_.erase(lines_.begin());
   }
+  const bool all_marked = lines_.empty();
+  if (all_marked) lines_ = marked_;
   if (delimiter_ == 0) delimiter_ = detect_delimiter();
+  if (all_marked) lines_.clear();
+  find_rows_among_comments();
+}
+
+/// Only where the first column holds labels, and the line is no row that was commented out.
+void TextGrid::find_rows_among_comments() {
+  if (marked_.empty()) return;
+  const Cells last = cells(lines_.empty() ? marked_.back() : lines_.back());
+  std::set<std::string_view> labels;
+  const bool has_labels = last.size() > 1 && !is_number(last[0]);
+  for (std::size_t at = 0; has_labels && at < lines_.size(); ++at)
+    labels.insert(cells(lines_[at])[0]);
+  const auto is_row = [&](const Line& line) {
+    const Cells parts = cells(line);
+    if (!has_labels || parts.size() != last.size() ||
+        2 * std::ranges::count_if(parts, is_number) < std::ssize(parts) - 1)
+      return false;
+    const std::string_view rest =
+        parts[0].substr(std::min(parts[0].find_first_not_of("#%/"), parts[0].size()));
+    return !rest.starts_with(' ') && !labels.contains(rest) && (delimiter_ != ' ' || !rest.empty());
+  };
+  for (const Line& line : std::exchange(marked_, {})) {
+    if (is_row(line)) {
+      lines_.push_back(line);
+    } else {
+      marked_.push_back(line);
+      comments_.push_back(
+          {line.number,
+           line.text.substr(std::min(line.text.find_first_not_of("#%/ \t"), line.text.size()))});
+    }
+  }
+  std::ranges::sort(lines_, {}, &Line::number);
 }
 
 void TextGrid::split_lines() {
@@ -90,8 +126,7 @@ void TextGrid::split_lines() {
                                     : find_stop(text, at, '\n', '\r');
     const std::string_view line = text.substr(at, end - at);
     if (comment) {
-      comments_.push_back(
-          {number, line.substr(std::min(line.find_first_not_of("#%/ \t"), line.size()))});
+      marked_.push_back({number, line});
     } else if (trimmed(line).find_first_not_of(",;|\t \"") != kNone) {
       lines_.push_back({number, line});
     }

@@ -25,8 +25,9 @@ class TextGrid {
 
   /// Without comments, and without lines that are blank or hold only delimiters.
   const std::vector<Line>& lines() const { return lines_; }
-  /// Without their marks.
+  /// Without their marks. A row whose label starts with a mark, as #ff0000 does, is no comment.
   const std::vector<Line>& comments() const { return comments_; }
+  const std::vector<Line>& marked() const { return marked_; }
   char delimiter() const { return delimiter_; }
 
   /// Trimmed, and without enclosing quotes.
@@ -35,11 +36,13 @@ class TextGrid {
  private:
   void split_lines();
   char detect_delimiter() const;
+  void find_rows_among_comments();
 
   std::string text_;
   char delimiter_;
   std::vector<Line> lines_;
   std::vector<Line> comments_;
+  std::vector<Line> marked_;  ///< The comments, with their marks.
 };
 
 /// A cell's text, with doubled quotes made single.

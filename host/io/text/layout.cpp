@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <cmath>
 #include <map>
 
 #include "core/options.hpp"
@@ -46,6 +47,8 @@ class LayoutFinder {
     if (starts_with_header(first)) ++first;
     name_columns(first);
     collect_rows(first);
+    add_sparse_columns();
+    warn_of_doubts(first);
     choose_columns();
     return std::move(layout_);
   }
@@ -67,6 +70,7 @@ class LayoutFinder {
     std::erase_if(sample, [&](const Cells& cells) { return filled_width(cells) != layout_.width; });
     // The earliest may be a header of numbers.
     if (sample.size() > 1) sample.pop_back();
+    sample_ = sample;
     numeric_.resize(layout_.width);
     empty_.resize(layout_.width);
     for (Index col = 0; col < layout_.width; ++col) {
@@ -119,7 +123,44 @@ class LayoutFinder {
           "{} or {}",
           name_, lines_[first].number, option::header(), option::no_header());
     }
+    if (stands_apart(cells)) {
+      reject(
+          "{}: line {} rises steadily, unlike the rows below, so it may name the columns or be "
+          "data; say which with {} or {}",
+          name_, lines_[first].number, option::header(), option::no_header());
+    }
     return false;
+  }
+
+  /// Whether the numbers could be wavelengths or years above the data: in order, and either far
+  /// from every column's values, or evenly spaced whole numbers of another kind than those.
+  bool stands_apart(const Cells& cells) const {
+    const auto value_of = [](std::string_view cell) {
+      return parse_number(cell, '.').value_or(parse_number(cell, ',').value_or(NAN));
+    };
+    std::vector<double> gaps;
+    double previous = NAN;
+    bool outside = true, whole = true, years = true;
+    for (Index col = 0; col < std::min(layout_.width, std::ssize(cells)); ++col) {
+      if (!is_number(cells[col])) continue;
+      const double value = value_of(cells[col]);
+      double low = INFINITY, high = -INFINITY;
+      for (const Cells& row : sample_) {
+        if (row[col].data() == cells[col].data()) continue;
+        low = std::fmin(low, value_of(row[col]));
+        high = std::fmax(high, value_of(row[col]));
+      }
+      outside = outside && (value > high + 3 * (high - low) || value < low - 3 * (high - low));
+      whole = whole && cells[col].find_first_of(".,eE") == std::string_view::npos;
+      years = years && value >= 1800 && value <= 2200;
+      if (!std::isnan(previous)) gaps.push_back(value - previous);
+      previous = value;
+    }
+    if (gaps.empty() || sample_.size() < 3) return false;
+    const auto [least, most] = std::ranges::minmax(gaps);
+    const bool even = least == most && whole &&
+                      ((fractions_ && gaps.size() > 1) || (years && std::abs(most) <= 10));
+    return least * most > 0 && (outside || even);
   }
 
   /// R leaves out the name of its column of row names.
@@ -191,6 +232,45 @@ class LayoutFinder {
     if (layout_.rows.empty()) reject("{} holds a header but no rows", name_);
   }
 
+  /// Last columns that only a few rows fill, as remarks are.
+  void add_sparse_columns() {
+    layout_.usual_width = layout_.width;
+    const Index most =
+        header_.empty() ? std::ssize(grid_.cells(layout_.rows.back())) : filled_width(header_);
+    if (most <= layout_.width) return;
+    for (const Line& row : layout_.rows) {
+      const Cells cells = grid_.cells(row);
+      if (header_.empty() && std::ssize(cells) != std::ssize(grid_.cells(layout_.rows.front())))
+        continue;
+      layout_.width = std::clamp(filled_width(cells), layout_.width, most);
+    }
+    for (Index col = layout_.usual_width; col < layout_.width; ++col) {
+      if (!header_.empty()) layout_.names.push_back(unescaped(header_[col]));
+      empty_.push_back(true);
+    }
+  }
+
+  void warn_of_doubts(std::size_t first) {
+    const Index usual = layout_.usual_width;
+    if (header_.empty() && first > 0 && usual > 1 && numeric_[0] &&
+        std::ssize(grid_.cells(lines_[first - 1])) == usual - 1 && options_.skip_columns.empty() &&
+        grid_.cells(layout_.rows.back())[0].find_first_of(".eE") == std::string_view::npos &&
+        (usual > 2 || lines_[first - 1].text.find(' ') == std::string_view::npos)) {
+      layout_.warnings.push_back(
+          fmt::format("{}: line {} has one name fewer than there are columns, as R writes them; if "
+                      "column 1 holds row names, {} leaves it out",
+                      name_, lines_[first - 1].number, option::skip_columns(1)));
+    }
+    for (const Line& line : grid_.marked()) {
+      const Cells cells = grid_.cells(line);
+      if (numeric_[0] || filled_width(cells) != usual || 2 * count_numbers(cells) < usual) continue;
+      layout_.warnings.push_back(fmt::format(
+          "{}: line {} was skipped as a comment; if it is a row, put its label in quotes", name_,
+          line.number));
+      break;
+    }
+  }
+
   /// By name, or by number from 1, or from −1 at the end.
   Index column_named(const std::string& wanted, const option::Option& given) const {
     const auto& names = layout_.names;
@@ -260,6 +340,7 @@ class LayoutFinder {
   const std::string& name_;
   const ReadOptions& options_;
   TextLayout layout_;
+  std::vector<Cells> sample_;
   std::vector<bool> numeric_;
   std::vector<bool> empty_;
   bool fractions_ = false;

@@ -11,10 +11,12 @@ namespace gramscope::detail {
 struct TextLayout {
   std::vector<Line> rows;
   Index width = 0;                 ///< Cells in a row, without empty ones at its end.
+  Index usual_width = 0;           ///< Less, where most rows leave the last columns empty.
   std::vector<std::string> names;  ///< One for each cell, or none.
   std::vector<Index> numeric;      ///< The columns that form the matrix.
   std::optional<Index> label;
   std::vector<std::string> notes;
+  std::vector<std::string> warnings;
 
   /// Such as `column 3 ("width")`.
   std::string describe(Index col) const;

@@ -1,5 +1,6 @@
 #include "io/text/table.hpp"
 
+#include <array>
 #include <cmath>
 #include <cstring>
 
@@ -27,6 +28,7 @@ class Table : public Source {
                         options.delimiter == 0 && one_column ? ';' : options.delimiter);
     TextLayout layout = find_layout(grid, name_, options);
     notes_ = std::move(layout.notes);
+    warnings_ = std::move(layout.warnings);
     if (options.delimiter == 0 && options.decimal == 0) refuse_split_decimals(grid, layout);
     const char decimal = options.decimal != 0 ? options.decimal : find_decimal_mark(grid, layout);
     if (decimal == ',') notes_.push_back(name_ + ": read commas as decimal marks");
@@ -100,6 +102,8 @@ class Table : public Source {
     const Line& line = layout.rows[row];
     Cells cells = grid.cells(line);
     while (std::ssize(cells) > layout.width && cells.back().empty()) cells.pop_back();
+    if (std::ssize(cells) >= layout.usual_width && std::ssize(cells) < layout.width)
+      cells.resize(layout.width);
     if (std::ssize(cells) != layout.width) {
       reject("{}: line {} has {}, but most rows have {}; {} is {}", name_, line.number,
              counted(std::ssize(cells), "cell"), layout.width,
@@ -136,14 +140,28 @@ class Table : public Source {
            option::label_column(col + 1), option::skip_columns(col + 1), header);
   }
 
+  /// A first column of evenly spaced whole numbers, or a rising one that is named like a counter.
+  bool counts_rows(Index at, const std::string& name) const {
+    constexpr std::array<std::string_view, 14> kCounters{
+        "step",  "steps", "global_step", "_step", "iter", "iteration", "epoch",
+        "index", "idx",   "id",          "row",   "t",    "time",      "timestamp"};
+    if (values_.rows() < 3) return false;
+    const double stride = values_(1, at) - values_(0, at);
+    bool even = at == 0 && values_.rows() >= 4 && stride >= 1 && stride == std::round(stride);
+    bool rising =
+        std::ranges::count(kCounters, name) > 0 && values_(values_.rows() - 1, at) > values_(0, at);
+    for (Index row = 1; (even || rising) && row < values_.rows(); ++row) {
+      even = even && values_(row, at) == values_(row - 1, at) + stride;
+      rising = rising && values_(row, at) >= values_(row - 1, at);
+    }
+    return even || rising;
+  }
+
   /// Columns that are read as data, though they look like something else.
   void note_suspects(const TextLayout& layout) {
     for (Index at = 0; at < values_.cols(); ++at) {
       const Index col = layout.numeric[at];
-      bool counter = at == 0 && values_.rows() >= 4 && (values_(0, 0) == 0 || values_(0, 0) == 1);
-      for (Index row = 1; counter && row < values_.rows(); ++row)
-        counter = values_(row, 0) == values_(row - 1, 0) + 1;
-      if (counter) {
+      if (counts_rows(at, layout.names.empty() ? "" : lowercase(layout.names[col]))) {
         warnings_.push_back(
             fmt::format("{}: {} counts the rows, but is read as data; {} leaves it out", name_,
                         layout.describe(col), option::skip_columns(col + 1)));

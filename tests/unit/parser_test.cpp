@@ -2,6 +2,7 @@
 #include <random>
 
 #include "../fuzz/parsers.hpp"
+#include "io/checkpoints/file_names.hpp"
 #include "support.hpp"
 
 namespace gramscope::test {

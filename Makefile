@@ -29,9 +29,11 @@ bench:
 	@scripts/bench.sh
 
 study:
-	@scripts/install.sh
+	@scripts/install.sh test
 	@scripts/build.sh release gramscope_study
+	@scripts/wheel.sh
 	build/bin/gramscope_study
+	.venv/bin/python bench/optimizer_study.py
 
 fuzz:
 	@scripts/install.sh fuzz

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numbers>
 #include <random>
 
 #include "gramscope/gramscope.hpp"
@@ -23,6 +24,8 @@ struct Scenario {
   bool anisotropic = false;
   bool heavy_tailed = false;
   double bfloat16_step = 0;  ///< If set, weights near 0.02 move by this much, and are rounded.
+  /// If set, it scales each step, given the share of the run that has passed.
+  double (*schedule)(double) = nullptr;
 };
 
 std::vector<Index> steps_from(Index first, Index count, Index gap, Index unevenness = 1) {
@@ -45,8 +48,16 @@ class Run : public Source {
     std::normal_distribution<double> normal;
     for (Index j = 0; j < cols(); ++j) {
       const double start = 0.02 * normal(random);
+      double unscaled = 0;
       for (Index t = 0; t < path_.rows(); ++t) {
         double& x = path_(t, j);
+        if (scenario.schedule != nullptr) {
+          const double rate =
+              scenario.schedule(static_cast<double>(t) / static_cast<double>(path_.rows()));
+          const double step = x - unscaled;
+          unscaled = x;
+          x = (t > 0 ? path_(t - 1, j) : 0) + rate * step;
+        }
         if (scenario.heavy_tailed) x = (t > 0 ? path_(t - 1, j) : 0) + heavy(random);
         if (scenario.anisotropic) x /= std::sqrt(static_cast<double>(j + 1));
         if (scenario.bfloat16_step > 0) {
@@ -92,6 +103,14 @@ bool study_false_alarms(int runs) {
                                   {"anisotropic", plain, steps, true},
                                   {"heavy-tailed", plain, steps, false, true},
                                   {"unevenly sampled", plain, steps_from(0, 100, 1, 7)}};
+  const auto cosine = [](double t) {
+    return std::min(20 * t + 0.01, (1 + std::cos(std::numbers::pi * t)) / 2);
+  };
+  scenarios.push_back({"warm-up and cosine schedule", plain, steps, false, false, 0, cosine});
+  scenarios.push_back(
+      {"linear schedule", plain, steps, false, false, 0, [](double t) { return 1 - t; }});
+  scenarios.push_back({"stepped schedule", plain, steps, false, false, 0,
+                       [](double t) { return std::pow(0.1, std::floor(3 * t)); }});
   for (const double step : {1e-5, 5e-5, 1e-4, 3e-4, 1e-3}) {
     scenarios.push_back(
         {fmt::format("bfloat16, steps of {:g}", step), plain, steps, false, false, step});
@@ -105,7 +124,7 @@ bool study_false_alarms(int runs) {
       alarms += verdict.random_walk && verdict.random_walk->p_value <= 0.05 ? 100.0 / runs : 0;
       named += verdict.fit && verdict.fit->model != "walk" ? 100.0 / runs : 0;
     }
-    const bool fine = alarms <= 8 && (alarms >= 2 || scenario.bfloat16_step > 0);
+    const bool fine = alarms <= 8 && named <= 10 && (alarms >= 2 || scenario.bfloat16_step > 0);
     fmt::print("  {:<28} {:4.1f}%   another model named {:4.1f}%   no p-value {:3.0f}%{}\n",
                scenario.name, alarms, named, withheld, fine ? "" : "   FAILED");
     passed = passed && fine;

@@ -31,8 +31,8 @@ struct AddPartialSums {
   }
 };
 
-/// For many segments of few rows, where `AddPartialSums` would have too few threads. Rows
-/// 2 · segment and 2 · segment + 1 of `parts`, which is contiguous, are added to the two of `sums`.
+/// For many segments of few rows, where `AddPartialSums` would have too few threads. `parts` is
+/// a contiguous stack of one matrix for each segment, and all are added to `sums`.
 void add_segment_sums(cudaStream_t stream, const double* parts, Index segments, MatrixView sums);
 
 }  // namespace gramscope::detail

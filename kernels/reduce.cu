@@ -85,7 +85,7 @@ __global__ void __launch_bounds__(kBlockThreads)
   if (row >= rows) return;
   double sum = 0;
   for (Index segment = threadIdx.x; segment < segments; segment += kWarp)
-    sum += parts[(2 * segment + blockIdx.y) * rows + row];
+    sum += parts[(gridDim.y * segment + blockIdx.y) * rows + row];
   sum = warp_sum(sum);
   if (threadIdx.x == 0) sums(blockIdx.y, row) += sum;
 }
@@ -113,8 +113,9 @@ struct WorkspaceAllocator {
 }  // namespace
 
 void add_segment_sums(cudaStream_t stream, const double* parts, Index segments, MatrixView sums) {
-  launch(stream, segment_sums_kernel, {ceil_div(sums.cols, kBlockWarps), 2, kWarp, kBlockWarps},
-         parts, segments, sums.cols, device_matrix<double>(sums));
+  launch(stream, segment_sums_kernel,
+         {ceil_div(sums.cols, kBlockWarps), sums.rows, kWarp, kBlockWarps}, parts, segments,
+         sums.cols, device_matrix<double>(sums));
 }
 
 void CudaBackend::add_row_moments(ConstMatrixView matrix, MatrixView moments) {

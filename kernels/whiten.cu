@@ -57,7 +57,7 @@ __global__ void __launch_bounds__(ColumnChunks::kMostThreads)
   moments(kRounding, col) = rounding_weight(used_bits, binades, motion);
 }
 
-constexpr Index kRowsEach = 6;
+constexpr Index kRowsEach = 4;
 
 /// A thread filters a few rows of a column, so that few entries are read twice.
 template <class In, class Out>
@@ -107,11 +107,13 @@ __global__ void __launch_bounds__(kBlockThreads, 2)
   const Index end = std::min(cols, (segment + 1) * segment_length);
   double steps[kRowsEach] = {};
   double roundings[kRowsEach] = {};
+  double norms[kRowsEach] = {};
   for (Index col = segment * segment_length + threadIdx.x; col < end; col += kWarp) {
     const double weight = rounding[col];
     filter.run(group, col, [&](Index at, double value, double previous) {
       steps[at] += (value - previous) * (value - previous);
       roundings[at] += weight * squared_binade(value);
+      norms[at] += value * value;
     });
   }
 #pragma unroll
@@ -119,9 +121,11 @@ __global__ void __launch_bounds__(kBlockThreads, 2)
     const Index row = group * kRowsEach + at;
     const double step = warp_sum(steps[at]);
     const double rounded = warp_sum(roundings[at]);
+    const double norm = warp_sum(norms[at]);
     if (threadIdx.x > 0 || row >= filter.rows) continue;
-    parts(2 * segment, row) = step;
-    parts(2 * segment + 1, row) = rounded;
+    parts(kStepMoments * segment + kSquaredStep, row) = step;
+    parts(kStepMoments * segment + kStoredRounding, row) = rounded;
+    parts(kStepMoments * segment + kSquaredNorm, row) = norm;
   }
 }
 
@@ -149,7 +153,7 @@ void CudaBackend::whiten(ConstMatrixView panel, const double* means, Whitening w
       const Index wanted = ceil_div(4 * kResidentThreads, groups * kWarp);
       const Index length = round_up(ceil_div(out.cols, wanted), kShortestSegment);
       const Index segments = ceil_div(out.cols, length);
-      if (2 * segments * out.rows > workspace_.cols)
+      if (kStepMoments * segments * out.rows > workspace_.cols)
         fail_on_gpu(true, "whiten a panel", "it has too many rows");
       launch(stream(), filter_and_steps_kernel<In, Out>,
              {segments, ceil_div(groups, kBlockWarps), kWarp, kBlockWarps}, filter, out.cols,

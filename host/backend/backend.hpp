@@ -58,8 +58,15 @@ struct WalkForcing {
   ConstMatrixView given = {};
 };
 
-/// Where `whiten` adds what it learns of a panel's steps. Given the panel's `kRounding`, it adds
-/// ‖xₜ − xₜ₋₁‖² to row 0 of `sums`, and the variance of row t's stored rounding to row 1.
+/// The rows of `StepMoments::sums`, with a column for each row t of the panel.
+enum StepMoment : std::uint8_t {
+  kSquaredStep,     ///< ‖xₜ − xₜ₋₁‖²
+  kStoredRounding,  ///< The variance of the rounding with which xₜ was stored.
+  kSquaredNorm,     ///< ‖xₜ‖²
+  kStepMoments,
+};
+
+/// Where `whiten` adds what it learns of a panel's steps, given the panel's `kRounding`.
 struct StepMoments {
   const double* rounding = nullptr;
   MatrixView sums = {};

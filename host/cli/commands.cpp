@@ -69,7 +69,9 @@ void run_reproduce(const CommonArguments& common, const ReproduceOptions& option
 
 void run_pca(const CommonArguments& common, const PcaArguments& arguments) {
   const std::vector<std::filesystem::path> inputs(arguments.inputs.begin(), arguments.inputs.end());
-  Run run(common, Reach::ranks_and_restart, inputs,
+  std::vector<std::filesystem::path> protected_files = inputs;
+  protected_files.emplace_back(arguments.reading.log);
+  Run run(common, Reach::ranks_and_restart, protected_files,
           {"eigenvalues.npy", "scores.npy", "report.html"});
   const auto source = open_run(inputs, arguments.reading);
   run.perform([&] {

@@ -208,6 +208,12 @@ void add_pca(CLI::App& app, CommonArguments& common, PcaArguments& arguments) {
                      "Where a checkpoint holds several models: a file, subfolder, key or prefix");
   command.add_flag("--per-layer", options.per_layer,
                    "Each layer's share of the motion, and its verdict");
+  add_parsed(command, "--momentum", "G", options.momentum, parse_real,
+             "The optimiser's own, which shortens its memory; default 0.99");
+  command
+      .add_option("--log", reading.log,
+                  "A table with a step column, whose loss and learning rate the report draws")
+      ->type_name("FILE");
   command.add_flag_callback(
       "--no-verdict", [&] { options.verdict = false; }, "The rows are not steps in time");
   add_count(command, "--project", options.project, "First project onto N Gaussian directions");

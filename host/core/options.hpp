@@ -35,6 +35,7 @@ inline constexpr Option
   labels         {"ClusterOptions::labels",         "labels=",                 "--labels"},
   memory         {"ContextOptions::memory",         "memory=",                 "--memory"},
   mixed          {"Precision::mixed",               R"(precision="mixed")",    "--precision mixed"},
+  momentum       {"PcaOptions::momentum",           "momentum=",               "--momentum"},
   normalize      {".normalize = true",              "normalize=True",          "--normalize"},
   per_layer      {".per_layer = true",              "per_layer=True",          "--per-layer"},
   range          {R"(.range = "{}")",               R"(range="{}")",           "--range {}"},

@@ -27,6 +27,8 @@ void dpotrf_(const char* triangle, const int& n, double* a, const int& lda, int&
              std::size_t = 1);
 void dpotrs_(const char* triangle, const int& n, const int& columns, const double* a,
              const int& lda, double* b, const int& ldb, int& info, std::size_t = 1);
+void dpteqr_(const char* vectors, const int& n, double* diagonal, double* off_diagonal, double* z,
+             const int& ldz, double* work, int& info, std::size_t = 1);
 void dstebz_(const char* range, const char* order, const int& n, const double& low,
              const double& high, const int& first, const int& last, const double& tolerance,
              const double* diagonal, const double* off_diagonal, int& found, int& split_count,

@@ -63,9 +63,9 @@ void add_moments(ConstMatrixView rows, MatrixView moments) {
 
 template <class T>
 void add_step_run(const T* now, const T* before, const double* rounding, Index count,
-                  double& motion, double& noise) {
+                  double& motion, double& noise, double& norm) {
   const Doubles exponent = hn::Set(Tag(), HUGE_VAL);
-  PartialSums motions, noises;
+  PartialSums motions, noises, norms;
   Index col = 0;
   for (; col + kWays * kLanes <= count; col += kWays * kLanes) {
     for (Index way = 0, at = col; way < kWays; ++way, at += kLanes) {
@@ -73,15 +73,18 @@ void add_step_run(const T* now, const T* before, const double* rounding, Index c
       const Doubles steps = values - load_widened(Tag(), before + at);
       const Doubles binades = hn::And(values, exponent);
       motions.ways[way] = hn::MulAdd(steps, steps, motions.ways[way]);
+      norms.ways[way] = hn::MulAdd(values, values, norms.ways[way]);
       noises.ways[way] =
           hn::MulAdd(hn::LoadU(Tag(), rounding + at), binades * binades, noises.ways[way]);
     }
   }
   motion += motions.total();
   noise += noises.total();
+  norm += norms.total();
   for (; col < count; ++col) {
     const double step = static_cast<double>(now[col]) - before[col];
     motion += step * step;
+    norm += static_cast<double>(now[col]) * now[col];
     noise += rounding[col] * squared_binade(now[col]);
   }
 }
@@ -94,8 +97,10 @@ void add_steps(ConstMatrixView panel, const double* rounding, Index first, Index
     for (Index col = 0; col < panel.cols; col += kRun) {
       for (Index row = first; row < first + count; ++row) {
         add_step_run(panel.row<T>(row) + col, panel.row<T>(std::max<Index>(row - 1, 0)) + col,
-                     rounding + col, std::min(kRun, panel.cols - col), moments.row<double>(0)[row],
-                     moments.row<double>(1)[row]);
+                     rounding + col, std::min(kRun, panel.cols - col),
+                     moments.row<double>(kSquaredStep)[row],
+                     moments.row<double>(kStoredRounding)[row],
+                     moments.row<double>(kSquaredNorm)[row]);
       }
     }
   });

@@ -37,7 +37,7 @@ class Archive {
 
   template <class T>
   void visit(T& value) {
-    if constexpr (std::is_arithmetic_v<T>) {
+    if constexpr (std::is_arithmetic_v<T> || std::is_enum_v<T>) {
       need(sizeof(T));
       reading_ ? void(value = unpack<T>(rest_)) : pack(written_, value);
     } else if constexpr (requires { value.resize(0); }) {

@@ -1,11 +1,13 @@
-// Minizip parses the directory and says where each member lies. Members are then read straight from
+// Minizip finds and walks the directory. Members are then read straight from
 // the archive, on several threads at once and without a copy.
 #include "io/zip.hpp"
 
 #include <minizip/unzip.h>
 
 #include <algorithm>
+#include <array>
 #include <exception>
+#include <utility>
 
 #include "core/text.hpp"
 #include "io/inflate.hpp"
@@ -86,6 +88,29 @@ class Stream {
   std::exception_ptr failure_;
 };
 
+/// From the directory's entry at `at`, by sections 4.3.7, 4.3.12 and 4.5.3 of PKWARE's APPNOTE.
+/// Minizip has a call for this, but that of Debian 12 and Ubuntu 22.04 misreads ZIP64 on 64 bits.
+Extent extent_of(const Bytes& archive, Index at, const unz_file_info64& entry) {
+  const auto field = [&](Index place, int size) {
+    return static_cast<Index>(little_endian(archive.text(place, size).data(), size) &
+                              (UINT64_MAX >> 2U));
+  };
+  std::array values{field(at + 24, 4), field(at + 20, 4), field(at + 42, 4)};
+  Index extra = at + 46 + static_cast<Index>(entry.size_filename);
+  for (const Index end = extra + static_cast<Index>(entry.size_file_extra); extra + 4 <= end;
+       extra += 4 + field(extra + 2, 2)) {
+    if (field(extra, 2) != 1) continue;
+    for (Index wide = extra + 4; Index & value : values) {
+      if (value == UINT32_MAX) value = field(std::exchange(wide, wide + 8), 8);
+    }
+  }
+  const auto [size, stored_size, header] = values;
+  if (archive.text(header, 4) != "PK\x03\x04")
+    reject("{} is a damaged zip archive: a member is not in its place", archive.name());
+  return {header + 30 + field(header + 26, 2) + field(header + 28, 2), stored_size, size,
+          static_cast<std::uint32_t>(entry.crc)};
+}
+
 }  // namespace
 
 void locate_in_archive(ZipMember& member, const SharedBytes& archive, Tensor& tensor) {
@@ -126,17 +151,10 @@ std::vector<ZipMember> read_zip(const SharedBytes& archive) {
       reject("{}: {} is encrypted, or compressed by a method other than deflate", archive->name(),
              quote(name));
     }
-    stream.require(
-        entry.compressed_size <= static_cast<ZPOS64_T>(archive->size()) &&
-            entry.uncompressed_size <= entry.compressed_size * (deflated ? kLargestRatio : 1),
-        quote(name) + " has an impossible size");
-    stream.require(unzOpenCurrentFile2(zip.get(), nullptr, nullptr, /*raw=*/1) == UNZ_OK,
-                   "a member's data cannot be found");
-    const Extent extent{static_cast<Index>(unzGetCurrentFileZStreamPos64(zip.get())),
-                        static_cast<Index>(entry.compressed_size),
-                        static_cast<Index>(entry.uncompressed_size),
-                        static_cast<std::uint32_t>(entry.crc)};
-    unzCloseCurrentFile(zip.get());
+    const Extent extent = extent_of(*archive, static_cast<Index>(unzGetOffset64(zip.get())), entry);
+    stream.require(extent.stored_size <= archive->size() &&
+                       extent.size <= extent.stored_size * (deflated ? kLargestRatio : 1),
+                   quote(name) + " has an impossible size");
     archive->require(extent.offset, extent.stored_size);
     const std::string title =
         archive->name() + ":" +

@@ -108,7 +108,17 @@ void RoundingEnvelope::calibrate(const Matrix& gram, std::span<const double> mot
     // A few loud entries in a row do not average out, and leave no sign in its overlaps.
     for (Index t = 1; t < std::ssize(motion); ++t) {
       const double step = (gram(t, t) - gram(t, t - 1)) + (gram(t - 1, t - 1) - gram(t, t - 1));
-      weights_[offset_of(kLinear, finest_) + t] += std::abs(step - motion[t]);
+      double* heaviest = &weights_[offset_of(kLinear, 0) + t];
+      double linear = 0;
+      double cross = 0;
+      for (Index filter = -finest_; filter <= finest_; ++filter) {
+        double& weight = weights_[offset_of(kLinear, filter) + t];
+        if (weight > *heaviest) heaviest = &weight;
+        linear += weight;
+        cross += weights_[offset_of(kCross, filter) + t];
+      }
+      const double error = std::abs(step - motion[t]);
+      if (error > (linear + std::sqrt(cross * motion[t])) / 2) *heaviest += 2 * error;
     }
     return;
   }

@@ -29,6 +29,12 @@ bool establish_errors(Job& job, const Team& team, CentredGram& gram, bool has_st
   return false;
 }
 
+MatrixView without_norms(Backend& device, MatrixView moments) {
+  const std::vector<double> unknown(moments.cols, NAN);
+  device.copy(view_of(unknown.data(), 1, moments.cols), rows_of(moments, kSquaredNorm, 1));
+  return rows_of(moments, 0, kSquaredNorm);
+}
+
 double trace_tolerance(ElementType type) {
   if (type == ElementType::float64) return 1e-9;
   if (type == ElementType::float32) return 1e-4;
@@ -57,7 +63,7 @@ void GramReducer::reserve(Index width) {
     if (square->data == nullptr) *square = Array(device_, rows_, rows_);
   }
   if (total_.moments.data == nullptr) {
-    total_.moments = Array::zeros(device_, 2, rows_);
+    total_.moments = Array::zeros(device_, kStepMoments, rows_);
     total_.envelope = RoundingEnvelope(rows_);
   }
   if (whitened_.cols == width) return;
@@ -74,11 +80,12 @@ std::vector<MatrixView> GramReducer::sums() {
           view_of(&total_variance_, 1, 1), total_.moments};
 }
 
-/// It had n − 1 numbers of a coarser estimate in place of the envelope.
+/// It had n − 1 numbers of a coarser estimate in place of the envelope, and no norms.
 std::vector<MatrixView> GramReducer::sums_of_format_1() {
   std::vector<MatrixView> parts = sums();
   unused_.resize(rows_ - 1);
   parts[1] = view_of(unused_.data(), 1, rows_ - 1);
+  parts[3] = without_norms(device_, total_.moments);
   total_.envelope.mark_incomplete();
   return parts;
 }
@@ -92,7 +99,7 @@ bool GramReducer::suits(Whitening wanted) const {
 }
 
 bool GramReducer::add(Region /*region*/, ConstMatrixView panel) {
-  if (wanted_ == Moments::rows) device_.add_row_moments(panel, total_.moments);
+  if (wanted_ == Moments::rows) device_.add_row_moments(panel, rows_of(total_.moments, 0, 2));
   const MatrixView moments = cols_of(column_moments_, 0, panel.cols);
   device_.column_moments(panel, moments);
   const std::vector<double> totals = lookahead_->sums_of(rows_of(moments, kVariance, 2));

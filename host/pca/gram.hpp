@@ -26,6 +26,10 @@ struct CentredGram {
 /// float64.
 bool establish_errors(Job& job, const Team& team, CentredGram& gram, bool has_steps);
 
+/// Marks the norms among step moments as unknown, and returns the rest, which a state of format 1
+/// has.
+MatrixView without_norms(Backend& device, MatrixView moments);
+
 /// How far the trace of a product in this type may be from the float64 sum of squares.
 double trace_tolerance(ElementType type);
 
@@ -33,7 +37,7 @@ double trace_tolerance(ElementType type);
 /// Panels that want a like filter share one sum, and the filter is undone once for all of them.
 class GramReducer final : public PanelReducer {
  public:
-  /// What else to sum for each row, in two rows of `moments`.
+  /// What else to sum for each row, in `moments`.
   enum class Moments : std::uint8_t {
     none,
     steps,  ///< As `StepMoments` describes them.

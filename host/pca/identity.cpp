@@ -39,7 +39,10 @@ Identity identity_of(const Source& source, const PcaOptions& options) {
   identity.add("seed", options.seed);
   identity.add("rows", source.rows());
   identity.add("dims", source.cols());
-  identity.add("steps of checksum", digest(raw_bytes(source.steps())));
+  identity.add("steps of checksum",
+               digest(raw_bytes(options.steps.empty() ? source.steps() : options.steps)));
+  // Only where it is given, so that states from before this option still match.
+  if (options.momentum != PcaOptions().momentum) identity.add("momentum", options.momentum);
   NamedValues parts;
   for (const Part& part : source.parts()) parts.emplace_back(part.name, raw_bytes(part.shape));
   identity.add("tensors of checksum", digest(parts));

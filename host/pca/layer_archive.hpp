@@ -14,12 +14,23 @@ inline void visit_fields(Archive& archive, Fit& fit) {
   archive(fit.model, fit.adequate, fit.alpha, fit.alpha_error, fit.momentum, fit.momentum_error,
           fit.drift, fit.drift_error, fit.decay, fit.decay_error, fit.noise, fit.effective_dims,
           fit.start_distance, fit.critical_radius);
+  if (archive.version() > 1) archive(fit.momentum_at_most, fit.alpha_at_least);
+}
+
+inline void visit_fields(Archive& archive, Stretch& stretch) {
+  archive(stretch.first_step, stretch.last_step, stretch.finding, stretch.p_value,
+          stretch.travel_ratio, stretch.memory_rows, stretch.decay_explains);
+}
+
+inline void visit_fields(Archive& archive, LongRange& test) {
+  archive(static_cast<Stretch&>(test), test.windows, test.more_rows, test.spacing);
 }
 
 inline void visit_fields(Archive& archive, Layer& layer) {
   Verdict& verdict = layer.verdict;
   archive(layer.name, layer.dims, layer.variance_share, layer.motion_share, verdict.random_walk,
           verdict.fit, verdict.withheld, verdict.sentences);
+  if (archive.version() > 1) archive(verdict.long_range);
 }
 
 }  // namespace gramscope::detail

@@ -12,6 +12,7 @@
 #include "pca/identity.hpp"
 #include "pca/layer_archive.hpp"
 #include "pca/projection.hpp"
+#include "verdict/finding.hpp"
 #include "verdict/verdict.hpp"
 
 namespace gramscope {
@@ -52,11 +53,16 @@ void add_to(CentredGram& total, CentredGram& part, Backend& device) {
 /// Writes `gram` to the archive, or reads it from there if it is empty.
 void serialize(Archive& archive, CentredGram& gram, Backend& device, Index rows,
                ElementType products) {
-  for (const auto& [array, height] : {std::pair{&gram.matrix, rows}, {&gram.moments, 2}}) {
-    std::vector<double> values = download_values(device, *array);
+  if (gram.matrix.data == nullptr)
+    gram = {.matrix = Array::zeros(device, rows, rows),
+            .moments = Array::zeros(device, kStepMoments, rows)};
+  const MatrixView moments =
+      archive.version() == 1 ? without_norms(device, gram.moments) : MatrixView(gram.moments);
+  for (const MatrixView& part : {MatrixView(gram.matrix), moments}) {
+    std::vector<double> values = download_values(device, part);
     archive(values);
-    if (std::ssize(values) != height * rows) reject("the restart state is damaged");
-    if (array->data == nullptr) *array = upload(device, view_of(values.data(), height, rows));
+    if (std::ssize(values) != part.rows * rows) reject("the restart state is damaged");
+    device.copy(view_of(values.data(), part.rows, rows), part);
   }
   if (gram.envelope.weights().size() == 1) gram.envelope = RoundingEnvelope(rows);
   std::vector<double> weights = gram.envelope.weights();
@@ -76,7 +82,10 @@ class Analysis {
     result_.input = source.name();
     result_.options = options;
     result_.reading = source.opened_with;
-    result_.steps = source.steps();
+    result_.training_log = source.training_log;
+    result_.steps = options.steps.empty() ? source.steps() : options.steps;
+    if (!(options.momentum >= 0 && options.momentum < 1))
+      reject("momentum must be at least 0 and below 1, not {}", options.momentum);
     if (!result_.steps.empty() &&
         (std::ssize(result_.steps) != source.rows() ||
          std::ranges::adjacent_find(result_.steps, std::greater_equal()) != result_.steps.end())) {
@@ -156,8 +165,8 @@ class Analysis {
     job_.progress.begin("projection");
     ProjectionReducer reducer = projection_reducer();
     driver.reduce(panels, reducer, plan_);
-    auto [rows, rounding] = reducer.finish();
-    stored_rounding_ = std::move(rounding);
+    auto [rows, moments] = reducer.finish();
+    original_moments_ = std::move(moments);
     job_.log.note(
         Topic::precision,
         fmt::format("projected {} onto {}, so eigenvalues are estimates within about {:.2g}%",
@@ -272,17 +281,20 @@ class Analysis {
   }
 
   Trajectory trajectory_of(const CentredGram& gram) const {
-    Backend& device = job_.device();
-    Trajectory trajectory{download(device, gram.matrix),
+    const Matrix own = download(job_.device(), gram.moments);
+    const Matrix& stored = original_moments_.rows() > 0 ? original_moments_ : own;
+    const auto row_of = [](const Matrix& moments, StepMoment which) {
+      return std::vector(&moments(which, 0), &moments(which, 0) + moments.cols());
+    };
+    Trajectory trajectory{download(job_.device(), gram.matrix),
                           {},
-                          download_values(device, rows_of(gram.moments, 0, 1)),
-                          stored_rounding_.empty()
-                              ? download_values(device, rows_of(gram.moments, 1, 1))
-                              : stored_rounding_};
-    for (Index row = 0; row < trajectory.rows(); ++row) {
+                          row_of(own, kSquaredStep),
+                          row_of(stored, kStoredRounding),
+                          source_.squared_norms()};
+    if (trajectory.squared_norms.empty()) trajectory.squared_norms = row_of(stored, kSquaredNorm);
+    for (Index row = 0; row < trajectory.rows(); ++row)
       trajectory.steps.push_back(
-          static_cast<double>(result_.steps.empty() ? row : result_.steps[row] - result_.steps[0]));
-    }
+          static_cast<double>(result_.steps.empty() ? row : result_.steps[row]));
     return trajectory;
   }
 
@@ -301,7 +313,7 @@ class Analysis {
       job_.progress.begin("layers");
       const Trajectory trajectory = trajectory_of(part);
       layer.verdict = make_verdict(job_.host(), job_.stop, trajectory, valid_rows(trajectory).rows,
-                                   layer.dims, nullptr, options_.seed);
+                                   layer.dims, nullptr, options_);
     }
     result_.layers.push_back(std::move(layer));
   }
@@ -318,13 +330,17 @@ class Analysis {
       if (result_.total_variance > 0) job_.log.warn(Topic::verdict, text);
     }
     result_.verdict =
-        make_verdict(job_.host(), job_.stop, trajectory, valid.rows, dims, &result_, options_.seed);
+        make_verdict(job_.host(), job_.stop, trajectory, valid.rows, dims, &result_, options_);
+    add_findings(std::array{&result_.verdict});
+    std::vector<Verdict*> of_layers;
+    for (Layer& layer : result_.layers) of_layers.push_back(&layer.verdict);
+    add_findings(of_layers);
   }
 
   Job& job_;
   const Source& source_;
   const PcaOptions& options_;
-  std::vector<double> stored_rounding_;  ///< Of the original rows, after a projection.
+  Matrix original_moments_;  ///< After a projection, the `StepMoments` of the rows before it.
   ElementType products_ = ElementType::float64;
   PanelPlan plan_;
   std::vector<Group> groups_;

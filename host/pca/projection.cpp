@@ -26,7 +26,7 @@ PanelCost ProjectionReducer::cost() const {
 void ProjectionReducer::reserve(Index width) {
   if (!lookahead_) {
     projected_ = Array::zeros(device_, rows_, dims_);
-    steps_ = Array::zeros(device_, 2, rows_);
+    steps_ = Array::zeros(device_, kStepMoments, rows_);
     part_ = Array(device_, rows_, block_);
     lookahead_.emplace(device_);
   }
@@ -68,7 +68,7 @@ std::vector<MatrixView> ProjectionReducer::sums() {
 
 ProjectionReducer::Result ProjectionReducer::finish() {
   lookahead_->flush();
-  return {std::move(projected_), download_values(device_, rows_of(steps_, 1, 1))};
+  return {std::move(projected_), download(device_, steps_)};
 }
 
 }  // namespace gramscope::detail

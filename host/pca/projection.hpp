@@ -4,7 +4,7 @@
 #include <optional>
 
 #include "core/lookahead.hpp"
-#include "distributed/reducer.hpp"
+#include "pca/gram.hpp"
 
 namespace gramscope::detail {
 
@@ -18,10 +18,13 @@ class ProjectionReducer final : public PanelReducer {
   void reserve(Index width) override;
   bool add(Region region, ConstMatrixView panel) override;
   std::vector<MatrixView> sums() override;
+  std::vector<MatrixView> sums_of_format_1() override {
+    return {projected_, without_norms(device_, steps_)};
+  }
 
   struct Result {
-    Array rows;                    ///< n × D.
-    std::vector<double> rounding;  ///< The variance of each original row's stored rounding.
+    Array rows;      ///< n × D.
+    Matrix moments;  ///< The `StepMoments` of the original rows.
   };
   Result finish();
 

@@ -48,9 +48,27 @@ void draw(Svg& svg, const Series& series, const std::vector<Spot>& points,
   if (series.mark == Mark::dots) {
     constexpr std::size_t kMostDots = 1500;
     std::vector<std::vector<Spot>> dots;
-    for (std::size_t at = 0; at < points.size(); at += 1 + points.size() / kMostDots)
-      dots.push_back({points[at]});
-    svg.lines(dots, colour, points.size() > 100 ? 3.5 : 6.5, R"(stroke-opacity=".8")");
+    const int shape = std::max(series.colour, 0) / kColours % 3;
+    const double reach = points.size() > 100 ? 2.5 : 3.5;
+    for (std::size_t at = 0; at < points.size(); at += 1 + points.size() / kMostDots) {
+      const auto [x, y] = points[at];
+      if (shape == 0) dots.push_back({{x, y}});
+      if (shape == 1)
+        dots.insert(dots.end(), {{{x - reach, y - reach}, {x + reach, y + reach}},
+                                 {{x - reach, y + reach}, {x + reach, y - reach}}});
+      if (shape == 2)
+        dots.push_back({{x - reach, y + reach},
+                        {x, y - reach},
+                        {x + reach, y + reach},
+                        {x - reach, y + reach}});
+    }
+    svg.lines(dots, colour,
+              shape > 0             ? 1.3
+              : points.size() > 100 ? 3.5
+                                    : 6.5,
+              R"(stroke-opacity=".8")");
+  } else if (series.mark == Mark::cells) {
+    svg.rectangles(points, colour, series.opacity);
   } else if (series.mark == Mark::band || series.mark == Mark::bars) {
     under.insert(under.end(), points.rbegin(), points.rend());
     svg.area(under, colour, series.mark == Mark::band ? 0.28 : 0.75);
@@ -68,8 +86,12 @@ class Plot {
   explicit Plot(const Chart& chart)
       : chart_(chart), x_(chart.x.logarithmic), y_(chart.y.logarithmic) {
     for (const Series& series : chart.series) include(series);
+    for (const double value : chart.x.includes) x_.include(value);
     corner_.y = lay_out_legend() + 12;
-    opposite_ = {kWidth - 20, corner_.y + kPlotHeight};
+    opposite_ = {kWidth - 20,
+                 corner_.y + (chart.y.names.empty()
+                                  ? kPlotHeight
+                                  : kLegendLine * static_cast<double>(chart.y.names.size() + 1))};
     y_.span(opposite_.y, corner_.y);
     for (const Tick& tick : y_ticks()) corner_.x = std::max(corner_.x, text_width(tick.label) + 32);
     x_.span(corner_.x, opposite_.x);
@@ -80,8 +102,10 @@ class Plot {
     draw_axes(svg);
     for (const Series& series : chart_.series) draw_series(svg, series);
     for (const auto& [series, at] : legend_) {
-      const double lift = series->mark == Mark::band || series->mark == Mark::bars ? 5 : 0;
-      const std::vector<Spot> swatch{{at.x, at.y - lift}, {at.x + kSwatch, at.y - lift}};
+      const bool cells = series->mark == Mark::cells;
+      const double lift = series->mark == Mark::band || series->mark == Mark::bars || cells ? 5 : 0;
+      const std::vector<Spot> swatch{{at.x, at.y - lift},
+                                     {at.x + kSwatch, at.y + (cells ? lift : -lift)}};
       draw(svg, *series,
            series->mark == Mark::dots ? std::vector<Spot>{{at.x + kSwatch - 6, at.y}} : swatch,
            {{at.x, at.y + lift}, {at.x + kSwatch, at.y + lift}});
@@ -94,7 +118,12 @@ class Plot {
   static std::string legend_text(const Series& series) {
     return escaped(shortened(series.label, 56));
   }
-  std::vector<Tick> y_ticks() const { return y_.ticks(7, chart_.y.whole); }
+  std::vector<Tick> y_ticks() const {
+    std::vector<Tick> ticks;
+    for (const std::string& name : chart_.y.names)
+      ticks.push_back({-static_cast<double>(ticks.size()), escaped(shortened(name, 24))});
+    return ticks.empty() ? y_.ticks(7, chart_.y.whole) : ticks;
+  }
 
   void include(const Series& series) {
     if (series.mark == Mark::post) return x_.include(series.x.at(0));
@@ -142,7 +171,7 @@ class Plot {
     svg.lines(marks, "#888", 0.8);
     svg.frame(corner_, opposite_);
     svg.text({(corner_.x + opposite_.x) / 2, opposite_.y + 38}, "middle", escaped(chart_.x.label));
-    svg.text({15, corner_.y + kPlotHeight / 2}, "middle", escaped(chart_.y.label), true);
+    svg.text({15, (corner_.y + opposite_.y) / 2}, "middle", escaped(chart_.y.label), true);
   }
 
   std::vector<Spot> points_of(const Series& series, const std::vector<double>& values) const {
@@ -166,7 +195,8 @@ class Plot {
       return;
     }
     const std::vector<Spot> points = points_of(series, series.y);
-    if (series.mark == Mark::dots) return draw(svg, series, points, {});
+    if (series.mark == Mark::dots || series.mark == Mark::cells)
+      return draw(svg, series, points, {});
     if (series.mark != Mark::bars)
       return draw(svg, series, thinned(points), thinned(points_of(series, series.low)));
     if (points.empty()) return;

@@ -15,10 +15,12 @@ enum class Mark {
   band,   ///< From `low` up to `y`.
   bars,   ///< From 0, each as wide as the spacing of `x`.
   level,  ///< A dotted rule at `y[0]`.
+  cells,  ///< Rectangles: each two values of `x` and of `y` are opposite corners.
   post,   ///< A dotted upright rule at `x[0]`.
 };
 
 /// Colours count from 0 through Okabe and Ito's set, which the colour-blind can tell apart.
+/// Beyond it, dots repeat the colours in other shapes.
 inline constexpr int kColours = 7;
 inline constexpr int kBlack = -1;
 
@@ -29,12 +31,15 @@ struct Series {
   std::vector<double> y = {};
   std::vector<double> x = {};  ///< Rising, except for dots. Without it: 1, 2, 3, …
   std::vector<double> low = {};
+  double opacity = 1;  ///< Of cells.
 };
 
 struct Axis {
   std::string label;
   bool logarithmic = false;
-  bool whole = false;  ///< It counts something.
+  bool whole = false;                   ///< It counts something.
+  std::vector<double> includes = {};    ///< Values that it spans, whatever the series.
+  std::vector<std::string> names = {};  ///< For y: the labels at 0, −1, −2, …, in place of numbers.
 };
 
 struct Chart {

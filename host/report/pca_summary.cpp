@@ -55,13 +55,15 @@ std::string describe_table(const PcaResult& result) {
 
 std::string describe_layers(const std::vector<Layer>& layers) {
   if (layers.empty()) return "";
-  std::string text = fmt::format("\n  {:<36} {:>13} {:>9} {:>9} {:>8}  model\n", "layer",
-                                 "parameters", "variance", "motion", "p");
+  std::string text =
+      fmt::format("\n  {:<30} {:>13} {:>9} {:>9}  {:<12} {:>6} {:>8}  model\n", "layer",
+                  "parameters", "variance", "motion", "finding", "ratio", "p");
   for (const Layer& layer : layers) {
-    text +=
-        fmt::format("  {:<36} {:>13} {:8.2f}% {:8.2f}% {:>8}  {}\n", printable(layer.name),
-                    format_count(layer.dims), 100 * layer.variance_share, 100 * layer.motion_share,
-                    describe_p_value(layer.verdict), describe_model(layer.verdict));
+    text += fmt::format("  {:<30} {:>13} {:8.2f}% {:8.2f}%  {:<12} {:>6} {:>8}  {}\n",
+                        printable(layer.name), format_count(layer.dims), 100 * layer.variance_share,
+                        100 * layer.motion_share, describe_finding(layer.verdict),
+                        describe_ratio(layer.verdict), describe_p_value(layer.verdict),
+                        describe_model(layer.verdict));
   }
   return text;
 }
@@ -71,7 +73,8 @@ std::string describe_layers(const std::vector<Layer>& layers) {
 std::string summary(const PcaResult& result) {
   std::string text = describe_input(result) + "\n" + describe_order(result) + "\n";
   for (const std::string& sentence : result.verdict.sentences) text += wrapped(sentence);
-  if (result.verdict.fit) text += "Model: " + result.verdict.fit->model + ".\n";
+  if (result.verdict.fit && result.verdict.fit->adequate)
+    text += "Model: " + result.verdict.fit->model + ".\n";
   text += (result.verdict.sentences.empty() ? "" : "\n") + describe_table(result);
   text += fmt::format("\nTotal variance {:.6g}; ", result.total_variance) +
           describe_reliability(result);

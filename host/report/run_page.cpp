@@ -3,14 +3,20 @@
 #include <numeric>
 
 #include "core/text.hpp"
+#include "report/finding_charts.hpp"
 #include "report/run_text.hpp"
 #include "report/trajectory_charts.hpp"
+#include "verdict/verdict.hpp"
 
 namespace gramscope::detail {
 namespace {
 
 Axis time_axis(const PcaResult& result) {
-  return {result.steps.empty() ? "Row" : "Training step", false, true};
+  if (result.steps.empty()) return {"Row", false, true, {0, static_cast<double>(result.rows - 1)}};
+  return {"Training step",
+          false,
+          true,
+          {static_cast<double>(result.steps.front()), static_cast<double>(result.steps.back())}};
 }
 
 std::vector<double> times_of(const PcaResult& result) {
@@ -21,8 +27,40 @@ std::vector<double> times_of(const PcaResult& result) {
   return times;
 }
 
-void add_spectrum(Page& page, const PcaResult& result) {
-  const std::vector<double>& lengths = result.step_lengths;
+void add_training(Page& page, const PcaResult& result) {
+  const Axis time = time_axis(result);
+  if (const auto& test = result.verdict.long_range; test && test->p_value) {
+    page.figure("finding", finding_strips({{"all weights", &*test}}, time),
+                "The finding in successive windows, each against a walk with its own short-range "
+                "correlation.");
+  }
+  std::vector<NamedFinding> layers;
+  for (const Layer& layer : result.layers) {
+    constexpr std::size_t kMostLayers = 200;
+    if (layer.verdict.long_range && layers.size() < kMostLayers)
+      layers.push_back({layer.name, &*layer.verdict.long_range});
+  }
+  if (!layers.empty())
+    page.figure("layers", finding_strips(layers, time),
+                "The same for each layer, allowing for the number of tests.");
+  const TrainingLog& log = result.training_log;
+  for (const auto& [name, label, values] :
+       {std::tuple{"loss", "Loss", &log.loss},
+        {"learning_rate", "Learning rate", &log.learning_rate}}) {
+    Series series{"", Mark::line};
+    for (std::size_t at = 0; at < values->size(); ++at) {
+      if (std::isnan((*values)[at]) || log.steps[at] < time.includes[0] ||
+          log.steps[at] > time.includes[1])
+        continue;
+      series.x.push_back(log.steps[at]);
+      series.y.push_back((*values)[at]);
+    }
+    if (!series.x.empty())
+      page.figure(name, Chart{time, {label}, {series}}, "From the training log.");
+  }
+}
+
+void add_spectrum(Page& page, const PcaResult& result, const std::vector<double>& ideal) {
   Chart chart = spectrum_axes();
   std::string caption = "The eigenvalues above the rounding floor.";
   if (const auto& test = result.verdict.random_walk; test && !test->eigenvalues.low.empty()) {
@@ -32,12 +70,13 @@ void add_spectrum(Page& page, const PcaResult& result) {
   }
   chart.series.push_back({"measured", result.reliable_eigenvalues > 30 ? Mark::line : Mark::dots, 0,
                           reliable_spectrum(result)});
-  if (!lengths.empty()) {
-    const double square = std::inner_product(lengths.begin(), lengths.end(), lengths.begin(), 0.0) /
-                          static_cast<double>(lengths.size());
-    chart.series.push_back(
-        {"ideal walk", Mark::dashed, kBlack, walk_spectrum(result.rows, square)});
-    caption += " The ideal walk has the same mean squared step.";
+  if (!ideal.empty()) {
+    const auto shown = std::max(result.reliable_eigenvalues, result.scores.cols());
+    chart.series.push_back({"ideal walk",
+                            Mark::dashed,
+                            kBlack,
+                            {ideal.begin(), ideal.begin() + std::min(shown, std::ssize(ideal))}});
+    caption += " The ideal walk takes independent steps of the run's own lengths.";
   }
   page.figure("spectrum", chart, caption);
 }
@@ -61,10 +100,10 @@ Table component_table(const PcaResult& result) {
   return table;
 }
 
-void add_components(Page& page, const PcaResult& result, const Matrix& expected,
-                    const std::string& source) {
+void add_components(Page& page, const PcaResult& result, const std::vector<double>& ideal,
+                    const Matrix& expected, const std::string& source) {
   page.heading("Components");
-  add_spectrum(page, result);
+  add_spectrum(page, result, ideal);
   page.figure("scores",
               scores_chart(result.scores, expected, source, time_axis(result), times_of(result)),
               "The rows along their first components.");
@@ -92,10 +131,13 @@ void add_motion(Page& page, const PcaResult& result, std::optional<double> decay
                   {"independent steps", Mark::dashed, kBlack, unrelated, times}}};
   std::string caption =
       "A run that heads somewhere rises above the dashed line, and a confined one falls below it.";
-  if (const auto& fit = result.verdict.fit; fit && fit->critical_radius) {
+  if (const auto& fit = result.verdict.fit;
+      fit && fit->adequate && !fit->alpha_at_least && fit->critical_radius) {
     const double radius = *fit->critical_radius * fit->noise;
-    distance.series.push_back(
-        {fmt::format("critical radius, {:.3g}", radius), Mark::level, 1, {radius}});
+    // One that the run is far from reaching would flatten the data.
+    if (radius < 2 * std::ranges::max(result.start_distances))
+      distance.series.push_back(
+          {fmt::format("critical radius, {:.3g}", radius), Mark::level, 1, {radius}});
     caption += fmt::format(
         " The fitted model settles at the critical radius from its minimum, and so {:.3g} from the "
         "start.",
@@ -116,11 +158,15 @@ void add_motion(Page& page, const PcaResult& result, std::optional<double> decay
 
 void add_layers(Page& page, const std::vector<Layer>& layers) {
   if (layers.empty()) return;
-  Table table{{"Layer", "Model", "Parameters", "Variance", "Motion", "p"}, {}, 2};
+  Table table{
+      {"Layer", "Finding", "Model", "Parameters", "Variance", "Motion", "Travel ratio", "p"},
+      {},
+      3};
   for (const Layer& layer : layers) {
-    table.rows.push_back({layer.name, describe_model(layer.verdict), format_count(layer.dims),
+    table.rows.push_back({layer.name, describe_finding(layer.verdict),
+                          describe_model(layer.verdict), format_count(layer.dims),
                           percent(layer.variance_share), percent(layer.motion_share),
-                          describe_p_value(layer.verdict)});
+                          describe_ratio(layer.verdict), describe_p_value(layer.verdict)});
   }
   page.heading("Layers");
   page.table(table);
@@ -133,10 +179,13 @@ Page page_of(const PcaResult& result) {
   std::vector<std::string> sentences = result.verdict.sentences;
   sentences.push_back(describe_shares(result));
   page.finding(sentences, result.run.warnings);
-  add_components(page, result, result.options.verdict ? cosines_like(result) : Matrix(),
+  add_training(page, result);
+  const std::vector<double> ideal = walk_spectrum(result.step_lengths);
+  add_components(page, result, ideal, walk_scores_like(result, result.step_lengths, ideal),
                  "a random walk");
+  const auto& fit = result.verdict.fit;
   add_motion(page, result,
-             result.verdict.fit ? std::optional(result.verdict.fit->decay) : std::nullopt);
+             fit && decays_steadily(*fit, result.rows) ? std::optional(fit->decay) : std::nullopt);
   add_layers(page, result.layers);
   page.footer(result.run);
   return page;
@@ -145,7 +194,8 @@ Page page_of(const PcaResult& result) {
 Page page_of(const RegressionResult& result) {
   Page page(describe_regression(result.regression));
   page.finding(compare_with_walk(result), result.run.warnings);
-  add_components(page, result, result.decayed_walk.scores, "the decayed walk");
+  add_components(page, result, walk_spectrum(result.step_lengths), result.decayed_walk.scores,
+                 "the decayed walk");
   add_motion(page, result, result.decay);
   page.footer(result.run);
   return page;

@@ -81,12 +81,26 @@ std::string describe_input(const PcaResult& result) {
 }
 
 std::string describe_model(const Verdict& verdict) {
-  return verdict.fit ? verdict.fit->model + (verdict.fit->adequate ? "" : " (fits badly)")
-                     : verdict.withheld;
+  if (!verdict.fit) return verdict.withheld;
+  return verdict.fit->adequate ? verdict.fit->model : "none fits";
+}
+
+std::string describe_finding(const Verdict& verdict) {
+  if (!verdict.long_range) return "-";
+  return verdict.long_range->decay_explains ? "weight decay"
+                                            : std::string(name_of(verdict.long_range->finding));
+}
+
+std::string describe_ratio(const Verdict& verdict) {
+  return verdict.long_range && verdict.long_range->p_value
+             ? fmt::format("{:.2f}", *verdict.long_range->travel_ratio)
+             : "-";
 }
 
 std::string describe_p_value(const Verdict& verdict) {
-  return verdict.random_walk ? fmt::format("{:.2g}", verdict.random_walk->p_value) : "-";
+  return verdict.long_range && verdict.long_range->p_value
+             ? fmt::format("{:.2g}", *verdict.long_range->p_value)
+             : "-";
 }
 
 std::string describe_regression(const Regression& regression) {

@@ -25,6 +25,9 @@ std::string describe_settling(const SimulationResult& result);
 
 std::string describe_input(const PcaResult& result);
 std::string describe_model(const Verdict& verdict);
+/// These three are of the long-range test.
+std::string describe_finding(const Verdict& verdict);
+std::string describe_ratio(const Verdict& verdict);
 std::string describe_p_value(const Verdict& verdict);
 
 std::string describe_regression(const Regression& regression);

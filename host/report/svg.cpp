@@ -50,6 +50,18 @@ void Svg::area(const std::vector<Spot>& outline, std::string_view colour, double
            "\n";
 }
 
+void Svg::rectangles(const std::vector<Spot>& corners, std::string_view colour, double opacity) {
+  std::string path;
+  for (std::size_t at = 0; at + 1 < corners.size(); at += 2)
+    path += fmt::format("{}H{:.1f}V{:.1f}H{:.1f}Z",
+                        fmt::format("M{:.1f} {:.1f}", corners[at].x, corners[at].y),
+                        corners[at + 1].x, corners[at + 1].y, corners[at].x);
+  if (!path.empty())
+    text_ +=
+        fmt::format(R"(<path d="{}" fill="{}" fill-opacity="{:.2f}"/>)", path, colour, opacity) +
+        "\n";
+}
+
 void Svg::frame(Spot corner, Spot opposite) {
   lines({{corner, {opposite.x, corner.y}, opposite, {corner.x, opposite.y}, corner}}, "#888", 0.8);
 }

@@ -26,6 +26,8 @@ class Svg {
   void lines(const std::vector<std::vector<Spot>>& strokes, std::string_view colour, double width,
              std::string_view attributes = "");
   void area(const std::vector<Spot>& outline, std::string_view colour, double opacity);
+  /// Each two points are opposite corners.
+  void rectangles(const std::vector<Spot>& corners, std::string_view colour, double opacity);
   void frame(Spot corner, Spot opposite);
   std::string finish() const { return text_ + "</svg>\n"; }
 

@@ -16,8 +16,12 @@ std::vector<double> reliable_spectrum(const Components& result, double factor = 
 /// The eigenvalues of an ideal walk over `rows` rows, times `factor`.
 std::vector<double> walk_spectrum(Index rows, double factor);
 
-/// The cosines of an ideal walk, with the lengths and signs of the measured scores.
-Matrix cosines_like(const Components& result);
+/// The eigenvalues of a walk whose steps have these lengths, in infinitely many dimensions.
+std::vector<double> walk_spectrum(const std::vector<double>& step_lengths);
+
+/// That walk's scores, with the lengths and signs of the measured ones. Even steps give cosines.
+Matrix walk_scores_like(const Components& result, const std::vector<double>& step_lengths,
+                        const std::vector<double>& spectrum);
 
 /// The first five columns, with `expected` dashed over them unless it is empty.
 Chart scores_chart(const Matrix& scores, const Matrix& expected, const std::string& expected_label,

@@ -85,10 +85,35 @@ Json fit_json(const Fit& fit) {
   }
   json["start_distance"] = or_null(fit.start_distance);
   add_critical_radius(json, fit.critical_radius);
+  json["unidentified"] = Json::object();
+  if (fit.momentum_at_most) json["unidentified"]["momentum"]["at_most"] = *fit.momentum_at_most;
+  if (fit.alpha_at_least) json["unidentified"]["alpha"]["at_least"] = *fit.alpha_at_least;
+  return json;
+}
+
+Json stretch_json(const Stretch& stretch) {
+  Json json;
+  json["finding"] = name_of(stretch.finding);
+  json["p_value"] = or_null(stretch.p_value);
+  json["travel_ratio"] = or_null(stretch.travel_ratio);
+  json["memory_rows"] = stretch.memory_rows;
+  json["decay_explains"] = stretch.decay_explains;
+  json["first_step"] = stretch.first_step;
+  json["last_step"] = stretch.last_step;
+  return json;
+}
+
+Json long_range_json(const LongRange& test) {
+  Json json = stretch_json(test);
+  json["more_rows"] = or_null(test.more_rows);
+  json["spacing"] = or_null(test.spacing);
+  json["windows"] = Json::array();
+  for (const Stretch& window : test.windows) json["windows"].push_back(stretch_json(window));
   return json;
 }
 
 void add_verdict(Json& json, const Verdict& verdict) {
+  json["long_range"] = verdict.long_range ? long_range_json(*verdict.long_range) : Json();
   json["random_walk"] = verdict.random_walk ? test_json(*verdict.random_walk) : Json();
   json["fit"] = verdict.fit ? fit_json(*verdict.fit) : Json();
   json["verdict"] = verdict.sentences;
@@ -152,6 +177,7 @@ std::string to_json(const PcaResult& result) {
   options["project"] = result.options.project;
   options["seed"] = result.options.seed;
   options["verdict"] = result.options.verdict;
+  options["momentum"] = result.options.momentum;
   options["per_layer"] = result.options.per_layer;
   add_run_options(options, result.reading);
   Json json = result_head("pca", options, result.run);

@@ -41,6 +41,50 @@ class Fitter {
       variances_.push_back(increments_.gram(i, i) / increments_.gaps[i]);
   }
 
+  /// For steps that show no sign of depending on each other, whatever their lengths.
+  Fit plain_walk() {
+    Fit fit;
+    fit.model = "walk";
+    double squares = 0;
+    const Matrix& gram = increments_.gram;
+    for (Index i = 0; i < increments_.count(); ++i) {
+      const double rounding = increments_.rounding[i] + increments_.rounding[i + 1];
+      variances_[i] = std::max(gram(i, i) - rounding, gram(i, i) / 10) / increments_.gaps[i];
+      for (Index j = 0; j < i; ++j) squares += gram(i, j) / gram(i, i) * (gram(i, j) / gram(j, j));
+    }
+    const auto count = static_cast<double>(increments_.count());
+    fit.effective_dims = count * (count - 1) / 2 / std::max(squares, 1e-12);
+    add_decay(fit);
+    // What would shift the neighbours' mean cosine, or that of all pairs, by its deviation.
+    const double scatter = 1 / std::sqrt(fit.effective_dims * count);
+    fit.momentum_error = std::min(1.0, scatter * shortest_gap_);
+    fit.alpha_error = 2 * scatter / shortest_gap_;
+    fit.drift_error = std::sqrt(std::sqrt(2 / fit.effective_dims) / span_);
+    mark_unidentified(fit);
+    return fit;
+  }
+
+  /// An optimiser's schedule scales all of a step, and not only its noise. So this fits the steps
+  /// as if they had one length.
+  std::optional<Fit> fit_under_schedule(double rounding_share) {
+    Increments scaled = increments_;
+    std::vector<double> scales;
+    for (Index i = 0; i < scaled.count(); ++i)
+      scales.push_back(std::sqrt(scaled.gaps[i] / scaled.gram(i, i)));
+    for (Index i = 0; i < scaled.count(); ++i) {
+      for (Index j = 0; j < scaled.count(); ++j) scaled.gram(i, j) *= scales[i] * scales[j];
+      scaled.rounding[i + 1] *= scales[i] * scales[std::min(i + 1, scaled.count() - 1)];
+    }
+    scaled.rounding[0] *= scales[0] * scales[0];
+    Fitter even(std::move(scaled));
+    std::optional<Fit> result = even.fit(rounding_share);
+    if (!result) return result;
+    for (Index i = 0; i < increments_.count(); ++i)
+      variances_[i] = even.variances_[i] / (scales[i] * scales[i]);
+    add_decay(*result);
+    return result;
+  }
+
   std::optional<Fit> fit(double rounding_share) {
     // On a straight line the search would only chase rounding.
     if (is_noiseless({})) return std::nullopt;
@@ -88,7 +132,9 @@ class Fitter {
             ? 2 * (1 + gamma)
             : 1 + gamma -
                   2 * std::sqrt(std::max(gamma, 0.0)) * std::cos(std::numbers::pi / shortest_gap_);
-    return gamma > -1 && 1 - gamma > 1e-3 / span_ && recurrence.alpha <= most_alpha;
+    // Rows several steps apart cannot show the sign of γ, and no optimiser has a negative one.
+    return (shortest_gap_ < 2 ? gamma > -1 : gamma >= 0) && 1 - gamma > 1e-3 / span_ &&
+           recurrence.alpha <= most_alpha;
   }
 
   double deviance(Recurrence recurrence) const {
@@ -197,6 +243,21 @@ class Fitter {
     fit.momentum_error = error(d_gamma, gg);
   }
 
+  /// What has died away from one row to the next cannot be told from anything faster.
+  void mark_unidentified(Fit& fit) const {
+    if (shortest_gap_ < 2) return;
+    const double slowest_unseen = std::pow(0.01, 1 / shortest_gap_);
+    if (fit.momentum < slowest_unseen) {
+      fit.momentum_at_most = slowest_unseen;
+      fit.momentum_error = std::max(fit.momentum_error, slowest_unseen);
+    }
+    if (const double least = (1 - slowest_unseen) * (1 - fit.momentum);
+        fit.alpha > least && fit.momentum_at_most) {
+      fit.alpha_at_least = (1 - slowest_unseen) * (1 - *fit.momentum_at_most);
+      fit.alpha_error = std::max(fit.alpha_error, fit.alpha);
+    }
+  }
+
   /// A straight line through the logarithms of the noise's lengths.
   void add_decay(Fit& fit) const {
     std::vector<double> times, logs;
@@ -230,6 +291,7 @@ class Fitter {
     fit.effective_dims = leftovers.effective_dims;
     fit.adequate = leftovers.worst_cosine <= kNoticeableCosine + rounding_share / 4;
     add_errors(recurrence, fit);
+    mark_unidentified(fit);
     add_decay(fit);
 
     const Filtered filtered = run_filter(increments_, recurrence, variances_);
@@ -266,8 +328,15 @@ class Fitter {
 }  // namespace
 
 std::optional<Fit> fit_process(const Trajectory& trajectory, const std::vector<Index>& rows,
-                               double rounding_share) {
-  return Fitter(Increments(trajectory, capped(rows))).fit(rounding_share);
+                               const RandomWalkTest& test) {
+  // The sign-flip test holds under any schedule, so it decides whether there is anything to fit.
+  constexpr double kWorthFitting = 0.02;
+  Fitter fitter(Increments(trajectory, capped(rows)));
+  if (test.p_value > kWorthFitting) return fitter.plain_walk();
+  std::optional<Fit> fit = fitter.fit(test.rounding_share);
+  if (!fit || fit->adequate) return fit;
+  std::optional<Fit> scheduled = fitter.fit_under_schedule(test.rounding_share);
+  return scheduled && scheduled->adequate ? scheduled : fit;
 }
 
 }  // namespace gramscope::detail

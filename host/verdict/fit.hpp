@@ -10,6 +10,6 @@ namespace gramscope::detail {
 /// The simplest adequate process for these rows of the trajectory. Nothing where some process
 /// predicts them exactly, so that there is no noise to measure against.
 std::optional<Fit> fit_process(const Trajectory& trajectory, const std::vector<Index>& rows,
-                               double rounding_share);
+                               const RandomWalkTest& test);
 
 }  // namespace gramscope::detail

@@ -14,6 +14,7 @@ struct Trajectory {
   std::vector<double> steps;     ///< Of the rows; rising.
   std::vector<double> motion;    ///< ‖xₜ − xₜ₋₁‖², summed straight from the data; 0 for the first.
   std::vector<double> rounding;  ///< The variance of each row's stored rounding.
+  std::vector<double> squared_norms;  ///< Of the rows before centring; NaN where not known.
 
   Index rows() const { return gram.rows(); }
   double squared_distance(Index i, Index j) const {

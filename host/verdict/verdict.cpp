@@ -6,24 +6,25 @@
 #include "core/options.hpp"
 #include "core/text.hpp"
 #include "verdict/fit.hpp"
+#include "verdict/long_range.hpp"
 #include "verdict/sign_flip.hpp"
 
 namespace gramscope::detail {
 namespace {
 
-constexpr Index kFewestRows = 8;
-constexpr double kLevel = 0.05;
 constexpr double kMostRoundingToFit = 0.2;
 constexpr double kMostRoundingToTest = 0.8;
 
 std::string describe_test(const RandomWalkTest& test, Index rows) {
   if (test.p_value > kLevel) {
-    return fmt::format("The steps are consistent with a random walk (p = {:.2g}){}.", test.p_value,
+    return fmt::format("Single steps are consistent with a random walk (p = {:.2g}){}.",
+                       test.p_value,
                        rows < 16 ? ", though so few rows could show only a strong departure" : "");
   }
   return fmt::format(
-      "This is more than a random walk (p = {:.2g}): the mean cosine is {:+.3g} between "
-      "neighbouring steps and {:+.3g} between distant ones, where a walk has 0.",
+      "Single steps are not independent (p = {:.2g}), which momentum alone can cause: their mean "
+      "cosine is {:+.3g} between "
+      "neighbours and {:+.3g} between distant ones.",
       test.p_value, test.band_cosines[0], test.band_cosines[2]);
 }
 
@@ -57,15 +58,17 @@ void describe_components(const Components& components, const RandomWalkTest& tes
 
 void describe_fit(const Fit& fit, const RandomWalkTest& test, std::vector<std::string>& sentences) {
   if (!fit.adequate) {
-    sentences.push_back(
-        fmt::format("No model fits: the closest, {}, leaves a pattern in the steps, so take its "
-                    "numbers as rough. "
-                    "A shorter {} or {} may find parts that do fit.",
-                    fit.model, option::range("FIRST:LAST"), option::per_layer()));
-  } else if (fit.model == "walk" && test.p_value <= kLevel) {
-    sentences.emplace_back("Neither drift, momentum nor confinement is clear enough to name.");
+    return sentences.push_back(fmt::format(
+        "No model fits: even the closest, {}, leaves a pattern in the steps.", fit.model));
   }
-  if (fit.momentum != 0) {
+  if (fit.model == "walk" && test.p_value <= kLevel)
+    sentences.emplace_back("Neither drift, momentum nor confinement is clear enough to name.");
+  if (fit.momentum != 0 && fit.momentum_at_most) {
+    sentences.push_back(
+        fmt::format("Neighbouring steps agree, but the rows lie too far apart to identify the "
+                    "momentum: it is at most {:.2f}.",
+                    *fit.momentum_at_most));
+  } else if (fit.momentum != 0) {
     sentences.push_back(fmt::format("Each step {} the last: momentum {:.3g} ± {:.1g}.",
                                     fit.momentum > 0 ? "carries on from" : "partly undoes",
                                     fit.momentum, fit.momentum_error));
@@ -75,7 +78,12 @@ void describe_fit(const Fit& fit, const RandomWalkTest& test, std::vector<std::s
         "It moves steadily in one direction: a drift of {:.3g} ± {:.1g} times the noise of a step.",
         fit.drift, fit.drift_error));
   }
-  if (fit.critical_radius && fit.start_distance) {
+  if (fit.alpha_at_least) {
+    sentences.push_back(
+        fmt::format("It is pulled towards a minimum, too quickly for these rows to identify alpha: "
+                    "it is at least {:.2g}.",
+                    *fit.alpha_at_least));
+  } else if (fit.critical_radius && fit.start_distance) {
     sentences.push_back(
         fmt::format("It is pulled towards a minimum: alpha {:.3g} ± {:.1g}. In lengths of a step's "
                     "noise it starts {:.3g} away and settles at "
@@ -84,18 +92,34 @@ void describe_fit(const Fit& fit, const RandomWalkTest& test, std::vector<std::s
                     fit.alpha, fit.alpha_error, *fit.start_distance, *fit.critical_radius,
                     std::pow(*fit.critical_radius, 2)));
   }
-  if (std::abs(fit.decay) > 4 * fit.decay_error) {
+  if (decays_steadily(fit, std::ssize(test.lag_cosines))) {
     sentences.push_back(fmt::format("The noise {} every {:.3g} steps.",
                                     fit.decay > 0 ? "halves" : "doubles",
                                     std::log(2) / std::abs(fit.decay)));
   }
 }
 
-std::string rounding_advice(double share) {
+/// Rounding at saving enters the steps on both sides of a row, and makes them oppose. Weights that
+/// are trained in a narrow format lose most updates instead, and their steps do not.
+bool is_trained_narrow(const RandomWalkTest& test) {
+  const double share = test.rounding_share;
+  const double neighbours = test.lag_cosines[0];
+  // The most that momentum can add to the neighbours' cosine, given that at lag 2.
+  const double momentum =
+      0.25 * (1 - share) + 0.75 * std::sqrt(std::max(test.lag_cosines[1], 0.0) * (1 - share));
+  return share > kMostRoundingToFit && neighbours > -0.1 * share &&
+         neighbours + share / 2 > momentum + 0.02;
+}
+
+std::string rounding_advice(const RandomWalkTest& test) {
+  if (is_trained_narrow(test))
+    return "most steps are smaller than the spacing of the stored values, and if the weights were "
+           "trained in that format, most updates were rounded away; use " +
+           option::every();
   return fmt::format(
       "rounding of the stored values makes up {:.0f}% of each step; use {}, or save "
       "checkpoints in float32",
-      100 * share, option::every());
+      100 * test.rounding_share, option::every());
 }
 
 }  // namespace
@@ -109,20 +133,34 @@ Verdict no_verdict(std::string reason) {
 
 Verdict make_verdict(Backend& host, StopToken& stop, const Trajectory& trajectory,
                      const std::vector<Index>& rows, Index dims, const Components* components,
-                     std::uint64_t seed) {
+                     const PcaOptions& options) {
+  const std::uint64_t seed = options.seed;
   if (trajectory.rows() > dims) return no_verdict("there are more rows than dimensions");
   if (std::ranges::max(trajectory.motion) == 0) return no_verdict("nothing moves");
   if (std::ssize(rows) < kFewestRows) {
-    return no_verdict(fmt::format("too few distinct rows to tell ({}, where {} are needed)",
-                                  rows.size(), kFewestRows));
+    Verdict verdict = no_verdict(fmt::format(
+        "too few distinct rows to tell ({}, where {} are needed)", rows.size(), kFewestRows));
+    verdict.long_range = LongRange{
+        {static_cast<Index>(trajectory.steps.front()), static_cast<Index>(trajectory.steps.back())},
+        {},
+        kFewestRows - std::ssize(rows)};
+    return verdict;
   }
   Verdict verdict;
   {
-    const Increments increments(trajectory, rows);
+    Increments increments(trajectory, rows);
     verdict.random_walk = sign_flip_test(host, stop, increments, seed);
     if (verdict.random_walk->rounding_share > kMostRoundingToTest) {
-      return no_verdict(rounding_advice(verdict.random_walk->rounding_share));
+      return no_verdict(rounding_advice(*verdict.random_walk));
     }
+    if (is_trained_narrow(*verdict.random_walk)) {
+      // That rounding is part of how the weights moved, and no error in seeing it.
+      std::ranges::fill(increments.rounding, 0);
+      verdict.sentences.emplace_back(
+          "The weights seem to be trained in the narrow format in which they are stored, so many "
+          "updates were rounded away.");
+    }
+    verdict.long_range = long_range_test(host, stop, trajectory, increments, options);
     if (components != nullptr) {
       add_null_bands(host, stop, increments, trajectory.rows(), components->scores.cols(), seed,
                      *verdict.random_walk);
@@ -133,12 +171,12 @@ Verdict make_verdict(Backend& host, StopToken& stop, const Trajectory& trajector
   if (components != nullptr) describe_components(*components, test, verdict.sentences);
 
   const bool too_coarse = test.rounding_share > kMostRoundingToFit;
-  if (!too_coarse) verdict.fit = fit_process(trajectory, rows, test.rounding_share);
+  if (!too_coarse) verdict.fit = fit_process(trajectory, rows, test);
   if (verdict.fit) {
     describe_fit(*verdict.fit, test, verdict.sentences);
   } else {
     verdict.withheld = too_coarse
-                           ? rounding_advice(test.rounding_share)
+                           ? rounding_advice(test)
                            : "the path is so smooth that it shows no noise to fit a model to";
     verdict.sentences.push_back("No model is fitted: " + verdict.withheld + ".");
   }

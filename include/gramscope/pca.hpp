@@ -28,6 +28,10 @@ struct PcaOptions {
   /// For `simulate` alone: Wishart draws for the band that a finite dimension puts around the
   /// prediction. Each costs an eigenproblem, and 39 give a 95% band.
   Index band_draws = 0;
+  /// The optimiser's own momentum, or Adam's β₁, which bounds its memory for the verdict.
+  double momentum = 0.99;
+  /// The rising training step of each row, in place of those that the source knows.
+  std::vector<Index> steps = {};
 };
 
 /// The principal components of n rows in d dimensions. K is the number of components returned.
@@ -74,6 +78,7 @@ struct PcaResult : Components {
   std::vector<double> start_distances = {};  ///< n of them, likewise.
   Verdict verdict = {};
   std::vector<Layer> layers = {};
+  TrainingLog training_log = {};
   RunOptions reading = {};  ///< How the source was opened.
 };
 

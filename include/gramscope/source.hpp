@@ -33,6 +33,16 @@ struct RunOptions {
   /// Where a checkpoint holds several models or copies of one: the name of a file, a subfolder, a
   /// key or a prefix. Without it, the trained weights are taken.
   std::string weights = {};
+  /// A table with a step column, or a trainer_state.json, for the report to draw. Without it, the
+  /// run's own trainer_state.json is taken.
+  std::string log = {};
+};
+
+/// What was logged during training, by step. A value that was not logged is NaN.
+struct TrainingLog {
+  std::vector<double> steps;
+  std::vector<double> loss;
+  std::vector<double> learning_rate;
 };
 
 /// Consecutive columns that make up one tensor of a model.
@@ -90,6 +100,10 @@ class GRAMSCOPE_API Source {
   /// Called after each pass. Throws if the data has changed since the source was made.
   virtual void check_unchanged() const {}
 
+  /// Where rows are displacements and not the weights themselves: the weights' squared norms.
+  virtual std::vector<double> squared_norms() const { return {}; }
+
+  TrainingLog training_log;
   /// What `open_run` or `open_matrix` was given, for results to record.
   RunOptions opened_with;
 };

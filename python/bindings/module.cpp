@@ -73,6 +73,7 @@ PcaOptions pca_options(const nb::dict& given) {
   read("components", options.components)("spectrum", options.spectrum);
   read("precision", options.precision)("verdict", options.verdict)("per_layer", options.per_layer);
   read("project", options.project)("seed", options.seed)("band", options.band_draws);
+  read("optimizer_momentum", options.momentum)("row_steps", options.steps);
   return options;
 }
 
@@ -122,7 +123,7 @@ std::unique_ptr<Source> open_source(const std::vector<fs::path>& paths, bool as_
   read("running_stats", options.running_stats)("label_column", options.text.label_column);
   read("skip_columns", options.text.skip_columns)("header", options.text.header);
   read("delimiter", options.text.delimiter)("decimal", options.text.decimal);
-  read("weights", options.weights);
+  read("weights", options.weights)("log", options.log);
   // Opening reports no progress, so it gets a thread of its own, which Ctrl-C leaves behind.
   std::packaged_task open([paths, as_run, options] {
     return as_run ? open_run(paths, options) : open_matrix(paths.at(0), options.text);

@@ -21,8 +21,10 @@ from gramscope._results import (
     Fit,
     KernelResult,
     Layer,
+    LongRange,
     PcaResult,
     SimulationResult,
+    Stretch,
 )
 
 __version__: str = _core.version
@@ -31,9 +33,11 @@ __all__ = [
     "Fit",
     "KernelResult",
     "Layer",
+    "LongRange",
     "PcaResult",
     "Recorder",
     "SimulationResult",
+    "Stretch",
     "cluster",
     "kernel",
     "pca",

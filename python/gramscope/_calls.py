@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 import os
 import warnings
 from collections.abc import Iterable, Sequence
@@ -150,6 +151,9 @@ def pca(
     precision: Precision = "mixed",
     verdict: bool = True,
     per_layer: bool = False,
+    momentum: float = 0.99,
+    steps: Iterable[int] | None = None,
+    log: str | os.PathLike[str] | None = None,
     project: int = 0,
     seed: int = 0,
     include: str | Iterable[str] | None = None,
@@ -174,6 +178,9 @@ def pca(
     folder of checkpoints, or a list of checkpoints. Pass `verdict=False` where the rows are not
     steps in time. `project` first projects onto that many Gaussian directions.
 
+    `momentum` is the optimiser's own, which bounds its memory, and `steps` gives each row's
+    training step. `log` names a table with a step column, whose loss the report draws.
+
     For files, `include` and `exclude` choose tensors by a piece of their name or a glob, `range`
     is "FIRST:LAST" in steps or such as "25%:75%", and `every` takes each N-th row.
     `weights` chooses among several models in a checkpoint, such as an averaged copy.
@@ -186,6 +193,8 @@ def pca(
         "precision": number_of("precision", precision, Precision),
         "verdict": verdict,
         "per_layer": per_layer,
+        "optimizer_momentum": momentum,
+        "row_steps": None if steps is None else [operator.index(step) for step in steps],
         "project": project,
         "seed": seed,
     }
@@ -197,6 +206,7 @@ def pca(
         "skip_damaged": skip_damaged,
         "running_stats": running_stats,
         "weights": weights,
+        "log": None if log is None else os.fspath(log),
         **_text_options(label_column, skip_columns, delimiter, decimal, header),
     }
     context = context_for([data], device, threads, memory)

@@ -73,3 +73,10 @@ def clusters(eigenvalues: NDArray[Any], pair: NDArray[Any], labels: NDArray[Any]
     spectrum.set(xlabel="Rank", ylabel="Eigenvalue")
     _draw_pair(plane, pair, "Eigenvector", c=np.take(_COLOURS, labels, mode="wrap"))
     return figure
+
+
+def walk_spectrum(lengths: NDArray[np.float64]) -> NDArray[np.float64]:
+    """The eigenvalues of a walk of independent steps with these lengths."""
+    rows, before = len(lengths) + 1, np.arange(1, len(lengths) + 1)
+    shared = np.minimum.outer(before, before) - np.outer(before, before) / rows
+    return np.linalg.eigvalsh(shared * np.outer(lengths, lengths))[::-1].astype(np.float64)

@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, fields
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -47,6 +47,32 @@ class Fit:
     noise: float
     effective_dims: float
     critical_radius: float | None
+    unidentified: dict[str, dict[str, float]]
+    """A bound for each parameter that the rows lie too far apart to identify."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Stretch:
+    """How a run, or a window of it, moves beyond its optimiser's memory."""
+
+    finding: Literal["directed", "diffusive", "confined", "too short"]
+    p_value: float | None
+    travel_ratio: float | None
+    """The squared distance covered, over that of a walk with the same short-range correlation."""
+    memory_rows: int
+    decay_explains: bool
+    first_step: int
+    last_step: int
+
+
+@dataclass(frozen=True, kw_only=True)
+class LongRange(Stretch):
+    """The finding for a whole run, and for its successive windows."""
+
+    windows: list[Stretch]
+    more_rows: int | None
+    spacing: int | None
+    """If it is too short, this many steps between rows would do, or `more_rows` more."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,11 +86,18 @@ class Layer:
     verdict: list[str]
     p_value: float | None
     fit: Fit | None
+    long_range: LongRange | None
 
 
 def _verdict_in(details: dict[str, Any]) -> dict[str, Any]:
     test, fit = details.get("random_walk"), details.get("fit")
-    return {"p_value": test and test["p_value"], "fit": fit and _build(Fit, fit)}
+    found = details.get("long_range")
+    windows = [_build(Stretch, window) for window in found["windows"]] if found else []
+    return {
+        "p_value": test and test["p_value"],
+        "fit": fit and _build(Fit, fit),
+        "long_range": found and _build(LongRange, found | {"windows": windows}),
+    }
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -121,7 +154,7 @@ class Components(Result):
     eigenvalues: Floats
     """Of the centred Gram matrix, not divided by n; descending."""
     reliable_eigenvalues: int
-    """How many of them stand above the rounding floor."""
+    """How many of them are within the bound of the precision."""
     total_variance: float
     scores: Floats
     """One row for each step, and one column for each component."""
@@ -140,16 +173,17 @@ class PcaResult(Components):
     """The training step of each row; empty where they are not known."""
     start_distances: Floats
     verdict: list[str]
+    """In words, with the finding first."""
+    long_range: LongRange | None
     p_value: float | None
-    """Of the test against a random walk. Where it is None, `warnings` says why."""
+    """Of the test whether single steps are independent. Where it is None, `warnings` says why."""
     fit: Fit | None
     layers: list[Layer]
 
     def plot(self) -> Figure:
         """Draws the spectrum, the scores over time and the first two against each other."""
-        rows, count = len(self.scores), self.reliable_eigenvalues
-        ideal = np.sin(np.pi * np.arange(1, rows) / (2 * rows)) ** -2.0
-        expected = self.total_variance * ideal[:count] / ideal.sum()
+        count = self.reliable_eigenvalues
+        expected = _plots.walk_spectrum(self.step_lengths)[:count]
         spectrum = self.eigenvalues[:count]
         return _plots.components(spectrum, expected, "ideal random walk", self.scores, self.steps)
 

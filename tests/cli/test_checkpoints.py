@@ -65,7 +65,7 @@ def test_checkpoints_at_doubling_steps_keep_their_small_eigenvalues(program, rng
     (program.folder / "run").mkdir()
     for step, row in zip(steps, rows, strict=True):
         np.savez(program.folder / f"run/step{step}.npz", weight=row)
-    assert program.result("pca", "run")["precision"] == "double"
+    assert program.result("pca", "run")["product"] == "float64"
     assert_pca_of(program, rows, rtol=1e-6)
 
 

@@ -49,7 +49,7 @@ def test_the_lock_is_on_a_regular_file(program):
 
 
 def test_an_input_that_changes_is_an_error(program):
-    data = np.lib.format.open_memmap(program.folder / "a.npy", "w+", "f4", (1500, 150_000))
+    data = np.lib.format.open_memmap(program.folder / "a.npy", "w+", "f4", (800, 150_000))
     data[::2, ::997] = 1
     data.flush()
     words = program.words("pca", "a.npy", "--out", "out", "--save-every", 1e-3, "--device", "cpu")

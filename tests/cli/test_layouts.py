@@ -133,9 +133,8 @@ def test_copies_of_far_rows_stay_out_of_the_verdict(program, walk, rows, copied,
     data[list(copied), columns] = data[source, columns]
     np.save(program.folder / "run.npy", data)
     result = program.result("pca", "run.npy")
-    assert result["warnings"][0].startswith(f"row {copied[0]} ")
-    assert f"row {source};" in result["warnings"][0]
-    assert len(result["random_walk"]["band_cosines"]) == 3
+    (warning,) = [text for text in result["warnings"] if text.startswith(f"row {copied[0]} ")]
+    assert f"row {source};" in warning
     assert len(program.array("lag_cosines")) == rows - len(copied) - 2
     assert result["random_walk"]["p_value"] > 0.02
     assert result["fit"]["model"] == "walk"

@@ -64,7 +64,7 @@ def test_nan_is_located(program, order):
         (np.float64(3), "one number"),
         (np.ones((1, 5)), "two rows"),
         (np.ones((0, 5)), "two rows"),
-        (np.ones((5, 0)), "one column"),
+        (np.ones((5, 0)), "no columns"),
     ],
 )
 def test_unusable_arrays(program, data, words):

@@ -53,7 +53,7 @@ class Report(HTMLParser):
         assert sorted(self.figures) == sorted(path.stem for path in folder.glob("*.svg"))
         for name in self.figures:
             for path in self.svg(name).iter(SVG + "path"):
-                assert re.fullmatch(r"[MhZ0-9. -]+", path.get("d"))
+                assert re.fullmatch(r"[MHVhZ0-9. -]+", path.get("d"))
 
     def handle_starttag(self, tag, attributes):
         assert tag in TAGS

@@ -119,9 +119,9 @@ def test_other_options_and_damage_are_refused_by_name(program):
     for damaged in (b"", whole[:30], whole[:-1], whole[:999] + b"?" + whole[1000:], whole + b"0"):
         state.write_bytes(damaged)
         assert "restart.state: it is damaged" in resume_refusal(program, *ENDLESS)
-    later = whole[:8] + struct.pack("<I", 2) + whole[12:-4]
+    later = whole[:8] + struct.pack("<I", 3) + whole[12:-4]
     state.write_bytes(later + struct.pack("<I", zlib.crc32(later)))
-    assert "format 2" in resume_refusal(program, *ENDLESS)
+    assert "format 3" in resume_refusal(program, *ENDLESS)
 
 
 def test_changed_inputs_are_refused_by_name(program, rng):
@@ -188,3 +188,30 @@ def test_a_dry_run_only_plans(program, rng, words, operations):
     assert plan["panel_rows"] * plan["panel_cols"] * 4 <= plan["memory"] <= 2**30
     assert f"{plan['panels']:,} of" in program.run(*words, *limits).stdout
     assert not (program.folder / "out").exists()
+
+
+def stored_run(folder):
+    """The input of the stored states of `pca`, which also know its files' sizes and times."""
+    (folder / "run").mkdir()
+    columns = np.arange(30_000) + 0.5
+    rows = np.cos(np.pi * np.outer(np.arange(10) ** 2, columns) / 29_000).cumsum(0)
+    for step, row in enumerate(rows.astype("f4")):
+        path = folder / f"run/{step}.npz"
+        np.savez(path, **{"a.w": row[:9000], "b.w": row[9000:]})
+        os.utime(path, ns=(0, 10**18))
+    return ["pca", "run", "--per-layer", "--memory", "200K", "--device", "cpu"]
+
+
+def test_a_stored_state_of_format_1_resumes_pca_by_layer(program):
+    words = stored_run(program.folder)
+    expected = program.result(*words)
+    shutil.copy(
+        STORED.with_name("restart_format_1_pca.state"), program.folder / "out/restart.state"
+    )
+    result = program.result(*words, "--resume")
+    assert any("of sum 2 done" in note for note in result["notes"])
+    assert result["reliable_eigenvalues"] == 9
+    assert 1e-6 < result["checks"]["error_bound"] < 1e-4
+    assert result["leading_eigenvalues"] == pytest.approx(expected["leading_eigenvalues"], 1e-5)
+    for layer, fresh in zip(result["layers"], expected["layers"], strict=True):
+        assert layer["variance_share"] == pytest.approx(fresh["variance_share"], 1e-5)

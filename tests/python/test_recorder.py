@@ -164,10 +164,20 @@ for _ in range(10**5):
     np.testing.assert_allclose(abs(np.diff(result.scores[:, 0])), np.sqrt(50), rtol=1e-6)
 
 
+def test_a_recording_shows_weight_decay(tmp_path, rng):
+    weights = 300 * rng.standard_normal(5000)
+    with gramscope.Recorder([weights], tmp_path / "run.gsr", width=2000) as recorder:
+        for _ in range(60):
+            weights += rng.standard_normal(5000) - 1e-3 * weights
+            recorder.record()
+    test = gramscope.pca(tmp_path / "run.gsr", range="5:").long_range
+    assert (test.finding, test.decay_explains, test.windows[0].first_step) == ("directed", True, 5)
+
+
 def test_a_diverged_step_is_named(path, walk):
     walk[7:, 3] = np.nan
     record(path, walk)
-    with pytest.raises(ValueError, match="step 7; use --range :6"):
+    with pytest.raises(ValueError, match='step 7; use range=":6"'):
         gramscope.pca(path)
 
 

@@ -90,7 +90,9 @@ TEST_P(Primitive, TakesColumnMomentsAndWhitens) {
       for (Index t = 0; t < rows; ++t) expected(1, j) += std::pow(x(t, j) - expected(0, j), 2);
       for (Index t = 1; t < rows; ++t) expected(2, j) += std::pow(x(t, j) - x(t - 1, j), 2);
     }
-    Matrix steps(2, rows);
+    Matrix steps(detail::kStepMoments, rows);
+    for (Index at = 0; at < rows * cols; ++at)
+      steps(detail::kSquaredNorm, at / cols) += std::pow(x.data()[at], 2);
     for (Index t = 1; t < rows; ++t) {
       for (Index j = 0; j < cols; ++j) steps(0, t) += std::pow(x(t, j) - x(t - 1, j), 2);
     }
@@ -105,7 +107,7 @@ TEST_P(Primitive, TakesColumnMomentsAndWhitens) {
       EXPECT_TRUE(near(fetch(rows_of(moments, 0, 3)), expected, 1e-10));
       const MatrixView means = place(centres);
       for (const ElementType product : kTypes) {
-        const MatrixView sums = place(Matrix(2, rows));
+        const MatrixView sums = place(Matrix(detail::kStepMoments, rows));
         for (const detail::StepMoments& wanted :
              {detail::StepMoments{}, {moments.row<double>(detail::kRounding), sums}}) {
           const MatrixView out = blank(rows, cols, product);
@@ -125,7 +127,7 @@ TEST_P(Primitive, MeasuresTheRoundingOfStoredValues) {
     return j == 0 ? 5 : 4 + double(t % 3) * (j == 1 ? 9 * 0x1p-5 : 9 * 0x1p-8);
   });
   const MatrixView moments = blank(detail::kColumnMoments, 3);
-  const MatrixView sums = place(Matrix(2, 70));
+  const MatrixView sums = place(Matrix(detail::kStepMoments, 70));
   backend().column_moments(place(x, ElementType::float32), moments);
   backend().whiten(place(x), moments.row<double>(detail::kMean), {}, blank(70, 3),
                    {moments.row<double>(detail::kRounding), sums});

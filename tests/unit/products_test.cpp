@@ -72,7 +72,8 @@ TEST_P(Products, OfFewColumnsOrHeavyTailsAreWider) {
     EXPECT_TRUE(same_spectrum(result.eigenvalues,
                               reference_pca(trajectory_of(context(), walk)).eigenvalues, 1e-4));
   }
-  EXPECT_EQ(pca(context(), random_matrix(20, 200, 1).view()).run.product, for_data());
+  EXPECT_EQ(pca(context(), random_matrix(60, 600, 1).view()).run.product, for_data());
+  EXPECT_EQ(pca(context(), random_matrix(20, 200, 1).view()).run.product, "float64");
   EXPECT_EQ(simulate(context(), {.steps = 20, .dims = 5000}, {.precision = Precision::float64})
                 .run.product,
             "float64");

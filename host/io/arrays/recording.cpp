@@ -93,6 +93,19 @@ void Recording::read(Index first_row, Index first_col, MatrixView out) const {
   }
 }
 
+std::vector<double> Recording::squared_norms() const {
+  std::vector<double> norms(rows());
+  std::vector<float> displacement(cols());
+  for (Index row = 0; row < rows(); ++row) {
+    read(row, 0, view_of(displacement.data(), 1, cols()));
+    for (Index col = 0; col < cols(); ++col) {
+      const double value = header_.start[col] + displacement[col];
+      norms[row] += value * value;
+    }
+  }
+  return norms;
+}
+
 std::string Recording::locate(Index row, Index /*col*/) const {
   return fmt::format("{} at step {}", name(), steps_[row]) +
          (row > 0 ? "; use " + option::range(fmt::format(":{}", steps_[row - 1])) : "");

@@ -42,6 +42,7 @@ class Recording : public Source {
   std::vector<std::string> notes() const override { return notes_; }
   std::vector<std::string> warnings() const override { return warnings_; }
   void read(Index first_row, Index first_col, MatrixView out) const override;
+  std::vector<double> squared_norms() const override;
   std::string locate(Index row, Index col) const override;
 
   const RecordingHeader& header() const { return header_; }

@@ -10,6 +10,7 @@
 #include "io/checkpoints/file_names.hpp"
 #include "io/checkpoints/source.hpp"
 #include "io/checkpoints/unread_formats.hpp"
+#include "io/training_log.hpp"
 
 namespace gramscope {
 namespace {
@@ -80,6 +81,12 @@ class Window : public Source {
     for (Index& row : chosen) row = all.empty() ? row : all[row];
     return chosen;
   }
+  std::vector<double> squared_norms() const override {
+    const std::vector<double> all = whole_->squared_norms();
+    std::vector<double> chosen(all.empty() ? 0 : rows_.size());
+    for (std::size_t at = 0; at < chosen.size(); ++at) chosen[at] = all[rows_[at]];
+    return chosen;
+  }
   void read(Index first_row, Index first_col, MatrixView out) const override {
     const Index together = rows_.back() - rows_.front() + 1 == rows() ? out.rows : 1;
     for (Index row = 0; row < out.rows; row += together) {
@@ -115,8 +122,14 @@ std::unique_ptr<Source> open_rows(const std::vector<fs::path>& inputs, const Run
   CheckpointSeries window{{}, all.has_steps, all.notes};
   for (const Index row : choose_rows(std::ssize(all.checkpoints), steps, options))
     window.checkpoints.push_back(all.checkpoints[row]);
-  return open_checkpoints(inputs.size() == 1 ? inputs[0].string() : "the listed checkpoints",
-                          std::move(window), options);
+  TrainingLog log = options.log.empty()
+                        ? find_trainer_state(all.checkpoints.back().place, window.notes)
+                        : TrainingLog();
+  std::unique_ptr<Source> source =
+      open_checkpoints(inputs.size() == 1 ? inputs[0].string() : "the listed checkpoints",
+                       std::move(window), options);
+  source->training_log = std::move(log);
+  return source;
 }
 
 }  // namespace
@@ -124,6 +137,7 @@ std::unique_ptr<Source> open_rows(const std::vector<fs::path>& inputs, const Run
 std::unique_ptr<Source> open_run(const std::vector<fs::path>& inputs, const RunOptions& options) {
   std::unique_ptr<Source> source = open_rows(inputs, options);
   source->opened_with = options;
+  if (!options.log.empty()) source->training_log = read_training_log(*open_file(options.log));
   return source;
 }
 

@@ -1,0 +1,23 @@
+// Whether a run travels further than its optimiser would carry noise. Momentum correlates steps
+// that are close in time, learning or not, so only pairs of steps beyond its memory count as
+// evidence.
+#pragma once
+
+#include "backend/array.hpp"
+#include "core/progress.hpp"
+#include "gramscope/pca.hpp"
+#include "verdict/increments.hpp"
+
+namespace gramscope::detail {
+
+/// The whole run and its windows, each with the finding that its own p-value gives.
+LongRange long_range_test(Backend& host, StopToken& stop, const Trajectory& trajectory,
+                          const Increments& increments, const PcaOptions& options);
+
+/// From its p-value and its travel ratio.
+Movement finding_of(const Stretch& stretch);
+
+inline constexpr double kLevel = 0.05;
+inline constexpr Index kFewestRows = 8;
+
+}  // namespace gramscope::detail

@@ -83,6 +83,22 @@ void run_pca(const CommonArguments& common, const PcaArguments& arguments) {
   });
 }
 
+void run_compare(const CommonArguments& common, const PcaArguments& arguments) {
+  Run run(common, Reach::ranks_and_restart, {arguments.inputs.begin(), arguments.inputs.end()},
+          {"eigenvalues.npy", "scores.npy", "report.html"});
+  std::vector<std::unique_ptr<Source>> sources;
+  std::vector<const Source*> runs;
+  runs.reserve(arguments.inputs.size());
+  for (const std::string& input : arguments.inputs)
+    runs.push_back(sources.emplace_back(open_run({input}, arguments.reading)).get());
+  run.perform([&] {
+    Comparison result = compare(run.context(), runs, arguments.options);
+    if (arguments.save_directions && run.folder() != nullptr)
+      save_directions(*run.folder(), run.context(), runs, result);
+    return result;
+  });
+}
+
 void run_kernel(const CommonArguments& common, const KernelArguments& arguments) {
   std::vector<Activation> activations(arguments.activations.size());
   std::ranges::transform(arguments.activations, activations.begin(), Activation::parse);

@@ -66,6 +66,7 @@ void run_regression(const CommonArguments& common, const RegressionArguments& ar
 /// Throws `failed` after delivering, if a value is outside its tolerance.
 void run_reproduce(const CommonArguments& common, const ReproduceOptions& options);
 void run_pca(const CommonArguments& common, const PcaArguments& arguments);
+void run_compare(const CommonArguments& common, const PcaArguments& arguments);
 void run_kernel(const CommonArguments& common, const KernelArguments& arguments);
 void run_cluster(const CommonArguments& common, const ClusterArguments& arguments);
 void run_mixture(const CommonArguments& common, const MixtureArguments& arguments);

@@ -186,15 +186,10 @@ void add_reproduce(CLI::App& app, CommonArguments& common, ReproduceOptions& opt
   command.callback([&] { run_reproduce(common, options); });
 }
 
-void add_pca(CLI::App& app, CommonArguments& common, PcaArguments& arguments) {
-  CLI::App& command = *app.add_subcommand(
-      "pca", "Exact PCA of a training run, and a verdict against the random walk");
+/// What `pca` and `compare` share.
+void add_run_options(CLI::App& command, CommonArguments& common, PcaArguments& arguments) {
   RunOptions& reading = arguments.reading;
   PcaOptions& options = arguments.options;
-  command
-      .add_option("input", arguments.inputs,
-                  "A folder of checkpoints, a list of them, or a matrix file with one row a step")
-      ->required();
   add_repeated(command, "--include", reading.include,
                "Only tensors whose name has this piece, or matches this glob")
       ->delimiter(',');
@@ -208,12 +203,14 @@ void add_pca(CLI::App& app, CommonArguments& common, PcaArguments& arguments) {
                      "Where a checkpoint holds several models: a file, subfolder, key or prefix");
   command.add_flag("--per-layer", options.per_layer,
                    "Each layer's share of the motion, and its verdict");
+  add_choice(command, "--group-by", reading.group_by,
+             {{"layer", Grouping::layer}, {"tensor", Grouping::tensor}, {"kind", Grouping::kind}},
+             "What --per-layer groups by: layer (the default), tensor, or kind across layers");
+  command.get_option("--group-by")->each([&](const std::string&) { options.per_layer = true; });
+  command.add_flag("--save-gram", options.keep_gram, "Write the centred Gram matrix")
+      ->needs("--out");
   add_parsed(command, "--momentum", "G", options.momentum, parse_real,
              "The optimiser's own, which shortens its memory; default 0.99");
-  command
-      .add_option("--log", reading.log,
-                  "A table with a step column, whose loss and learning rate the report draws")
-      ->type_name("FILE");
   command.add_flag_callback(
       "--no-verdict", [&] { options.verdict = false; }, "The rows are not steps in time");
   add_count(command, "--project", options.project, "First project onto N Gaussian directions");
@@ -226,7 +223,30 @@ void add_pca(CLI::App& app, CommonArguments& common, PcaArguments& arguments) {
       ->excludes("--project");
   add_reading(command, reading.text);
   add_restart(command, common);
+}
+
+void add_pca(CLI::App& app, CommonArguments& common, PcaArguments& arguments) {
+  CLI::App& command = *app.add_subcommand(
+      "pca", "Exact PCA of a training run, and a verdict against the random walk");
+  command
+      .add_option("input", arguments.inputs,
+                  "A folder of checkpoints, a list of them, or a matrix file with one row a step")
+      ->required();
+  command
+      .add_option("--log", arguments.reading.log,
+                  "A table with a step column, whose loss and learning rate the report draws")
+      ->type_name("FILE");
+  add_run_options(command, common, arguments);
   command.callback([&] { run_pca(common, arguments); });
+}
+
+void add_compare(CLI::App& app, CommonArguments& common, PcaArguments& arguments) {
+  CLI::App& command = *app.add_subcommand("compare", "Compare training runs of one architecture");
+  command
+      .add_option("run", arguments.inputs, "Two or more folders of checkpoints, or matrix files")
+      ->required();
+  add_run_options(command, common, arguments);
+  command.callback([&] { run_compare(common, arguments); });
 }
 
 constexpr const char* kMatrixHelp = "A .npy, .npz[:KEY], IDX or text file, with one row a sample";
@@ -312,6 +332,7 @@ int parse_and_run(int count, char** words) {
   MixtureArguments mixture;
   add_simulate(app, common, simulate);
   add_pca(app, common, pca);
+  add_compare(app, common, pca);
   add_kernel(app, common, kernel);
   add_cluster(app, common, cluster);
   add_mixture(app, common, mixture);

@@ -15,7 +15,8 @@ Run::Run(const CommonArguments& common, Reach reach, std::vector<std::filesystem
   ContextOptions options = common.context;
   options.team = join_ranks();
   if (reach == Reach::one_process && options.team.size > 1) {
-    throw Error(ErrorKind::invalid_input, "only simulate, pca and cluster run on several ranks");
+    throw Error(ErrorKind::invalid_input,
+                "only simulate, pca, compare and cluster run on several ranks");
   }
   leads_ = options.team.rank == 0;
   options.adopt_device = true;

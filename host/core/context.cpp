@@ -89,7 +89,7 @@ Plan plan(Context& context, const std::function<void()>& call) {
   } catch (DryRun& stopped) {
     return std::move(stopped.plan);
   }
-  reject("only simulate, sweep, pca and cluster make a plan");
+  reject("only simulate, sweep, pca, compare, transform and cluster make a plan");
 }
 
 void release_memory() {

@@ -86,16 +86,17 @@ class File : public Bytes {
   Descriptor descriptor_;
 };
 
+template <class Contents>
 class Memory : public Bytes {
  public:
-  Memory(std::string name, std::string contents)
+  Memory(std::string name, Contents contents)
       : Bytes(std::move(name), std::ssize(contents)), contents_(std::move(contents)) {}
 
  private:
   void fetch(Index offset, Index count, void* out) const override {
     std::memcpy(out, contents_.data() + offset, count);
   }
-  std::string contents_;
+  Contents contents_;
 };
 
 }  // namespace
@@ -127,7 +128,11 @@ SharedBytes bytes_of_descriptor(std::string name, Descriptor descriptor, Index s
 }
 
 SharedBytes bytes_in_memory(std::string name, std::string contents) {
-  return std::make_shared<Memory>(std::move(name), std::move(contents));
+  return std::make_shared<Memory<std::string>>(std::move(name), std::move(contents));
+}
+
+SharedBytes borrowed_bytes(std::string name, std::string_view contents) {
+  return std::make_shared<Memory<std::string_view>>(std::move(name), contents);
 }
 
 std::pair<std::filesystem::path, std::string> split_key(const std::filesystem::path& path) {

@@ -48,6 +48,8 @@ SharedBytes open_file(const std::filesystem::path& path);
 
 SharedBytes bytes_of_descriptor(std::string name, Descriptor descriptor, Index size);
 SharedBytes bytes_in_memory(std::string name, std::string contents);
+/// Without a copy.
+SharedBytes borrowed_bytes(std::string name, std::string_view contents);
 
 /// The file and the key of FILE:KEY. A path that exists as it stands has no key.
 std::pair<std::filesystem::path, std::string> split_key(const std::filesystem::path& path);

@@ -123,6 +123,11 @@ void locate_in_archive(ZipMember& member, const SharedBytes& archive, Tensor& te
   member.bytes->release_buffers();
 }
 
+SharedBytes slice_of(std::string name, SharedBytes whole, Index offset, Index size) {
+  whole->require(offset, size);
+  return std::make_shared<Slice>(std::move(name), std::move(whole), Extent{offset, size, size});
+}
+
 bool is_zip(const Bytes& bytes) {
   const std::string head = bytes.head(4);
   return head == "PK\x03\x04" || head == "PK\x05\x06";

@@ -19,6 +19,9 @@ struct ZipMember {
 /// the archive's own where it is stored, and a stream where it is deflated and read in order.
 void locate_in_archive(ZipMember& member, const SharedBytes& archive, Tensor& tensor);
 
+/// A stretch of other bytes.
+SharedBytes slice_of(std::string name, SharedBytes whole, Index offset, Index size);
+
 bool is_zip(const Bytes& bytes);
 
 /// Throws `invalid_input` for a damaged archive, or one that is encrypted or not deflated or

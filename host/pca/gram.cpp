@@ -110,11 +110,11 @@ bool GramReducer::add(Region /*region*/, ConstMatrixView panel) {
   if (mean_square < 1e-290) return true;
 
   // φ is the lag-one correlation. A power of two brings any data into float32's range, exactly.
-  const Whitening wanted{1 - motion / variance / 2, std::ldexp(1.0, -std::ilogb(mean_square) / 2),
-                         true};
+  const Whitening wanted{jumps_ ? 1 : 1 - motion / variance / 2,
+                         std::ldexp(1.0, -std::ilogb(mean_square) / 2), true};
   if (pending_variance_ > 0 && !suits(wanted)) undo_filter();
   const bool first = pending_variance_ == 0;
-  if (first) filter_ = {total_.envelope.nearest_phi(wanted.phi), wanted.scale, true};
+  if (first) filter_ = {total_.envelope.nearest_phi(wanted.phi), wanted.scale, !jumps_};
   const MatrixView whitened = cols_of(whitened_, 0, panel.cols);
   device_.whiten(panel, moments.row<double>(kMean), filter_, whitened,
                  wanted_ == Moments::steps
@@ -160,6 +160,11 @@ void GramReducer::undo_filter() {
   const Recurrence inverse{.alpha = 1 - filter_.phi};
   const std::vector<double> unscale(rows_, 1 / filter_.scale);
   device_.symmetrize(pending_, placed(unscale), nullptr);
+  if (jumps_) {
+    // Row 0 then holds only an offset, which centring would remove.
+    device_.zero(rows_of(pending_, 0, 1));
+    device_.zero(cols_of(pending_, 0, 1));
+  }
   if (products_ != ElementType::float64) add_to_envelope();
   pending_cols_ = 0;
   restore_trend();

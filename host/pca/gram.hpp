@@ -44,8 +44,11 @@ class GramReducer final : public PanelReducer {
     rows,   ///< As `Backend::add_row_moments` does.
   };
 
-  GramReducer(Backend& device, Index rows, ElementType products, Moments moments = Moments::none)
-      : device_(device), rows_(rows), products_(products), wanted_(moments) {}
+  /// Where rows have `jumps`, as from one run to the next, a trend would spread those over all
+  /// rows. They are then only differenced.
+  GramReducer(Backend& device, Index rows, ElementType products, Moments moments = Moments::none,
+              bool jumps = false)
+      : device_(device), rows_(rows), products_(products), wanted_(moments), jumps_(jumps) {}
 
   PanelCost cost() const override;
   void reserve(Index width) override;
@@ -53,7 +56,7 @@ class GramReducer final : public PanelReducer {
   std::vector<MatrixView> sums() override;
   std::vector<MatrixView> sums_of_format_1() override;
   std::unique_ptr<PanelReducer> clone(Backend& backend) const override {
-    return std::make_unique<GramReducer>(backend, rows_, products_, wanted_);
+    return std::make_unique<GramReducer>(backend, rows_, products_, wanted_, jumps_);
   }
 
   /// Checks the trace, to the accuracy of the coarsest products in the sum. After `reserve`, the
@@ -73,6 +76,7 @@ class GramReducer final : public PanelReducer {
   Index rows_;
   ElementType products_;
   Moments wanted_;
+  bool jumps_;
   Array column_moments_;
   std::optional<Lookahead> lookahead_;
   Array line_;  ///< One value for each row, on its way to the device.

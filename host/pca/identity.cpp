@@ -46,6 +46,8 @@ Identity identity_of(const Source& source, const PcaOptions& options) {
   NamedValues parts;
   for (const Part& part : source.parts()) parts.emplace_back(part.name, raw_bytes(part.shape));
   identity.add("tensors of checksum", digest(parts));
+  if (source.opened_with.group_by != Grouping::layer)
+    identity.add("group-by", static_cast<int>(source.opened_with.group_by));
   identity.files = stamps_of(source);
   return identity;
 }

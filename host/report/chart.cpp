@@ -72,6 +72,9 @@ void draw(Svg& svg, const Series& series, const std::vector<Spot>& points,
   } else if (series.mark == Mark::band || series.mark == Mark::bars) {
     under.insert(under.end(), points.rbegin(), points.rend());
     svg.area(under, colour, series.mark == Mark::band ? 0.28 : 0.75);
+  } else if (series.mark == Mark::path && !points.empty()) {
+    svg.lines({points}, colour, 1.8);
+    svg.lines({{points[0]}}, colour, 8);
   } else if (series.mark == Mark::line) {
     svg.lines({points}, colour, 1.8);
   } else {
@@ -87,6 +90,7 @@ class Plot {
       : chart_(chart), x_(chart.x.logarithmic), y_(chart.y.logarithmic) {
     for (const Series& series : chart.series) include(series);
     for (const double value : chart.x.includes) x_.include(value);
+    for (const double value : chart.y.includes) y_.include(value);
     corner_.y = lay_out_legend() + 12;
     opposite_ = {kWidth - 20,
                  corner_.y + (chart.y.names.empty()
@@ -195,7 +199,7 @@ class Plot {
       return;
     }
     const std::vector<Spot> points = points_of(series, series.y);
-    if (series.mark == Mark::dots || series.mark == Mark::cells)
+    if (series.mark == Mark::dots || series.mark == Mark::cells || series.mark == Mark::path)
       return draw(svg, series, points, {});
     if (series.mark != Mark::bars)
       return draw(svg, series, thinned(points), thinned(points_of(series, series.low)));

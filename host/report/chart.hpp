@@ -12,6 +12,7 @@ enum class Mark {
   line,
   dashed,  ///< For theory.
   dots,
+  path,   ///< A line that may turn back, with a dot at its start.
   band,   ///< From `low` up to `y`.
   bars,   ///< From 0, each as wide as the spacing of `x`.
   level,  ///< A dotted rule at `y[0]`.
@@ -29,7 +30,7 @@ struct Series {
   Mark mark = Mark::line;
   int colour = 0;
   std::vector<double> y = {};
-  std::vector<double> x = {};  ///< Rising, except for dots. Without it: 1, 2, 3, …
+  std::vector<double> x = {};  ///< Rising, except for dots, paths and cells. Without it: 1, 2, 3, …
   std::vector<double> low = {};
   double opacity = 1;  ///< Of cells.
 };

@@ -46,6 +46,7 @@ class Page {
 };
 
 Page page_of(const PcaResult& result);
+Page page_of(const Comparison& result);
 Page page_of(const SimulationResult& result);
 Page page_of(const SweepResult& result);
 Page page_of(const RegressionResult& result);

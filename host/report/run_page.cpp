@@ -149,6 +149,11 @@ void add_motion(Page& page, const PcaResult& result, std::optional<double> decay
       "steps",
       decay_chart(result.step_lengths, {times.begin() + 1, times.end()}, decay, time_axis(result)),
       "The distance from each row to the one before.");
+  if (result.step_cosines.rows() > 1) {
+    page.figure("cosines", cosine_map(result.step_cosines, times, time_axis(result)),
+                "The cosine between each two different steps, averaged in blocks for a long run. A "
+                "phase shows as a square, and a restart or a spike as a cross.");
+  }
   if (const auto& test = result.verdict.random_walk) {
     page.figure("lags", lag_chart(test->lag_cosines),
                 "Momentum and drift make steps agree, and confinement makes them oppose. Long lags "
@@ -156,8 +161,9 @@ void add_motion(Page& page, const PcaResult& result, std::optional<double> decay
   }
 }
 
-void add_layers(Page& page, const std::vector<Layer>& layers) {
-  if (layers.empty()) return;
+}  // namespace
+
+Table layer_table(const std::vector<Layer>& layers) {
   Table table{
       {"Layer", "Finding", "Model", "Parameters", "Variance", "Motion", "Travel ratio", "p"},
       {},
@@ -168,11 +174,8 @@ void add_layers(Page& page, const std::vector<Layer>& layers) {
                           percent(layer.variance_share), percent(layer.motion_share),
                           describe_ratio(layer.verdict), describe_p_value(layer.verdict)});
   }
-  page.heading("Layers");
-  page.table(table);
+  return table;
 }
-
-}  // namespace
 
 Page page_of(const PcaResult& result) {
   Page page(describe_input(result));
@@ -186,7 +189,10 @@ Page page_of(const PcaResult& result) {
   const auto& fit = result.verdict.fit;
   add_motion(page, result,
              fit && decays_steadily(*fit, result.rows) ? std::optional(fit->decay) : std::nullopt);
-  add_layers(page, result.layers);
+  if (!result.layers.empty()) {
+    page.heading("Layers");
+    page.table(layer_table(result.layers));
+  }
   page.footer(result.run);
   return page;
 }

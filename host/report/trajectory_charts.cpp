@@ -75,6 +75,32 @@ Chart scores_chart(const Matrix& scores, const Matrix& expected, const std::stri
   return chart;
 }
 
+Chart cosine_map(const Matrix& cosines, const std::vector<double>& times, const Axis& time) {
+  constexpr int kShades = 8;
+  const Index blocks = cosines.rows();
+  double most = 1e-3;
+  for (Index at = 0; at < blocks * blocks; ++at)
+    most = std::max(most, std::abs(cosines.data()[at]));
+  Chart chart{time, time};
+  for (int shade = -kShades; shade <= kShades; ++shade) {
+    const std::string label = shade != 0 && shade % (kShades / 2) == 0
+                                  ? fmt::format("{:+.2g}", most * shade / kShades)
+                                  : "";
+    chart.series.push_back(
+        {label, Mark::cells, shade > 0 ? 0 : 1, {}, {}, {}, std::abs(shade) / double{kShades}});
+  }
+  const auto edge = [&](Index block) {
+    return times[(block * (std::ssize(times) - 1) + blocks - 1) / blocks];
+  };
+  for (Index at = 0; at < blocks * blocks; ++at) {
+    Series& cells = chart.series[kShades + std::lround(cosines.data()[at] / most * kShades)];
+    if (cells.opacity == 0) continue;
+    cells.x.insert(cells.x.end(), {edge(at % blocks), edge(at % blocks + 1)});
+    cells.y.insert(cells.y.end(), {edge(at / blocks), edge(at / blocks + 1)});
+  }
+  return chart;
+}
+
 Chart lag_chart(const std::vector<double>& cosines) {
   return {{"Lag, in rows", cosines.size() > 30, true},
           {"Mean cosine between steps"},

@@ -27,11 +27,16 @@ Matrix walk_scores_like(const Components& result, const std::vector<double>& ste
 Chart scores_chart(const Matrix& scores, const Matrix& expected, const std::string& expected_label,
                    const Axis& time, const std::vector<double>& times = {});
 
+/// A heat map of `PcaResult::step_cosines`, for rows at these times.
+Chart cosine_map(const Matrix& cosines, const std::vector<double>& times, const Axis& time);
+
 Chart lag_chart(const std::vector<double>& cosines);
 
 /// Step lengths at `times`, with the exponential of this rate that lies closest to them.
 Chart decay_chart(const std::vector<double>& lengths, const std::vector<double>& times,
                   std::optional<double> decay, const Axis& time);
+
+Table layer_table(const std::vector<Layer>& layers);
 
 /// Such as "The first component explains 61% of the variance, and the first two 76%."
 std::string describe_shares(const Components& result);

@@ -127,6 +127,7 @@ void stage_components(ResultFolder& folder, const Components& result) {
 void stage_run(ResultFolder& folder, const PcaResult& result) {
   stage_components(folder, result);
   write_npy(folder.stage("plane_distance.npy"), result.plane_distance);
+  if (result.gram.rows() > 0) write_npy(folder.stage("gram.npy"), result.gram.view());
   if (!result.step_lengths.empty()) {
     write_npy(folder.stage("step_lengths.npy"), result.step_lengths);
     write_npy(folder.stage("start_distances.npy"), result.start_distances);
@@ -171,16 +172,21 @@ Json detail::options_json(const Walk& walk, const PcaOptions& options) {
   return json;
 }
 
-std::string to_json(const PcaResult& result) {
+namespace {
+
+Json run_options_json(const PcaResult& result, const Json& input) {
   Json options = options_json(result.options);
-  options["input"] = result.input;
+  options["input"] = input;
   options["project"] = result.options.project;
   options["seed"] = result.options.seed;
   options["verdict"] = result.options.verdict;
   options["momentum"] = result.options.momentum;
   options["per_layer"] = result.options.per_layer;
   add_run_options(options, result.reading);
-  Json json = result_head("pca", options, result.run);
+  return options;
+}
+
+void add_run(Json& json, const PcaResult& result) {
   add_components(json, result);
   add_verdict(json, result.verdict);
   json["steps"] = result.steps.empty() ? Json() : Json(result.steps);
@@ -194,7 +200,57 @@ std::string to_json(const PcaResult& result) {
     add_verdict(entry, layer.verdict);
     json["layers"].push_back(std::move(entry));
   }
+}
+
+}  // namespace
+
+std::string to_json(const PcaResult& result) {
+  Json json = result_head("pca", run_options_json(result, result.input), result.run);
+  add_run(json, result);
   return dump(json);
+}
+
+std::string to_json(const Comparison& result) {
+  Json inputs;
+  for (const PcaResult& run : result.runs) inputs.push_back(run.input);
+  Json json = result_head("compare", run_options_json(result.runs.at(0), inputs), result.run);
+  add_components(json, result);
+  for (const PcaResult& run : result.runs) {
+    Json& entry = json["runs"].emplace_back();
+    entry["input"] = run.input;
+    add_run(entry, run);
+    entry.erase("checks");
+    entry.erase("reliable_eigenvalues");
+  }
+  for (const RunPair& pair : result.pairs) {
+    json["pairs"].push_back({{"first", pair.first},
+                             {"second", pair.second},
+                             {"cosine", pair.cosine},
+                             {"independent_cosine", pair.independent_cosine},
+                             {"angles", pair.angles},
+                             {"independent_angle", pair.independent_angle},
+                             {"steps", pair.steps},
+                             {"distances", pair.distances},
+                             {"independent_distances", pair.independent_distances},
+                             {"cosines", pair.cosines}});
+  }
+  return dump(json);
+}
+
+void save(ResultFolder& folder, const Comparison& result) {
+  std::vector<Index> runs, steps;
+  for (Index number = 0; const PcaResult& run : result.runs) {
+    for (Index row = 0; row < run.rows; ++row)
+      steps.push_back(run.steps.empty() ? row : run.steps[row]);
+    runs.resize(steps.size(), number++);
+  }
+  stage_components(folder, result);
+  write_npy(folder.stage("runs.npy"), runs);
+  write_npy(folder.stage("steps.npy"), steps);
+  write_npy(folder.stage("scores_in_first.npy"), result.scores_in_first.view());
+  if (result.gram.rows() > 0) write_npy(folder.stage("gram.npy"), result.gram.view());
+  stage_report(folder, page_of(result));
+  folder.publish(to_json(result));
 }
 
 std::string to_json(const SimulationResult& result) {

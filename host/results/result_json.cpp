@@ -44,6 +44,8 @@ void add_run_options(Json& options, const RunOptions& reading) {
   options["every"] = reading.every;
   options["skip_damaged"] = reading.skip_damaged;
   options["running_stats"] = reading.running_stats;
+  options["group_by"] =
+      std::array{"layer", "tensor", "kind"}.at(static_cast<std::size_t>(reading.group_by));
   options["log"] = reading.log;
   options["weights"] = reading.weights;
   add_text_options(options, reading.text);

@@ -12,32 +12,60 @@ namespace {
 
 using namespace detail;
 
-RecordingHeader sketch_of(Context& context, std::span<const ConstMatrixView> parameters,
-                          Index width, std::uint64_t seed) {
-  Job job(context);
-  RecordingHeader sketch{seed, 0, 0, std::vector<double>(width)};
-  const MatrixView on_host = view_of(sketch.start.data(), 1, width);
-  const Array on_device = Array::zeros(job.device(), 1, width);
-  std::vector<Parameters> host_tensors, device_tensors;
-  for (ConstMatrixView tensor : parameters) {
-    job.backends.check_view(tensor, "a parameter");
-    if (tensor.rows > 1 && tensor.stride != tensor.cols) reject("a parameter is not contiguous");
-    const Index count = tensor.rows * tensor.cols;
-    tensor = {tensor.data, 1, count, count, tensor.type, tensor.space};
-    if (count > 0)
-      (tensor.space == MemorySpace::host ? host_tensors : device_tensors)
-          .push_back({tensor, sketch.dims});
-    sketch.dims += count;
-    sketch.layout = checksum(raw_bytes(std::span(&count, 1)), sketch.layout);
+Sketch sketch_of(Context& context, std::span<const ConstMatrixView> parameters,
+                 const RecorderOptions& options) {
+  Sketch whole;
+  std::vector<ParameterShard> shards;
+  for (Index first = 0; const ConstMatrixView& tensor : parameters) {
+    shards.push_back({tensor, first});
+    first += whole.sizes.emplace_back(tensor.rows * tensor.cols);
   }
-  if (sketch.dims == 0) reject("there are no parameters to record");
-  job.device().add_sketch(device_tensors, seed, on_device);
-  job.host().add_sketch(host_tensors, seed, on_host);
-  job.host().axpby(1, download(job.device(), on_device).view(), 1, on_host);
-  return sketch;
+  whole.sums = sketch(context, shards, options);
+  return whole;
+}
+
+RecordingHeader header_of(const Sketch& sketch, Index width, std::uint64_t seed) {
+  if (std::ssize(sketch.sums) != width)
+    reject("the sketch has {} sums, but the width is {}", sketch.sums.size(), width);
+  RecordingHeader header{seed, 0, 0, sketch.sums};
+  for (const Index count : sketch.sizes) {
+    header.dims += count;
+    header.layout = checksum(raw_bytes(std::span(&count, 1)), header.layout);
+  }
+  if (header.dims <= 0) reject("there are no parameters to record");
+  return header;
+}
+
+void check_width(Index width) {
+  if (width < 1 || width > kWidestSketch)
+    reject("width must be between 1 and {}, not {}", format_count(kWidestSketch), width);
 }
 
 }  // namespace
+
+std::vector<double> sketch(Context& context, std::span<const ParameterShard> shards,
+                           const RecorderOptions& options) {
+  check_width(options.width);
+  Job job(context);
+  std::vector<double> sums(options.width);
+  const MatrixView on_host = view_of(sums.data(), 1, options.width);
+  const Array on_device = Array::zeros(job.device(), 1, options.width);
+  std::vector<Parameters> host_tensors, device_tensors;
+  for (Index end = 0; const auto& [tensor, first] : shards) {
+    job.backends.check_view(tensor, "a parameter");
+    if (tensor.rows > 1 && tensor.stride != tensor.cols) reject("a parameter is not contiguous");
+    const Index count = tensor.rows * tensor.cols;
+    if (first < std::exchange(end, first + count)) reject("shards must ascend, and not overlap");
+    if (count > 0) {
+      (tensor.space == MemorySpace::host ? host_tensors : device_tensors)
+          .push_back({{tensor.data, 1, count, count, tensor.type, tensor.space}, first});
+    }
+  }
+  job.device().add_sketch(device_tensors, options.seed, on_device);
+  job.host().add_sketch(host_tensors, options.seed, on_host);
+  job.host().axpby(1, download(job.device(), on_device).view(), 1, on_host);
+  return sums;
+}
 
 struct Recorder::State {
   State(Context& owner, std::filesystem::path name) : context(owner), path(std::move(name)) {}
@@ -122,12 +150,14 @@ struct Recorder::State {
 
 Recorder::Recorder(Context& context, const std::filesystem::path& path,
                    std::span<const ConstMatrixView> parameters, const RecorderOptions& options)
+    : Recorder(context, path, sketch_of(context, parameters, options), options) {}
+
+Recorder::Recorder(Context& context, const std::filesystem::path& path, const Sketch& sketch,
+                   const RecorderOptions& options)
     : state_(std::make_unique<State>(context, path)) {
-  if (options.width < 1 || options.width > kWidestSketch) {
-    reject("width must be between 1 and {}, not {}", format_count(kWidestSketch), options.width);
-  }
+  check_width(options.width);
   State& state = *state_;
-  RecordingHeader now = sketch_of(context, parameters, options.width, options.seed);
+  RecordingHeader now = header_of(sketch, options.width, options.seed);
   state.lock();
   const SharedBytes existing = open_file(path);
   const std::string beginning = now.encode() + encode_record(0, std::vector<float>(options.width));
@@ -148,11 +178,15 @@ Recorder& Recorder::operator=(Recorder&&) noexcept = default;
 Recorder::~Recorder() = default;
 
 void Recorder::record(std::span<const ConstMatrixView> parameters, std::optional<Index> step) {
+  record(sketch_of(state_->context, parameters, {state_->header.width(), state_->header.seed}),
+         step);
+}
+
+void Recorder::record(const Sketch& sketch, std::optional<Index> step) {
   State& state = *state_;
   const Index number = step.value_or(state.step + 1);
   if (number < 0 || number > Index{1} << 53) reject("a step is from 0 to 2^53, not {}", number);
-  const RecordingHeader now =
-      sketch_of(state.context, parameters, state.header.width(), state.header.seed);
+  const RecordingHeader now = header_of(sketch, state.header.width(), state.header.seed);
   state.append(encode_record(number, state.displacement_of(now)));
   state.step = number;
 }

@@ -11,6 +11,7 @@ namespace {
 /// A memory lasts until a correlation has fallen to 1%.
 const double kForgotten = std::log(100.0);
 constexpr double kFewestMemories = 3;
+constexpr Index kMostFlips = 2000;
 
 /// The cosines between steps. With `tangential`, each step that shrinks the weights first loses its
 /// part along them.
@@ -81,11 +82,13 @@ class LongRangeTest {
           std::ceil(kForgotten / -std::log(options_.momentum) / static_cast<double>(memories));
       return result;
     }
-    // Each window grows until it lasts long enough, and the last one takes what is left over.
+    // Each window grows until it lasts long enough to show something, and the last one takes what
+    // is left over.
     const Index least = std::max(kShortestWindow, count / kMostWindows);
     std::vector<Index> ends{0};
     for (Index end = least; end <= count; end += std::max<Index>(1, least / 8)) {
-      if (end - ends.back() >= least && lasts(memories_of(cosines_, ends.back(), end)))
+      if (end - ends.back() >= least &&
+          clock_of(memories_of(cosines_, ends.back(), end)).back() >= 1.5 * kFewestMemories)
         ends.push_back(end);
     }
     ends.back() = count;
@@ -111,8 +114,11 @@ class LongRangeTest {
         sum += cosines(j, j - 1) + cosines.rounding_pull(j);
         ++pairs;
       }
+      // Neighbours that oppose this strongly are jitter, and no memory.
+      const double neighbours = pairs > 0 ? sum / pairs : 1;
       const double decay =
-          std::min(pairs > 0 ? sum / pairs : 1, std::pow(options_.momentum, gaps[i]));
+          neighbours < -0.3 ? 0
+                            : std::min(std::abs(neighbours), std::pow(options_.momentum, gaps[i]));
       memories.push_back(decay > 0.01 ? static_cast<Index>(std::ceil(kForgotten / -std::log(decay)))
                                       : 1);
     }
@@ -125,9 +131,6 @@ class LongRangeTest {
     for (const Index rows : memories)
       clock.push_back(clock.back() + (1 + 1e-9) / static_cast<double>(rows));
     return clock;
-  }
-  static bool lasts(const std::vector<Index>& memories) {
-    return clock_of(memories).back() >= kFewestMemories;
   }
 
   Stretch judge(Index first, Index end) const {
@@ -170,13 +173,14 @@ class LongRangeTest {
       if (full) start = i;
     }
     Matrix far_sums(blocks.back() + 1, blocks.back() + 1);
-    double far = 0, near = 0, near_within_blocks = 0, pull = 0;
+    double far = 0, near = 0, near_within_blocks = 0, pull = 0, far_pairs = 0;
     for (Index i = 0; i < count; ++i) {
       for (Index j = 0; j <= i; ++j) {
         const double both = (i == j ? 1 : 2) * cosines(first + i, first + j);
         if (j < i && clock[i] - clock[j + 1] >= memory) {
           far_sums(blocks[i], blocks[j]) += both;
           far += both;
+          far_pairs += 2;
         } else {
           near += both;
           if (blocks[i] == blocks[j]) near_within_blocks += both;
@@ -187,18 +191,47 @@ class LongRangeTest {
     // Stored rounding looks like confinement, and with steps below its spacing, at any lag.
     const double evidence = far > 0 ? far : std::min(0.0, far + pull);
     const double widening = near_within_blocks > 0 ? std::max(1.0, near / near_within_blocks) : 1;
-    stretch.p_value = p_value(far_sums, std::abs(evidence) / widening);
+    // Flips see only the signs of a few blocks, and so cannot tell a strong drift from a long
+    // memory. The size of the cosines can, by Chebyshev's inequality.
+    const auto steps = static_cast<double>(count);
+    const double length = std::max(
+        1.0, (near - std::max(far, 0.0) / far_pairs * (steps * steps - far_pairs)) / steps);
+    const double variance =
+        2 * far_pairs * length * length * cosine_variance(cosines, first, clock, memory);
+    const double by_size =
+        evidence > 0 ? std::max(variance / (evidence * evidence), 1.0 / kMostFlips) : 1;
+    stretch.p_value = std::min(p_value(far_sums, std::abs(evidence) / widening), by_size);
     stretch.travel_ratio = std::max(0.0, 1 + evidence / std::max(near, 1.0));
     stretch.finding = finding_of(stretch);
     return near / std::max(static_cast<double>(count) - pull, 1.0);
+  }
+
+  /// One over the effective dimension of the noise. It is taken from how the steps change, which a
+  /// drift leaves alone.
+  static double cosine_variance(const StepCosines& cosines, Index first,
+                                const std::vector<double>& clock, double memory) {
+    const Index count = std::ssize(clock) - 1;
+    const auto changes = [&](Index i, Index j) {
+      return cosines(first + i, first + j) - cosines(first + i - 1, first + j) -
+             cosines(first + i, first + j - 1) + cosines(first + i - 1, first + j - 1);
+    };
+    double squares = 0, lengths = 0;
+    for (Index i = 1; i < count; i += 1 + count / 200) {
+      for (Index j = 1; j + 1 < i && clock[i - 1] - clock[j + 1] >= memory; j += 1 + count / 200) {
+        squares += changes(i, j) * changes(i, j);
+        lengths += changes(i, i) * changes(j, j);
+      }
+    }
+    return lengths > 0 ? squares / lengths : 1;
   }
 
   /// The share of flips of the blocks that make the sum as large as this.
   double p_value(const Matrix& sums, double size) const {
     stop_.check();
     const Index blocks = sums.rows();
-    const Matrix signs = random_signs(
-        std::clamp<Index>(2'000'000'000 / (blocks * blocks), 200, 2000), blocks, options_.seed);
+    const Matrix signs =
+        random_signs(std::clamp<Index>(2'000'000'000 / (blocks * blocks), 200, kMostFlips), blocks,
+                     options_.seed);
     Matrix images(signs.rows(), blocks);
     host_.product(signs.view(), sums.view(), {}, images.view());
     // The first pattern is the observed one.

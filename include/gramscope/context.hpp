@@ -100,8 +100,9 @@ class GRAMSCOPE_API Context {
   std::unique_ptr<detail::Engine> engine_;
 };
 
-/// Runs `call`, which gives this context to `simulate`, `sweep`, `pca` or `cluster`, and stops it
-/// once it has planned its work. Throws what that call would have thrown until then.
+/// Runs `call`, which gives this context to `simulate`, `sweep`, `pca`, `compare`, `transform` or
+/// `cluster`, and stops it once it has planned its work. Throws what that call would have thrown
+/// until then.
 GRAMSCOPE_API Plan plan(Context& context, const std::function<void()>& call);
 
 /// The library keeps the device memory and the pinned host memory that its calls have used, so that

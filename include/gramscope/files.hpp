@@ -21,6 +21,22 @@ GRAMSCOPE_API std::unique_ptr<Source> open_matrix(const std::filesystem::path& p
 GRAMSCOPE_API std::unique_ptr<Source> open_run(const std::vector<std::filesystem::path>& inputs,
                                                const RunOptions& options = {});
 
+/// One checkpoint, a file or a folder, as one row.
+GRAMSCOPE_API std::unique_ptr<Source> open_checkpoint(const std::filesystem::path& path,
+                                                      const RunOptions& options = {});
+
+/// A tensor on the host, in C order.
+struct NamedArray {
+  std::string name;
+  std::vector<Index> shape;
+  const void* data = nullptr;
+  ElementType type = ElementType::float32;
+};
+
+/// Checkpoints in memory, one row each. Their data must outlive the source.
+GRAMSCOPE_API std::unique_ptr<Source> open_state_dicts(
+    const std::vector<std::vector<NamedArray>>& rows, const RunOptions& options = {});
+
 /// All of a source. Throws `too_large`.
 GRAMSCOPE_API Matrix read_matrix(const Source& source);
 

@@ -2,6 +2,7 @@
 
 #include "gramscope/activation.hpp"
 #include "gramscope/cluster.hpp"
+#include "gramscope/compare.hpp"
 #include "gramscope/context.hpp"
 #include "gramscope/doctor.hpp"
 #include "gramscope/error.hpp"

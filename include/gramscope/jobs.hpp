@@ -9,9 +9,10 @@
 
 namespace gramscope {
 
-/// Processes that share each call of `simulate`, `sweep`, `pca` and `cluster`. All of them make the
-/// call with the same arguments, and all get the result. If one throws, the others may wait for it
-/// forever, so end the job. Give other calls a context without one.
+/// Processes that share each call of `simulate`, `sweep`, `pca`, `compare`, `transform` and
+/// `cluster`. All of them make the call with the same arguments, and all get the result. If one
+/// throws, the others may wait for it forever, so end the job. Give other calls a context without
+/// one.
 struct Team {
   int rank = 0;
   int size = 1;
@@ -26,7 +27,8 @@ struct Team {
 
 enum class SaveRequest { none, save, save_and_stop };
 
-/// Lets `simulate`, `sweep` and `pca` go on after they were stopped, with any number of ranks.
+/// Lets `simulate`, `sweep`, `pca`, `compare` and `transform` go on after they were stopped, with
+/// any number of ranks.
 struct Restart {
   /// Where rank 0 saves the partial sum. It stays after the call. Empty turns saving off.
   std::filesystem::path file = {};

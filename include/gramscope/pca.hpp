@@ -32,6 +32,7 @@ struct PcaOptions {
   double momentum = 0.99;
   /// The rising training step of each row, in place of those that the source knows.
   std::vector<Index> steps = {};
+  bool keep_gram = false;  ///< Return the centred Gram matrix too, which `save` then writes.
 };
 
 /// The principal components of n rows in d dimensions. K is the number of components returned.
@@ -78,6 +79,9 @@ struct PcaResult : Components {
   std::vector<double> start_distances = {};  ///< n of them, likewise.
   Verdict verdict = {};
   std::vector<Layer> layers = {};
+  Matrix gram = {};  ///< With `keep_gram`.
+  /// The mean cosine between different steps, in at most 80 × 80 blocks of equally many steps.
+  Matrix step_cosines = {};
   TrainingLog training_log = {};
   RunOptions reading = {};  ///< How the source was opened.
 };

@@ -17,6 +17,23 @@ struct RecorderOptions {
   bool resume = false;
 };
 
+/// A contiguous piece of a model's parameters, and the place of its first among all of them.
+struct ParameterShard {
+  ConstMatrixView values;
+  Index first = 0;
+};
+
+/// The sketch of a whole model, and the sizes of its tensors.
+struct Sketch {
+  std::vector<double> sums;
+  std::vector<Index> sizes;
+};
+
+/// The sums for one process's shards, in ascending order. The sketch is linear, so those of all
+/// processes add up to the model's, and one of them then records that. Waits.
+GRAMSCOPE_API std::vector<double> sketch(Context& context, std::span<const ParameterShard> shards,
+                                         const RecorderOptions& options = {});
+
 /// Appends a sparse sign sketch of a model's displacement from its start to a file that `open_run`
 /// reads. Parameters are contiguous matrices of any type, on the host or the context's device, of
 /// the same sizes and in the same order each time. The context must outlive the recorder.
@@ -27,6 +44,8 @@ class GRAMSCOPE_API Recorder {
   /// other sizes or options.
   Recorder(Context& context, const std::filesystem::path& path,
            std::span<const ConstMatrixView> parameters, const RecorderOptions& options = {});
+  Recorder(Context& context, const std::filesystem::path& path, const Sketch& sketch,
+           const RecorderOptions& options = {});
   Recorder(Recorder&&) noexcept;
   Recorder& operator=(Recorder&&) noexcept;
   ~Recorder();
@@ -34,6 +53,7 @@ class GRAMSCOPE_API Recorder {
   /// Without a step, takes the one after `step()`. Readers ignore what was recorded before for this
   /// step and later ones. Waits. Throws `write_failed`, and the file then stays readable.
   void record(std::span<const ConstMatrixView> parameters, std::optional<Index> step = {});
+  void record(const Sketch& sketch, std::optional<Index> step = {});
 
   /// The step last recorded, or resumed from.
   Index step() const;

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "gramscope/cluster.hpp"
-#include "gramscope/pca.hpp"
+#include "gramscope/compare.hpp"
 #include "gramscope/regression.hpp"
 #include "gramscope/reproduce.hpp"
 #include "gramscope/sweep.hpp"
@@ -51,6 +51,7 @@ class GRAMSCOPE_API ResultFolder {
 
 /// Writes the result's files and publishes the folder. Throws `write_failed`.
 GRAMSCOPE_API void save(ResultFolder& folder, const PcaResult& result);
+GRAMSCOPE_API void save(ResultFolder& folder, const Comparison& result);
 GRAMSCOPE_API void save(ResultFolder& folder, const SimulationResult& result);
 GRAMSCOPE_API void save(ResultFolder& folder, const SweepResult& result);
 GRAMSCOPE_API void save(ResultFolder& folder, const RegressionResult& result);
@@ -63,9 +64,12 @@ GRAMSCOPE_API void save(ResultFolder& folder, const MixtureSample& result);
 /// for each component, with the names and shapes of its parts. Call it before `save`.
 GRAMSCOPE_API void save_directions(ResultFolder& folder, Context& context, const Source& source,
                                    const PcaResult& result);
+GRAMSCOPE_API void save_directions(ResultFolder& folder, Context& context,
+                                   std::span<const Source* const> runs, const Comparison& result);
 
 /// The text of result.json.
 GRAMSCOPE_API std::string to_json(const PcaResult& result);
+GRAMSCOPE_API std::string to_json(const Comparison& result);
 GRAMSCOPE_API std::string to_json(const SimulationResult& result);
 GRAMSCOPE_API std::string to_json(const SweepResult& result);
 GRAMSCOPE_API std::string to_json(const RegressionResult& result);
@@ -77,6 +81,7 @@ GRAMSCOPE_API std::string to_json(const Plan& plan);
 
 /// The text of report.html.
 GRAMSCOPE_API std::string to_html(const PcaResult& result);
+GRAMSCOPE_API std::string to_html(const Comparison& result);
 GRAMSCOPE_API std::string to_html(const SimulationResult& result);
 GRAMSCOPE_API std::string to_html(const SweepResult& result);
 GRAMSCOPE_API std::string to_html(const RegressionResult& result);
@@ -84,6 +89,7 @@ GRAMSCOPE_API std::string to_html(const ClusterResult& result);
 
 /// A few lines and a table, for people.
 GRAMSCOPE_API std::string summary(const PcaResult& result);
+GRAMSCOPE_API std::string summary(const Comparison& result);
 GRAMSCOPE_API std::string summary(const SimulationResult& result);
 GRAMSCOPE_API std::string summary(const SweepResult& result);
 GRAMSCOPE_API std::string summary(const RegressionResult& result);

@@ -19,6 +19,13 @@ struct ReadOptions {
   std::optional<bool> header = {};
 };
 
+/// What counts as one group of tensors, for results by layer.
+enum class Grouping {
+  layer,  ///< A name up to its first number, such as h.3.
+  tensor,
+  kind,  ///< Across layers: embeddings, attention, feed-forward, norms and so on.
+};
+
 struct RunOptions {
   /// Tensors by name: a piece of it, or a glob for all of it. No `include` means all.
   std::vector<std::string> include = {};
@@ -36,6 +43,7 @@ struct RunOptions {
   /// A table with a step column, or a trainer_state.json, for the report to draw. Without it, the
   /// run's own trainer_state.json is taken.
   std::string log = {};
+  Grouping group_by = Grouping::layer;
 };
 
 /// What was logged during training, by step. A value that was not logged is NaN.
@@ -49,7 +57,8 @@ struct TrainingLog {
 struct Part {
   std::string name;
   std::vector<Index> shape;
-  std::string group;  ///< Its layer. The parts of a group follow each other.
+  std::string group;                   ///< Its layer. The parts of a group follow each other.
+  std::vector<std::string> tied = {};  ///< Other names of the same weights.
 };
 
 /// A matrix that is read a block at a time and never held whole. Derive from it to add a format.

@@ -1,4 +1,5 @@
 // Contexts, errors and the calls. Options come as a dict, and each call then releases the GIL.
+#include <nanobind/stl/tuple.h>
 #include <nanobind/stl/unique_ptr.h>
 
 #include <chrono>
@@ -74,6 +75,7 @@ PcaOptions pca_options(const nb::dict& given) {
   read("precision", options.precision)("verdict", options.verdict)("per_layer", options.per_layer);
   read("project", options.project)("seed", options.seed)("band", options.band_draws);
   read("optimizer_momentum", options.momentum)("row_steps", options.steps);
+  read("keep_gram", options.keep_gram);
   return options;
 }
 
@@ -114,8 +116,7 @@ Walk walk_of(const nb::dict& given) {
   return walk;
 }
 
-std::unique_ptr<Source> open_source(const std::vector<fs::path>& paths, bool as_run,
-                                    const nb::dict& given) {
+RunOptions run_options(const nb::dict& given) {
   RunOptions options;
   const Reader read(given);
   read("include", options.include)("exclude", options.exclude)("range", options.range);
@@ -123,10 +124,19 @@ std::unique_ptr<Source> open_source(const std::vector<fs::path>& paths, bool as_
   read("running_stats", options.running_stats)("label_column", options.text.label_column);
   read("skip_columns", options.text.skip_columns)("header", options.text.header);
   read("delimiter", options.text.delimiter)("decimal", options.text.decimal);
-  read("weights", options.weights)("log", options.log);
+  read("weights", options.weights)("log", options.log)("group_by", options.group_by);
+  return options;
+}
+
+enum class Opening : std::uint8_t { matrix, run, checkpoint };
+
+std::unique_ptr<Source> open_source(const std::vector<fs::path>& paths, int as,
+                                    const nb::dict& given) {
+  const RunOptions options = run_options(given);
   // Opening reports no progress, so it gets a thread of its own, which Ctrl-C leaves behind.
-  std::packaged_task open([paths, as_run, options] {
-    return as_run ? open_run(paths, options) : open_matrix(paths.at(0), options.text);
+  std::packaged_task open([paths, as = static_cast<Opening>(as), options] {
+    if (as == Opening::checkpoint) return open_checkpoint(paths.at(0), options);
+    return as == Opening::run ? open_run(paths, options) : open_matrix(paths.at(0), options.text);
   });
   auto source = open.get_future();
   std::thread(std::move(open)).detach();
@@ -135,6 +145,18 @@ std::unique_ptr<Source> open_source(const std::vector<fs::path>& paths, bool as_
        source.wait_for(std::chrono::milliseconds(50)) != std::future_status::ready;)
     check({});
   return source.get();
+}
+
+using StateDict = std::vector<std::tuple<std::string, std::vector<Index>, const Array*>>;
+
+std::unique_ptr<Source> open_arrays(const std::vector<StateDict>& dicts, const nb::dict& given) {
+  std::vector<std::vector<NamedArray>> rows;
+  for (const StateDict& dict : dicts) {
+    std::vector<NamedArray>& row = rows.emplace_back();
+    for (const auto& [name, shape, array] : dict)
+      row.push_back({name, shape, array->matrix().data, array->matrix().type});
+  }
+  return open_state_dicts(rows, run_options(given));
 }
 
 /// Calls `body` with a source or a view, and without the GIL.
@@ -172,6 +194,25 @@ std::vector<ConstMatrixView> views_of(const std::vector<const Array*>& arrays) {
 
 void bind_calls(nb::module_& module) {
   module.def("open_source", open_source);
+  module.def("open_arrays", open_arrays, nb::keep_alive<0, 1>());
+  module.def("compare",
+             [](Context& context, const std::vector<const Source*>& runs, const nb::dict& given) {
+               const PcaOptions options = pca_options(given);
+               const nb::gil_scoped_release released;
+               return compare(context, runs, options);
+             });
+  module.def(
+      "transform",
+      [](Context& context, const Source& run, const PcaResult& result,
+         const std::vector<const Source*>& others, const Array& out) {
+        const Matrix scores = transform(context, run, result, others);
+        std::copy_n(scores.data(), scores.rows() * scores.cols(), out.matrix().row<double>(0));
+      },
+      WithoutGil());
+  module.def("directions", [](Context& context, nb::handle data, const PcaResult& result,
+                              const Array& out) {
+    with_input(data, [&](const auto& input) { directions(context, input, result, out.matrix()); });
+  });
   module.def("release_memory", release_memory, WithoutGil());
   module.def("simulate", [](Context& context, const nb::dict& given) {
     const Walk walk = walk_of(given);
@@ -200,15 +241,44 @@ void bind_calls(nb::module_& module) {
   });
 }
 
+RecorderOptions recorder_options(const nb::dict& given) {
+  RecorderOptions options;
+  const Reader read(given);
+  read("width", options.width)("seed", options.seed)("resume", options.resume);
+  return options;
+}
+
 void bind_recorder(nb::module_& module) {
+  module.def("sketch", [](Context& context, const std::vector<const Array*>& arrays,
+                          const std::vector<Index>& firsts, const nb::dict& given) {
+    const RecorderOptions options = recorder_options(given);
+    std::vector<ParameterShard> shards(arrays.size());
+    for (std::size_t at = 0; at < arrays.size(); ++at)
+      shards[at] = {arrays[at]->matrix(), firsts.at(at)};
+    const nb::gil_scoped_release released;
+    return sketch(context, shards, options);
+  });
   nb::class_<Recorder>(module, "Recorder")
       .def(
           "__init__",
           [](Recorder* self, Context& context, const fs::path& path,
+             const std::vector<double>& sums, const std::vector<Index>& sizes,
+             const nb::dict& given) {
+            const RecorderOptions options = recorder_options(given);
+            const nb::gil_scoped_release released;
+            new (self) Recorder(context, path, Sketch{sums, sizes}, options);
+          },
+          nb::keep_alive<1, 2>())
+      .def(
+          "record_sketch",
+          [](Recorder& self, const std::vector<double>& sums, const std::vector<Index>& sizes,
+             std::optional<Index> step) { self.record(Sketch{sums, sizes}, step); },
+          "sums"_a, "sizes"_a, "step"_a.none(), WithoutGil())
+      .def(
+          "__init__",
+          [](Recorder* self, Context& context, const fs::path& path,
              const std::vector<const Array*>& parameters, const nb::dict& given) {
-            RecorderOptions options;
-            const Reader read(given);
-            read("width", options.width)("seed", options.seed)("resume", options.resume);
+            const RecorderOptions options = recorder_options(given);
             const nb::gil_scoped_release released;
             new (self) Recorder(context, path, views_of(parameters), options);
           },
@@ -245,7 +315,14 @@ NB_MODULE(_core, module) {
       .def_prop_ro("stream", [](const Context& self) {
         return reinterpret_cast<std::uintptr_t>(self.stream());
       });
-  nb::class_<Source>(module, "Source").def_prop_ro("rows", &Source::rows);
+  nb::class_<Source>(module, "Source")
+      .def_prop_ro("rows", &Source::rows)
+      .def("parts", [](const Source& self) {
+        nb::list parts;
+        for (const Part& part : self.parts())
+          parts.append(nb::make_tuple(part.name, part.shape, part.tied));
+        return parts;
+      });
   bind_arrays(module);
   bind_results(module);
   bind_calls(module);

@@ -33,6 +33,15 @@ nb::dict arrays_of(const PcaResult& result) {
   arrays.add("steps", result.steps);
   arrays.add("step_lengths", result.step_lengths);
   arrays.add("start_distances", result.start_distances);
+  if (result.gram.rows() > 0) arrays.add("gram", result.gram);
+  return arrays.all;
+}
+
+nb::dict arrays_of(const Comparison& result) {
+  Arrays arrays;
+  arrays.add(result);
+  arrays.add("scores_in_first", result.scores_in_first);
+  if (result.gram.rows() > 0) arrays.add("gram", result.gram);
   return arrays.all;
 }
 
@@ -109,6 +118,7 @@ nb::class_<Result> bind_result(nb::module_& module, const char* name) {
 
 void bind_results(nb::module_& module) {
   bind_result<PcaResult>(module, "PcaResult");
+  bind_result<Comparison>(module, "Comparison");
   bind_result<SimulationResult>(module, "SimulationResult");
   bind_result<KernelResult>(module, "KernelResult")
       .def_prop_ro("on_gpu",

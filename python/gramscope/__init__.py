@@ -13,16 +13,19 @@ from gramscope import _process  # noqa: F401, it must come before the engine.
 
 # isort: split
 from gramscope import _core
-from gramscope._calls import cluster, kernel, pca, simulate
+from gramscope._calls import cluster, compare, kernel, pca, simulate
 from gramscope._gpu import release_memory
 from gramscope._recorder import Recorder
 from gramscope._results import (
     ClusterResult,
+    Comparison,
     Fit,
     KernelResult,
     Layer,
     LongRange,
+    Pair,
     PcaResult,
+    Run,
     SimulationResult,
     Stretch,
 )
@@ -30,15 +33,19 @@ from gramscope._results import (
 __version__: str = _core.version
 __all__ = [
     "ClusterResult",
+    "Comparison",
     "Fit",
     "KernelResult",
     "Layer",
     "LongRange",
+    "Pair",
     "PcaResult",
     "Recorder",
+    "Run",
     "SimulationResult",
     "Stretch",
     "cluster",
+    "compare",
     "kernel",
     "pca",
     "release_memory",

@@ -8,7 +8,6 @@ import numpy as np
 
 from gramscope import _core
 from gramscope._gpu import explaining_shortage, is_cupy, is_torch, on_device_of
-from gramscope._results import KernelResult
 
 # DLPack's numbers for kinds of memory and of elements.
 _HOST_MEMORY = (1, 3)
@@ -18,7 +17,11 @@ _COMPLEX = 5
 
 def _is_for_numpy(data: object) -> bool:
     """A kernel's result stands for its `matrix`, which any device can take."""
-    return isinstance(data, np.ndarray | KernelResult) or not hasattr(data, "__dlpack__")
+    return (
+        isinstance(data, np.ndarray)
+        or hasattr(data, "_importer")
+        or not hasattr(data, "__dlpack__")
+    )
 
 
 def _refuse_sharded(data: Any) -> None:
@@ -27,7 +30,10 @@ def _refuse_sharded(data: Any) -> None:
     in_pieces = kind == "FlatParameter" or getattr(data, "_fsdp_flattened", False)
     if is_torch(data) and (kind in ("DTensor", "ShardedTensor") or in_pieces):
         name = "parameter of FullyShardedDataParallel" if in_pieces else kind
-        raise ValueError(f"a {name} is sharded over processes; gather it into a plain tensor first")
+        raise ValueError(
+            f"a {name} is sharded over processes; gather it into a plain tensor first, "
+            "or for the recorder, shard the model with fully_shard"
+        )
     if len(getattr(getattr(data, "sharding", None), "device_set", ())) > 1:
         raise ValueError(
             f"the JAX array lies on {len(data.sharding.device_set)} devices; "

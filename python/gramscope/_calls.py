@@ -1,7 +1,8 @@
-"""The four computations."""
+"""The computations."""
 
 from __future__ import annotations
 
+import math
 import operator
 import os
 import warnings
@@ -14,13 +15,23 @@ from numpy.typing import ArrayLike
 
 from gramscope import _core
 from gramscope._arrays import context_for, gpu_of, take
+from gramscope._basis import Basis
 from gramscope._gpu import explaining_shortage, importer_for, torch_cache_note
-from gramscope._results import ClusterResult, KernelResult, PcaResult, Result, SimulationResult
+from gramscope._results import (
+    ClusterResult,
+    Comparison,
+    KernelResult,
+    PcaResult,
+    Result,
+    SimulationResult,
+)
+from gramscope._sources import AS_MATRIX, are_state_dicts, open_run, paths_in
 
 # The words stand in the order of the engine's enumerations.
 Precision = Literal["double", "mixed", "fast"]
 Spectrum = Literal["full", "top"]
 NoiseLaw = Literal["gaussian", "uniform", "sign", "student-t"]
+Grouping = Literal["layer", "tensor", "kind"]
 Method = Literal["direct", "wishart"]
 
 _R = TypeVar("_R", bound=Result)
@@ -33,12 +44,6 @@ def number_of(option: str, word: str, choices: Any) -> int:
     return words.index(word)
 
 
-def _paths_in(data: Any) -> list[Path]:
-    items = data if isinstance(data, list | tuple) else [data]
-    are_paths = all(isinstance(item, str | os.PathLike) for item in items)
-    return [Path(item) for item in items] if are_paths else []
-
-
 def _words(items: Any) -> list[str] | None:
     if items is None or isinstance(items, str):
         return items if items is None else [items]
@@ -47,7 +52,7 @@ def _words(items: Any) -> list[str] | None:
 
 def _matrix(data: Any, context: _core.Context, **reading: Any) -> _core.Source | _core.Array:
     if isinstance(data, str | os.PathLike):
-        return _core.open_source([Path(data)], False, reading)
+        return _core.open_source([Path(data)], AS_MATRIX, reading)
     _refuse_for_arrays(reading)
     return take(data, context)
 
@@ -66,6 +71,27 @@ def _text_options(
         "decimal": decimal,
         "header": header,
     }
+
+
+def _run_options(given: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The keywords that `pca` and `compare` share, as those of the analysis and of the reading."""
+    group_by, steps = given["group_by"], given["steps"]
+    options = {key: given[key] for key in ("components", "verdict", "keep_gram", "project", "seed")}
+    options |= {
+        "spectrum": number_of("spectrum", given["spectrum"], Spectrum),
+        "precision": number_of("precision", given["precision"], Precision),
+        "per_layer": given["per_layer"] or group_by is not None,
+        "optimizer_momentum": given["momentum"],
+        "row_steps": None if steps is None else [operator.index(step) for step in steps],
+    }
+    reading = {key: given[key] for key in ("range", "skip_damaged", "running_stats", "weights")}
+    reading |= {
+        "include": _words(given["include"]),
+        "exclude": _words(given["exclude"]),
+        "every": None if given["every"] == 1 else given["every"],
+        "group_by": group_by and number_of("group_by", group_by, Grouping),
+    }
+    return options, reading
 
 
 def _refuse_for_arrays(reading: dict[str, Any]) -> None:
@@ -151,6 +177,8 @@ def pca(
     precision: Precision = "mixed",
     verdict: bool = True,
     per_layer: bool = False,
+    group_by: Grouping | None = None,
+    keep_gram: bool = False,
     momentum: float = 0.99,
     steps: Iterable[int] | None = None,
     log: str | os.PathLike[str] | None = None,
@@ -175,8 +203,11 @@ def pca(
     """Exact PCA of a trajectory, with a verdict on whether it is more than a random walk.
 
     `data` is an array with one row for each step, or the path of a matrix file, a recording or a
-    folder of checkpoints, or a list of checkpoints. Pass `verdict=False` where the rows are not
+    folder of checkpoints, or a list of checkpoints or of state dicts.
+    Pass `verdict=False` where the rows are not
     steps in time. `project` first projects onto that many Gaussian directions.
+
+    `group_by` says what `per_layer` counts as one layer, and `keep_gram` returns the Gram matrix.
 
     `momentum` is the optimiser's own, which bounds its memory, and `steps` gives each row's
     training step. `log` names a table with a step column, whose loss the report draws.
@@ -187,35 +218,70 @@ def pca(
     `label_column`, `skip_columns`, `delimiter`, `decimal` and `header` describe a text file, where
     it is ambiguous.
     """
-    options = {
-        "components": components,
-        "spectrum": number_of("spectrum", spectrum, Spectrum),
-        "precision": number_of("precision", precision, Precision),
-        "verdict": verdict,
-        "per_layer": per_layer,
-        "optimizer_momentum": momentum,
-        "row_steps": None if steps is None else [operator.index(step) for step in steps],
-        "project": project,
-        "seed": seed,
-    }
-    reading = {
-        "include": _words(include),
-        "exclude": _words(exclude),
-        "range": range,
-        "every": None if every == 1 else every,
-        "skip_damaged": skip_damaged,
-        "running_stats": running_stats,
-        "weights": weights,
-        "log": None if log is None else os.fspath(log),
-        **_text_options(label_column, skip_columns, delimiter, decimal, header),
-    }
+    options, reading = _run_options(locals())
+    reading["log"] = None if log is None else os.fspath(log)
+    reading |= _text_options(label_column, skip_columns, delimiter, decimal, header)
     context = context_for([data], device, threads, memory)
-    paths = _paths_in(data)
-    if not paths:
+    paths = paths_in(data)
+    if not paths and not are_state_dicts(data):
         _refuse_for_arrays(reading)
-    rows = _core.open_source(paths, True, reading) if paths else take(data, context)
+        with explaining_shortage(context.device):
+            return _deliver(PcaResult, _core.pca(context, take(data, context), options))
+    source = open_run(data, reading)
     with explaining_shortage(context.device):
-        return _deliver(PcaResult, _core.pca(context, rows, options), paths)
+        native = _core.pca(context, source, options)
+    # Other checkpoints are read with the same tensors, but none of them is left out.
+    tensors = {key: reading[key] for key in ("include", "exclude", "running_stats")}
+    basis = Basis(
+        source,
+        native,
+        {"device": str(device), "threads": threads, "memory": memory},
+        tensors | {"weights": weights},
+        sum(math.prod(shape) for _, shape, _ in source.parts()),
+        np.float64 if precision == "double" else np.float32,
+    )
+    return _deliver(PcaResult, native, paths, _basis=basis)
+
+
+def compare(
+    runs: Iterable[Any],
+    components: int = 10,
+    *,
+    spectrum: Spectrum = "full",
+    precision: Precision = "mixed",
+    verdict: bool = True,
+    per_layer: bool = False,
+    group_by: Grouping | None = None,
+    keep_gram: bool = False,
+    momentum: float = 0.99,
+    steps: Iterable[int] | None = None,
+    project: int = 0,
+    seed: int = 0,
+    include: str | Iterable[str] | None = None,
+    exclude: str | Iterable[str] | None = None,
+    range: str | None = None,
+    every: int = 1,
+    skip_damaged: bool = False,
+    running_stats: bool = False,
+    weights: str | None = None,
+    device: str = "auto",
+    threads: int = 0,
+    memory: int = 0,
+) -> Comparison:
+    """Compares training runs of one architecture, and reads each once.
+
+    Each run is anything that `pca` takes except a recording, and the options are those of `pca`.
+    `steps` is for runs that all have the same.
+    """
+    if isinstance(runs, str | os.PathLike):
+        raise ValueError("runs is a list of two or more runs, not one path")
+    options, reading = _run_options(locals())
+    listed = list(runs)
+    context = context_for([], device, threads, memory)
+    sources = [open_run(run, reading) for run in listed]
+    paths = [path for run in listed for path in paths_in(run)]
+    with explaining_shortage(context.device):
+        return _deliver(Comparison, _core.compare(context, sources, options), paths)
 
 
 def kernel(
@@ -245,7 +311,7 @@ def kernel(
 
     For arrays on a GPU the kernel stays there, as the result's `array`.
     """
-    paths = _paths_in(data) + _paths_in(against)
+    paths = paths_in(data) + paths_in(against)
     if against is not None and len(paths) == 1:
         raise ValueError("data and against must both be arrays, or both paths")
     on_gpu = [array for array in (data, against) if gpu_of(array) is not None]
@@ -311,4 +377,4 @@ def cluster(
     reading = _text_options(label_column, skip_columns, delimiter, decimal, header)
     rows = _matrix(data, context, **reading)
     with explaining_shortage(context.device):
-        return _deliver(ClusterResult, _core.cluster(context, rows, options), _paths_in(data))
+        return _deliver(ClusterResult, _core.cluster(context, rows, options), paths_in(data))

@@ -80,3 +80,16 @@ def walk_spectrum(lengths: NDArray[np.float64]) -> NDArray[np.float64]:
     rows, before = len(lengths) + 1, np.arange(1, len(lengths) + 1)
     shared = np.minimum.outer(before, before) - np.outer(before, before) / rows
     return np.linalg.eigvalsh(shared * np.outer(lengths, lengths))[::-1].astype(np.float64)
+
+
+def paths(runs: list[NDArray[np.float64]]) -> Figure:
+    figure, _ = _figure(1)
+    axes = figure.axes[0]
+    for number, scores in enumerate(runs):
+        colour = _COLOURS[number % len(_COLOURS)]
+        second = scores[:, 1] if scores.shape[1] > 1 else np.zeros(len(scores))
+        axes.plot(scores[:, 0], second, color=colour, label=f"run {number + 1}")
+        axes.plot(scores[0, 0], second[0], "o", color=colour)
+    axes.set(xlabel="PC 1", ylabel="PC 2")
+    axes.legend()
+    return figure

@@ -12,6 +12,7 @@ from typing import Any
 
 from gramscope import _core
 from gramscope._arrays import context_for, gpu_of, take_parameters
+from gramscope._sharded import is_dtensor, local_part, on_first_process, sketch_together
 
 
 def _tensors_in(tree: Any) -> list[Any]:
@@ -42,6 +43,8 @@ class Recorder:
 
     An existing file is refused unless `resume` is set. Make the recorder after loading the
     checkpoint: it finds the step with those weights, and goes on from there.
+
+    Under FSDP every process makes the recorder and calls `record`, and the first one writes.
     """
 
     def __init__(
@@ -58,17 +61,30 @@ class Recorder:
         # A generator can be gone through only once.
         is_lasting = not isinstance(parameters, Iterable) or iter(parameters) is not parameters
         self._parameters = parameters if is_lasting else tensors
-        self._gpus = set(map(gpu_of, tensors)) | {None}
-        self._context = context_for(tensors, "cuda" if len(self._gpus) > 1 else "cpu", threads)
+        self._sharded = any(map(is_dtensor, tensors))
+        local = list(map(local_part, tensors))
+        self._gpus = set(map(gpu_of, local)) | {None}
+        self._context = context_for(local, "cuda" if len(self._gpus) > 1 else "cpu", threads)
         self._lock = threading.Lock()
-        options = {"width": width, "seed": seed, "resume": resume}
-        native = _core.Recorder(self._context, Path(path), self._take(tensors), options)
-        self._native: _core.Recorder | None = native
-        self._step = native.step
-        if not native.continuous:
+        self._options = {"width": width, "seed": seed, "resume": resume}
+        self._native: _core.Recorder | None = None
+        self._closed = False
+        if self._sharded:
+            sums, sizes = sketch_together(tensors, self._context, self._options)
+
+            def open_file() -> tuple[int, bool]:
+                self._native = _core.Recorder(self._context, Path(path), sums, sizes, self._options)
+                return self._native.step, self._native.continuous
+
+            self._step, continuous = on_first_process(open_file)
+        else:
+            taken = self._take(tensors)
+            self._native = _core.Recorder(self._context, Path(path), taken, self._options)
+            self._step, continuous = self._native.step, self._native.continuous
+        if not continuous:
             warnings.warn(
                 f"no step in {os.fspath(path)} has these parameters, so the recording goes on "
-                f"after its last step, {native.step}, unless record() is given another",
+                f"after its last step, {self._step}, unless record() is given another",
                 stacklevel=2,
             )
 
@@ -88,18 +104,24 @@ class Recorder:
         Pass `parameters` where each step makes new arrays, as in JAX.
         """
         with self._lock:
-            if self._native is None:
+            if self._closed:
                 raise ValueError("the recorder is closed")
             if parameters is not None:
                 self._parameters = _tensors_in(parameters)
             number = None if step is None else operator.index(step)
-            self._native.record(self._take(_tensors_in(self._parameters)), number)
-            self._step = self._native.step
+            tensors = _tensors_in(self._parameters)
+            if self._sharded:
+                sums, sizes = sketch_together(tensors, self._context, self._options)
+                if self._native is not None:
+                    self._native.record_sketch(sums, sizes, number)
+            elif self._native is not None:
+                self._native.record(self._take(tensors), number)
+            self._step = self._step + 1 if number is None else number
 
     def close(self) -> None:
         """Flushes the file to the disk, and frees it for another recorder."""
         with self._lock:
-            self._native = None
+            self._native, self._closed = None, True
 
     def __enter__(self) -> Recorder:
         return self

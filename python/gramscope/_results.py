@@ -5,7 +5,7 @@ from __future__ import annotations
 import html
 import json
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from functools import cached_property
 from pathlib import Path
@@ -15,7 +15,9 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from gramscope import _core, _plots
+from gramscope._basis import Basis, Framework
 from gramscope._gpu import gpu_named
+from gramscope._sources import open_checkpoint
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -179,6 +181,48 @@ class PcaResult(Components):
     """Of the test whether single steps are independent. Where it is None, `warnings` says why."""
     fit: Fit | None
     layers: list[Layer]
+    gram: Floats | None
+    """The centred Gram matrix, with `keep_gram`."""
+    _basis: Basis | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return super().__getstate__() | {"_basis": None}
+
+    def _require_basis(self) -> Basis:
+        if self._basis is None:
+            raise ValueError(
+                "this needs the original result of files or state dicts; "
+                "for an array, use gramscope.estimators.PCA"
+            )
+        return self._basis
+
+    def mean(self, *, framework: Framework = "torch") -> dict[str, Any]:
+        """The mean of the checkpoints, as a state dict."""
+        return self.weights_at(framework=framework)
+
+    def component(self, number: int, *, framework: Framework = "torch") -> dict[str, Any]:
+        """The direction of `scores[:, number]`, of length 1, as a state dict."""
+        if number < 0:
+            raise ValueError(f"components are numbered from 0, not {number}")
+        basis = self._require_basis()
+        return basis.state_dict(basis.directions(number + 1)[-1].copy(), framework)
+
+    def weights_at(self, *scores: float, framework: Framework = "torch") -> dict[str, Any]:
+        """The weights with these leading scores, as a state dict.
+
+        It holds only the tensors that were analysed, so load it with `strict=False`.
+        """
+        basis = self._require_basis()
+        weights = np.array([1, *scores], basis.dtype) @ basis.directions(len(scores))
+        return basis.state_dict(weights, framework)
+
+    def transform(self, checkpoints: Any) -> Floats:
+        """The scores of other checkpoints: a state dict or a path, or a list of those."""
+        basis = self._require_basis()
+        single = isinstance(checkpoints, Mapping | str | os.PathLike)
+        listed = [checkpoints] if single else checkpoints
+        others = [open_checkpoint(checkpoint, basis.reading) for checkpoint in listed]
+        return basis.scores_of(others, self.scores.shape[1])
 
     def plot(self) -> Figure:
         """Draws the spectrum, the scores over time and the first two against each other."""
@@ -186,6 +230,60 @@ class PcaResult(Components):
         expected = _plots.walk_spectrum(self.step_lengths)[:count]
         spectrum = self.eigenvalues[:count]
         return _plots.components(spectrum, expected, "ideal random walk", self.scores, self.steps)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Run:
+    """One run in a comparison."""
+
+    input: str
+    rows: int
+    steps: list[int] | None
+    verdict: list[str]
+    long_range: LongRange | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Pair:
+    """How two runs agree, each beside what independent walks would give."""
+
+    first: int
+    second: int
+    cosine: float
+    """Between their displacements from the first row to the last."""
+    independent_cosine: float
+    angles: list[float]
+    """Between their leading subspaces, in degrees."""
+    independent_angle: float
+    steps: list[int]
+    distances: list[float]
+    independent_distances: list[float]
+    cosines: list[float]
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Comparison(Result):
+    """The components of all rows of several runs, in the order given."""
+
+    eigenvalues: Floats
+    scores: Floats
+    explained_variance_ratio: Floats
+    scores_in_first: Floats
+    """All rows along the first run's own components."""
+    gram: Floats | None
+
+    @property
+    def runs(self) -> list[Run]:
+        return [_build(Run, run | _verdict_in(run)) for run in self.details["runs"]]
+
+    @property
+    def pairs(self) -> list[Pair]:
+        return [_build(Pair, pair) for pair in self.details["pairs"]]
+
+    def plot(self) -> Figure:
+        """Draws all runs in the plane of the first two components."""
+        ends = np.cumsum([run.rows for run in self.runs])
+        return _plots.paths(np.split(self.scores, ends[:-1]))
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)

@@ -21,8 +21,8 @@ except ImportError as error:
     raise ImportError("these estimators need: pip install 'scikit-learn>=1.6'") from error
 
 from gramscope import _core
-from gramscope._arrays import context_for, take
-from gramscope._calls import Precision, cluster, number_of, pca
+from gramscope._arrays import context_for, gpu_of, take
+from gramscope._calls import Precision, cluster, kernel, number_of, pca
 
 __all__ = ["PCA", "RandomFeatures", "SpectralClustering"]
 
@@ -35,8 +35,23 @@ def _seed_of(random_state: Any) -> int:
     return int(check_random_state(random_state).randint(2**31))
 
 
-def _precision_for(data: NDArray[Any], asked: Precision | None) -> Precision:
-    return asked or ("double" if data.dtype == np.float64 else "mixed")
+def _dtype_of(data: Any) -> Any:
+    return np.float64 if str(getattr(data, "dtype", "")).endswith("float64") else np.float32
+
+
+def _precision_for(data: Any, asked: Precision | None) -> Precision:
+    return asked or ("double" if _dtype_of(data) == np.float64 else "mixed")
+
+
+def _validated(estimator: Any, data: Any, *, reset: bool = True, least_rows: int = 1) -> Any:
+    """An array on a GPU stays there, where the engine checks its values."""
+    if gpu_of(data) is None:
+        return validate_data(
+            estimator, data, dtype=_FLOATS, reset=reset, ensure_min_samples=least_rows
+        )
+    if len(data.shape) != 2:
+        raise ValueError(f"X must have rows and columns, but has the shape {tuple(data.shape)}")
+    return validate_data(estimator, data, reset=reset, skip_check_array=True)
 
 
 class _Transformer(base.ClassNamePrefixFeaturesOutMixin, base.TransformerMixin, base.BaseEstimator):
@@ -66,7 +81,7 @@ class PCA(_Transformer):
 
     def fit(self, X: Any, y: object = None) -> PCA:
         """Finds the components of X."""
-        X = validate_data(self, X, dtype=_FLOATS, ensure_min_samples=2)
+        X = _validated(self, X, least_rows=2)
         wanted = min(X.shape) if self.n_components is None else self.n_components
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "only the first")
@@ -79,24 +94,25 @@ class PCA(_Transformer):
                 device=self.device,
             )
         self.n_components_ = self._n_features_out = result.scores.shape[1]
-        self.mean_ = X.mean(axis=0, dtype=np.float64).astype(X.dtype)
-        self.components_ = np.zeros((self.n_components_, X.shape[1]), X.dtype)
-        sound = result.reliable_eigenvalues
-        weights = (result.scores[:, :sound] / result.eigenvalues[:sound]).T
-        # In strips, so that X is never copied whole.
-        strip = max(1, 2**22 // len(X))
-        for first in range(0, X.shape[1], strip):
-            part = X[:, first : first + strip].astype(np.float64)
-            self.components_[:sound, first : first + strip] = weights @ (part - part.mean(axis=0))
+        directions = np.zeros((self.n_components_ + 1, X.shape[1]), _dtype_of(X))
+        context = context_for([X], self.device)
+        sound = take(directions[: result.reliable_eigenvalues + 1], context)
+        assert result._native is not None
+        _core.directions(context, take(X, context), result._native, sound)
+        self.mean_, self.components_ = directions[0], directions[1:]
         self.singular_values_ = np.sqrt(result.eigenvalues)
-        self.explained_variance_ = result.eigenvalues / (len(X) - 1)
+        self.explained_variance_ = result.eigenvalues / (X.shape[0] - 1)
         self.explained_variance_ratio_ = result.explained_variance_ratio
         return self
 
     def transform(self, X: Any) -> Any:
         """The scores of X."""
         check_is_fitted(self)
-        X = validate_data(self, X, dtype=_FLOATS, reset=False)
+        X = _validated(self, X, reset=False)
+        if gpu_of(X) is not None:
+            products = kernel(X, "linear", against=self.components_, precision="double").matrix
+            offsets = self.components_ @ self.mean_.astype(np.float64)
+            return (products - offsets).astype(_dtype_of(X))
         return (X - self.mean_) @ self.components_.T
 
     def inverse_transform(self, X: Any) -> Any:
@@ -128,24 +144,24 @@ class RandomFeatures(_Transformer):
 
     def fit(self, X: Any, y: object = None) -> RandomFeatures:
         """Fixes the seed and the number of columns."""
-        X = validate_data(self, X, dtype=_FLOATS)
+        X = _validated(self, X)
         if not isinstance(self.n_components, numbers.Integral) or self.n_components < 1:
             raise ValueError(f"n_components must be at least 1, not {self.n_components!r}")
         self.seed_: int = _seed_of(self.random_state)
         self._n_features_out: int = int(self.n_components)
         # A wrong option is then found by fit.
-        self._features(X[:1])
+        self._features(np.zeros((1, X.shape[1]), _dtype_of(X)))
         return self
 
     def transform(self, X: Any) -> Any:
         """The features of X."""
         check_is_fitted(self)
-        return self._features(validate_data(self, X, dtype=_FLOATS, reset=False))
+        return self._features(_validated(self, X, reset=False))
 
-    def _features(self, data: NDArray[Any]) -> NDArray[Any]:
-        out = np.empty((len(data), self._n_features_out), data.dtype)
+    def _features(self, data: Any) -> NDArray[Any]:
+        out = np.empty((data.shape[0], self._n_features_out), _dtype_of(data))
         precision = number_of("precision", _precision_for(data, self.precision), Precision)
-        context = context_for([], self.device)
+        context = context_for([data], self.device)
         options = {"seed": self.seed_, "precision": precision}
         _core.random_features(
             context, take(data, context), take(out, context), self.activation, options
@@ -178,7 +194,7 @@ class SpectralClustering(base.ClusterMixin, base.BaseEstimator):
 
     def fit(self, X: Any, y: object = None) -> SpectralClustering:
         """Clusters the rows of X."""
-        X = validate_data(self, X, dtype=_FLOATS, ensure_min_samples=2)
+        X = _validated(self, X, least_rows=2)
         # scikit-learn allows one cluster, where the engine has nothing to decide.
         single = self.n_clusters == 1
         result = cluster(

@@ -209,7 +209,7 @@ def test_what_is_not_read_says_how_to_convert_it(program):
     assert f"the shard {shard.name} is missing, with tensor" in program.refusal("pca", run)
     for name, words in [
         ("pytorch_model.bin", "legacy format"),
-        ("pytorch_model_fsdp_0/__0_0.distcp", "dcp_to_torch"),
+        ("pytorch_model_fsdp_0/__0_0.distcp", "lacks .metadata"),
         ("global_step15/bf16_zero_pp_rank_0_mp_rank_00_optim_states.pt", "zero_to_fp32.py"),
     ]:
         shutil.rmtree(run / "checkpoint-15")

@@ -10,12 +10,14 @@
 #include "io/arrays/npy.hpp"
 #include "io/arrays/recording.hpp"
 #include "io/checkpoints/checkpoint.hpp"
+#include "io/checkpoints/distcp.hpp"
 #include "io/checkpoints/order.hpp"
 #include "io/checkpoints/safetensors.hpp"
 #include "io/checkpoints/torch.hpp"
 #include "io/inflate.hpp"
 #include "io/labels.hpp"
 #include "io/text/table.hpp"
+#include "io/training_log.hpp"
 
 namespace gramscope::fuzz {
 
@@ -61,6 +63,16 @@ inline const std::map<std::string, void (*)(const SharedBytes&)>& parsers() {
          for (Index at = 0; at < recording.rows(); ++at)
            recording.read(at, 0, view_of(row.data(), 1, recording.cols()));
        }},
+      // The chunks are the seed's own archives, which follow its pickle.
+      {"distcp",
+       [](const SharedBytes& bytes) {
+         const auto start = static_cast<Index>(std::min(bytes->head(bytes->size()).find("PK\3\4"),
+                                                        static_cast<std::size_t>(bytes->size())));
+         touch(read_distcp(*bytes, [&](const std::string& name) {
+           return slice_of(name, bytes, start, bytes->size() - start);
+         }));
+       }},
+      {"training_log", [](const SharedBytes& bytes) { read_training_log(*bytes); }},
       {"shard_index", [](const SharedBytes& bytes) { read_shard_index(*bytes); }},
       {"zip", [](const SharedBytes& bytes) { touch(read_weights(bytes)); }},
       // Without the archive around it, so that every byte reaches the pickle.

@@ -14,6 +14,7 @@ import numpy as np
 import pytest
 
 import gramscope
+from gramscope import estimators
 
 os.environ["GRAMSCOPE_CUDA_MODULE"] = f"{sys.argv[1]}/libgramscope_emulated.so"
 cuda = ctypes.CDLL(f"{sys.argv[1]}/libcuda_emulator.so")
@@ -36,6 +37,7 @@ class DeviceArray:
 
     def __init__(self, values, device, ordered=True):
         self.values, self.device, self.ordered = values, device, ordered
+        self.shape, self.dtype = values.shape, values.dtype
         self.stream, self.data, self.event = c_void_p(), c_void_p(), c_void_p()
         size = c_size_t(values.nbytes)
         cuda.cudaSetDevice(device)
@@ -110,6 +112,15 @@ for device in (0, 1):
     for copy in copies:
         np.testing.assert_allclose(copy, exact, atol=1e-5 * exact.max())
 del capsule
+for estimator in (
+    estimators.PCA(3),
+    estimators.RandomFeatures(n_components=8, random_state=0),
+    estimators.SpectralClustering(activation="relu", random_state=0),
+):
+    call = getattr(estimator, "fit_transform", None) or estimator.fit_predict
+    on_device = call(DeviceArray(walk, 0))
+    expected = getattr(estimator.set_params(device="cpu"), call.__name__)(walk)
+    np.testing.assert_allclose(on_device, expected, atol=1e-4 * abs(expected).max())
 tall = np.ones((2000, 2), np.float32)
 with pytest.warns(UserWarning, match="does not fit on the GPU"):
     assert gramscope.kernel(DeviceArray(tall, 0), memory=10**7).array.shape == (2000, 2000)

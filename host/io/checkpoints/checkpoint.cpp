@@ -6,6 +6,7 @@
 #include "core/text.hpp"
 #include "io/arrays/npy.hpp"
 #include "io/arrays/npz.hpp"
+#include "io/checkpoints/distcp.hpp"
 #include "io/checkpoints/file_names.hpp"
 #include "io/checkpoints/safetensors.hpp"
 #include "io/checkpoints/torch.hpp"
@@ -86,6 +87,14 @@ Weights read_weights(const SharedBytes& bytes, const std::string& wanted) {
 }
 
 Weights read_checkpoint(const fs::path& path, const std::string& wanted) {
+  if (path.filename() == ".metadata") {
+    const auto open = [&](const std::string& name) {
+      if (!fs::exists(path.parent_path() / name))
+        reject("{} lacks {}", path.parent_path().string(), printable(name));
+      return open_file(path.parent_path() / name);
+    };
+    return read_distcp(*open(".metadata"), open);
+  }
   std::map<std::string, std::string> files_by_tensor;
   std::set<std::string> files;
   if (path.string().ends_with(".index.json")) {

@@ -37,6 +37,12 @@ Paths weights_among(const Paths& files, bool with_training_state = false) {
   std::map<fs::path, fs::path> by_whole_name;
   for (const fs::path& file : files) {
     std::string name = file.filename();
+    if (name.ends_with(".distcp") || name == ".metadata") {
+      // Accelerate gives the optimiser a distributed checkpoint of its own.
+      if (!file.parent_path().filename().string().starts_with("optimizer_"))
+        by_whole_name.emplace(file.parent_path() / ".metadata", file.parent_path() / ".metadata");
+      continue;
+    }
     constexpr std::string_view kIndex = ".index.json";
     if (name.ends_with(kIndex)) name.resize(name.size() - kIndex.size());
     if (const auto shard = Shard::in(name)) name = shard->before + shard->after;
@@ -104,6 +110,14 @@ class Finder {
     }
     series.notes.insert(series.notes.end(), notes_.begin(), notes_.end());
     return series;
+  }
+
+  CheckpointSeries find_one(const fs::path& path) {
+    if (!is_folder(path)) return {{{path, path}}};
+    const Paths files = files_below(path);
+    add_folder(path, files, true);
+    if (candidates_.empty()) reject("{} holds no weights", path.string());
+    return {candidates_};
   }
 
  private:
@@ -198,6 +212,10 @@ class Finder {
 };
 
 }  // namespace
+
+CheckpointSeries find_checkpoint(const fs::path& path, const std::string& wanted) {
+  return Finder(wanted).find_one(path);
+}
 
 CheckpointSeries find_checkpoints(const Paths& inputs, const std::string& wanted) {
   return Finder(wanted).find(inputs);

@@ -11,4 +11,7 @@ namespace gramscope::detail {
 CheckpointSeries find_checkpoints(const std::vector<std::filesystem::path>& inputs,
                                   const std::string& wanted);
 
+/// A series of just this file or folder.
+CheckpointSeries find_checkpoint(const std::filesystem::path& path, const std::string& wanted);
+
 }  // namespace gramscope::detail

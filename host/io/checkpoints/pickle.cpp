@@ -187,6 +187,13 @@ class Machine {
 
 }  // namespace
 
+const Node* value_under(const Node& dict, std::string_view key) {
+  for (std::size_t at = 0; at < dict.items.size(); at += 2) {
+    if (dict.items[at]->text == key) return dict.items[at + 1];
+  }
+  return nullptr;
+}
+
 Pickle::Pickle(std::string_view bytes, const std::string& name)
     : root_(Machine(bytes, name, nodes_).run()) {}
 

@@ -34,6 +34,9 @@ struct PickleNode {
   PickleNode* state = nullptr;
 };
 
+/// What a dict holds under a text key, or null.
+const PickleNode* value_under(const PickleNode& dict, std::string_view key);
+
 /// Nodes may be shared, and may form cycles.
 class Pickle {
  public:

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <charconv>
 #include <cmath>
+#include <map>
 
 #include "backend/array.hpp"
 #include "core/text.hpp"
@@ -132,7 +133,44 @@ std::unique_ptr<Source> open_rows(const std::vector<fs::path>& inputs, const Run
   return source;
 }
 
+Weights weights_of(const std::vector<NamedArray>& arrays, const std::string& name) {
+  Weights weights;
+  // Tied weights are known by their one place in memory.
+  std::map<std::pair<const void*, Index>, SharedBytes> places;
+  for (const NamedArray& array : arrays) {
+    const Scalar scalar{array.type == ElementType::bfloat16 ? Scalar::kBrainFloat : Scalar::kFloat,
+                        static_cast<std::uint8_t>(size_of(array.type))};
+    const Index size = element_count(array.shape, name) * scalar.size;
+    if (array.data == nullptr && size > 0)
+      reject("{}: tensor {} is a null pointer", name, quote(array.name));
+    SharedBytes& bytes = places[{array.data, size}];
+    if (!bytes)
+      bytes = borrowed_bytes(
+          name, {static_cast<const char*>(array.data), static_cast<std::size_t>(size)});
+    weights.tensors.push_back({array.name, {bytes, 0, scalar, array.shape, {}}});
+  }
+  return weights;
+}
+
 }  // namespace
+
+std::unique_ptr<Source> open_checkpoint(const fs::path& path, const RunOptions& options) {
+  return open_checkpoints(path.string(), find_checkpoint(path, options.weights), options);
+}
+
+std::unique_ptr<Source> open_state_dicts(const std::vector<std::vector<NamedArray>>& rows,
+                                         const RunOptions& options) {
+  if (rows.empty()) reject("there are no state dicts");
+  CheckpointSeries series{{}, !options.range.empty() || options.every != 1};
+  for (const Index row : choose_rows(std::ssize(rows), {}, options))
+    series.checkpoints.push_back({.place = fmt::format("row {}", row), .step = row});
+  std::unique_ptr<Source> source = open_checkpoints(
+      "the state dicts", std::move(series), options,
+      [&](const Checkpoint& row) { return weights_of(rows[row.step], row.place); });
+  source->opened_with = options;
+  if (!options.log.empty()) source->training_log = read_training_log(*open_file(options.log));
+  return source;
+}
 
 std::unique_ptr<Source> open_run(const std::vector<fs::path>& inputs, const RunOptions& options) {
   std::unique_ptr<Source> source = open_rows(inputs, options);

@@ -7,6 +7,7 @@
 #include "core/options.hpp"
 #include "core/text.hpp"
 #include "io/checkpoints/checkpoint.hpp"
+#include "io/checkpoints/grouping.hpp"
 #include "io/checkpoints/tensor_selection.hpp"
 #include "io/checkpoints/unread_formats.hpp"
 
@@ -34,26 +35,35 @@ struct Slot {
 
 class Checkpoints : public Source {
  public:
-  Checkpoints(std::string name, CheckpointSeries series, const RunOptions& options)
+  Checkpoints(std::string name, CheckpointSeries series, const RunOptions& options,
+              const std::function<Weights(const Checkpoint&)>& load)
       : name_(std::move(name)), notes_(std::move(series.notes)) {
     TensorSelection selection(options);
     for (const Checkpoint& checkpoint : series.checkpoints) {
-      std::optional<Weights> weights = read_or_skip(checkpoint, options);
+      std::optional<Weights> weights = load ? load(checkpoint) : read_or_skip(checkpoint, options);
       if (!weights) continue;
       weights->chosen = weights->chosen || checkpoint.chosen;
       paths_.push_back(checkpoint.place);
       if (series.has_steps) steps_.push_back(checkpoint.step);
       const TensorsByName tensors =
           selection.select(checkpoint.place.string(), std::move(*weights));
-      if (slots_.empty()) lay_out(tensors);
+      if (slots_.empty()) lay_out(tensors, options.group_by);
       add_row(tensors);
     }
-    if (rows() < 2) reject("PCA needs at least two checkpoints, but {} has {}", name_, rows());
+    if (rows() < std::min<Index>(2, std::ssize(series.checkpoints)))
+      reject("PCA needs at least two checkpoints, but {} has {}", name_, rows());
     std::ranges::copy(selection.finish(), std::back_inserter(notes_));
     drop_tied_copies();
     for (const auto& [alias, part] : aliases_) {
       notes_.push_back(fmt::format("{} is tied to {}, and counts once", quote(alias), quote(part)));
+      if (const auto twin = std::ranges::find(parts_, part, &Part::name); twin != parts_.end())
+        twin->tied.push_back(alias);
     }
+    if (std::ranges::any_of(
+            parts_, [](const Part& part) { return part.name.find("lora_") != std::string::npos; }))
+      notes_.emplace_back(
+          "these are LoRA's factors A and B, so the analysis is of the factors and not of their "
+          "product BA");
     for (const Part& part : parts_)
       starts_.push_back(starts_.back() + element_count(part.shape, name_));
     if (cols() == 0) reject("{} has no floating-point weights to analyse", paths_[0].string());
@@ -148,7 +158,7 @@ class Checkpoints : public Source {
   }
 
   /// The first checkpoint names the parts. Of the names of one view, the input embedding's is kept.
-  void lay_out(const TensorsByName& tensors) {
+  void lay_out(const TensorsByName& tensors, Grouping grouping) {
     std::vector<std::string> names;
     for (const auto& entry : tensors) names.push_back(entry.first);
     std::ranges::stable_partition(
@@ -164,7 +174,7 @@ class Checkpoints : public Source {
         aliases_[name] = *twin;
       } else {
         earlier.push_back(name);
-        parts_.push_back({name, tensor.shape, group_of(name)});
+        parts_.push_back({name, tensor.shape, group_of(name, tensor.shape, grouping)});
       }
     }
     std::ranges::sort(parts_, [](const Part& left, const Part& right) {
@@ -266,8 +276,9 @@ class Checkpoints : public Source {
 }  // namespace
 
 std::unique_ptr<Source> open_checkpoints(std::string name, CheckpointSeries series,
-                                         const RunOptions& options) {
-  return std::make_unique<Checkpoints>(std::move(name), std::move(series), options);
+                                         const RunOptions& options,
+                                         const std::function<Weights(const Checkpoint&)>& load) {
+  return std::make_unique<Checkpoints>(std::move(name), std::move(series), options, load);
 }
 
 }  // namespace gramscope::detail

@@ -139,14 +139,6 @@ std::vector<std::string> TensorSelection::finish() const {
   return notes;
 }
 
-std::string group_of(const std::string& name) {
-  for (std::size_t at = 0, end = 0; (end = name.find_first_of("./", at)) != std::string::npos;
-       at = end + 1) {
-    if (end > at && name.find_first_not_of("0123456789", at) == end) return name.substr(0, end);
-  }
-  return name.substr(0, name.find_last_of("./"));
-}
-
 bool is_same_view(const Tensor& one, const Tensor& other) {
   return one.bytes == other.bytes && one.offset == other.offset && one.shape == other.shape &&
          one.strides == other.strides && one.scalar.size == other.scalar.size && one.count() > 0;

@@ -34,9 +34,6 @@ class TensorSelection {
   std::string example_;
 };
 
-/// The layer of a tensor: its name up to the first number in it, or else without the last part.
-std::string group_of(const std::string& name);
-
 /// Whether both are the same elements of the same file.
 bool is_same_view(const Tensor& one, const Tensor& other);
 

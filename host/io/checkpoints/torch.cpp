@@ -38,36 +38,6 @@ bool is_tensor(const Node& node) {
          function_of(node).starts_with("torch.tensor._rebuild_");
 }
 
-const Node* value_under(const Node& dict, std::string_view key) {
-  for (std::size_t at = 0; at < dict.items.size(); at += 2) {
-    if (dict.items[at]->text == key) return dict.items[at + 1];
-  }
-  return nullptr;
-}
-
-/// By the name of a storage class, or of a dtype.
-std::optional<Scalar> scalar_of_storage(std::string_view name) {
-  constexpr std::array<std::tuple<std::string_view, std::string_view, Scalar>, 13> kTypes{
-      {{"DoubleStorage", "float64", {Scalar::kFloat, 8}},
-       {"FloatStorage", "float32", {Scalar::kFloat, 4}},
-       {"HalfStorage", "float16", {Scalar::kFloat, 2}},
-       {"BFloat16Storage", "bfloat16", {Scalar::kBrainFloat, 2}},
-       {"LongStorage", "int64", {Scalar::kSigned, 8}},
-       {"IntStorage", "int32", {Scalar::kSigned, 4}},
-       {"ShortStorage", "int16", {Scalar::kSigned, 2}},
-       {"CharStorage", "int8", {Scalar::kSigned, 1}},
-       {"ByteStorage", "uint8", {Scalar::kUnsigned, 1}},
-       {"BoolStorage", "bool", {Scalar::kUnsigned, 1}},
-       {"", "uint16", {Scalar::kUnsigned, 2}},
-       {"", "uint32", {Scalar::kUnsigned, 4}},
-       {"", "uint64", {Scalar::kUnsigned, 8}}}};
-  name.remove_prefix(name.rfind('.') + 1);
-  for (const auto& [storage, dtype, scalar] : kTypes) {
-    if (!name.empty() && (name == storage || name == dtype)) return scalar;
-  }
-  return std::nullopt;
-}
-
 class Reader {
  public:
   Reader(SharedBytes archive, const std::vector<ZipMember>& members, const std::string& pickle_name)
@@ -260,6 +230,28 @@ class Reader {
 };
 
 }  // namespace
+
+std::optional<Scalar> scalar_of_storage(std::string_view name) {
+  constexpr std::array<std::tuple<std::string_view, std::string_view, Scalar>, 13> kTypes{
+      {{"DoubleStorage", "float64", {Scalar::kFloat, 8}},
+       {"FloatStorage", "float32", {Scalar::kFloat, 4}},
+       {"HalfStorage", "float16", {Scalar::kFloat, 2}},
+       {"BFloat16Storage", "bfloat16", {Scalar::kBrainFloat, 2}},
+       {"LongStorage", "int64", {Scalar::kSigned, 8}},
+       {"IntStorage", "int32", {Scalar::kSigned, 4}},
+       {"ShortStorage", "int16", {Scalar::kSigned, 2}},
+       {"CharStorage", "int8", {Scalar::kSigned, 1}},
+       {"ByteStorage", "uint8", {Scalar::kUnsigned, 1}},
+       {"BoolStorage", "bool", {Scalar::kUnsigned, 1}},
+       {"", "uint16", {Scalar::kUnsigned, 2}},
+       {"", "uint32", {Scalar::kUnsigned, 4}},
+       {"", "uint64", {Scalar::kUnsigned, 8}}}};
+  name.remove_prefix(name.rfind('.') + 1);
+  for (const auto& [storage, dtype, scalar] : kTypes) {
+    if (!name.empty() && (name == storage || name == dtype)) return scalar;
+  }
+  return std::nullopt;
+}
 
 bool is_legacy_torch(const Bytes& bytes) {
   const std::string head = bytes.head(9);

@@ -9,6 +9,9 @@ namespace gramscope::detail {
 /// The format before PyTorch 1.6, or any other bare pickle.
 bool is_legacy_torch(const Bytes& bytes);
 
+/// By the name of a storage class, or of a dtype.
+std::optional<Scalar> scalar_of_storage(std::string_view name);
+
 bool is_torch(const std::vector<ZipMember>& members);
 
 /// The model's tensors, without those of an optimiser or anything else saved beside them.

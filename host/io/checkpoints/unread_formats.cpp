@@ -12,11 +12,6 @@ void reject_unread_format(const std::filesystem::path& file) {
   const auto refuse = [&](const char* format, const char* way_out) {
     reject("{} is {}, which is not read; {}", file.string(), format, way_out);
   };
-  if (name.ends_with(".distcp")) {
-    refuse("part of an FSDP distributed checkpoint",
-           "convert each with `python -m torch.distributed.checkpoint.format_utils dcp_to_torch "
-           "FOLDER FILE.pt`");
-  }
   if (name.find("zero_pp_rank_") != std::string::npos) {
     refuse("part of a DeepSpeed ZeRO checkpoint",
            "convert each with the zero_to_fp32.py that DeepSpeed saves beside it");

@@ -1,0 +1,80 @@
+#include "pca/directions.hpp"
+
+#include "core/text.hpp"
+#include "distributed/plan.hpp"
+#include "gramscope/compare.hpp"
+
+namespace gramscope {
+namespace detail {
+
+Index count_directions(const Panels& panels, const PcaResult& result) {
+  if (result.options.project != 0)
+    reject("directions need the exact components, so they exclude a projection");
+  if (panels.whole().rows != result.rows || panels.whole().cols != result.dims)
+    reject("the result is not that of this data");
+  return std::min(result.scores.cols(), result.reliable_eigenvalues);
+}
+
+void for_each_direction_panel(Job& job, Panels& panels, const PcaResult& result, Index count,
+                              ElementType type, const Visit& visit) {
+  Backend& device = job.device();
+  Matrix weights(count, result.rows);
+  for (Index k = 0; k < count; ++k) {
+    for (Index row = 0; row < result.rows; ++row)
+      weights(k, row) = result.scores(row, k) / result.eigenvalues[k];
+  }
+
+  const PanelCost cost{.line_bytes = bytes_of(result.rows + 3 * (count + 1) + kColumnMoments, 1)};
+  const Tiling tiling = plan_panels(panels, cost, job.budget, job.backends).tiling();
+  const Array placed_weights = upload(device, weights.view());
+  const Array moments(device, kColumnMoments, tiling.width());
+  const Array centred(device, result.rows, tiling.width());
+  const Array vectors(device, count + 1, tiling.width());
+  const Array on_host(job.host(), count + 1, tiling.width());
+  const Array stored(job.host(), count + 1, tiling.width(), type);
+  job.progress.begin("directions");
+  panels.for_each(tiling, [&](Region region, ConstMatrixView panel) {
+    const auto part = [&](const Array& array) { return cols_of(array, 0, region.cols); };
+    device.column_moments(panel, part(moments));
+    device.copy(rows_of(part(moments), kMean, 1), rows_of(part(vectors), 0, 1));
+    device.whiten(panel, moments.row<double>(kMean), {}, part(centred), {});
+    if (count > 0)
+      device.gemm(1, placed_weights, Transpose::no, part(centred), Transpose::no, 0,
+                  rows_of(part(vectors), 1, count));
+    device.copy(part(vectors), part(on_host));
+    job.host().axpby(1, part(on_host), 0, part(stored));
+    visit(region, part(stored));
+    job.progress.report(region.col + region.cols, result.dims);
+  });
+}
+
+namespace {
+
+void fill_directions(Job& job, Panels& panels, const PcaResult& result, MatrixView out) {
+  job.backends.check_view(out, "the directions");
+  const Index count = count_directions(panels, result);
+  if (out.rows - 1 > count)
+    reject("only {} can be given, not {}", counted(count, "reliable component"), out.rows - 1);
+  if (out.rows < 1 || out.cols != result.dims || !is_wide(out.type) ||
+      out.space != MemorySpace::host)
+    reject("directions need a float32 or float64 matrix of {} columns on the host", result.dims);
+  for_each_direction_panel(job, panels, result, out.rows - 1, out.type,
+                           [&](Region region, ConstMatrixView panel) {
+                             job.host().copy(panel, cols_of(out, region.col, region.cols));
+                           });
+}
+
+}  // namespace
+}  // namespace detail
+
+void directions(Context& context, const Source& source, const PcaResult& result, MatrixView out) {
+  detail::Job job(context);
+  detail::fill_directions(job, *detail::panels_of(job.backends, source, job.log), result, out);
+}
+
+void directions(Context& context, ConstMatrixView data, const PcaResult& result, MatrixView out) {
+  detail::Job job(context);
+  detail::fill_directions(job, *detail::panels_of(job.backends, data), result, out);
+}
+
+}  // namespace gramscope

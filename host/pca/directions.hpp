@@ -1,0 +1,19 @@
+// The mean and the components in parameter space: component k is Xᵀ scoresₖ / λₖ, with X centred.
+#pragma once
+
+#include "core/job.hpp"
+#include "core/panels.hpp"
+#include "gramscope/pca.hpp"
+
+namespace gramscope::detail {
+
+/// How many components of this data can be given. Below the rounding floor a direction is noise,
+/// and dividing by its eigenvalue would inflate that. Throws `invalid_input` for the result of
+/// other data.
+Index count_directions(const Panels& panels, const PcaResult& result);
+
+/// Hands over panels on the host, in `type`, with the mean as row 0 and `count` components below.
+void for_each_direction_panel(Job& job, Panels& panels, const PcaResult& result, Index count,
+                              ElementType type, const Visit& visit);
+
+}  // namespace gramscope::detail

@@ -1,0 +1,132 @@
+#include "pca/run_judge.hpp"
+
+#include <cmath>
+#include <numeric>
+
+#include "core/symmetric.hpp"
+#include "core/text.hpp"
+#include "verdict/finding.hpp"
+#include "verdict/verdict.hpp"
+
+namespace gramscope::detail {
+namespace {
+
+Matrix pooled_cosines(const Trajectory& trajectory) {
+  constexpr Index kMostBlocks = 80;
+  const Index steps = trajectory.rows() - 1;
+  const Index blocks = std::min(steps, kMostBlocks);
+  const Matrix& g = trajectory.gram;
+  Matrix sums(blocks, blocks), pairs(blocks, blocks);
+  std::vector<double> scales;
+  for (const double motion : trajectory.motion)
+    scales.push_back(motion > 0 ? 1 / std::sqrt(motion) : 0);
+  for (Index i = 1; i <= steps; ++i) {
+    for (Index j = 1; j <= steps; ++j) {
+      if (i == j) continue;
+      const Index row = (i - 1) * blocks / steps, col = (j - 1) * blocks / steps;
+      const double product = (g(i, j) - g(i, j - 1)) - (g(i - 1, j) - g(i - 1, j - 1));
+      sums(row, col) += std::clamp(product * scales[i] * scales[j], -1.0, 1.0);
+      ++pairs(row, col);
+    }
+  }
+  for (Index at = 0; at < blocks * blocks; ++at) sums.data()[at] /= std::max(pairs.data()[at], 1.0);
+  return sums;
+}
+
+}  // namespace
+
+RunJudge::RunJudge(Job& job, const Source& source, Index first, bool among_others,
+                   const PcaOptions& options)
+    : job_(job), source_(source), first_(first), prefix_(among_others ? source.name() + ": " : "") {
+  result.input = source.name();
+  result.options = options;
+  result.reading = source.opened_with;
+  result.training_log = source.training_log;
+  result.steps = options.steps.empty() ? source.steps() : options.steps;
+  if (!(options.momentum >= 0 && options.momentum < 1))
+    reject("momentum must be at least 0 and below 1, not {}", options.momentum);
+  if (!result.steps.empty() &&
+      (std::ssize(result.steps) != source.rows() ||
+       std::ranges::adjacent_find(result.steps, std::greater_equal()) != result.steps.end())) {
+    reject("the steps of {} must rise, one for each row", source.name());
+  }
+  for (Index row = 0; row < source.rows() && !source.row_name(0).starts_with("row "); ++row)
+    result.row_names.push_back(source.row_name(row));
+}
+
+Trajectory RunJudge::trajectory_of(const CentredGram& gram, const Matrix& stored) const {
+  const Index rows = source_.rows();
+  const Matrix own = download(job_.device(), gram.moments);
+  const auto row_of = [&](const Matrix& moments, StepMoment which) {
+    return std::vector(&moments(which, first_), &moments(which, first_) + rows);
+  };
+  const Matrix& original = stored.rows() > 0 ? stored : own;
+  Trajectory trajectory{download(job_.device(), gram.matrix.block(first_, first_, rows, rows)),
+                        {},
+                        row_of(own, kSquaredStep),
+                        row_of(original, kStoredRounding),
+                        source_.squared_norms()};
+  if (rows < gram.matrix.rows) centre(job_.host(), trajectory.gram.view());
+  trajectory.motion[0] = 0;
+  if (trajectory.squared_norms.empty()) trajectory.squared_norms = row_of(original, kSquaredNorm);
+  for (Index row = 0; row < rows; ++row)
+    trajectory.steps.push_back(static_cast<double>(result.steps.empty() ? row : result.steps[row]));
+  return trajectory;
+}
+
+ValidRows RunJudge::valid_rows(const Trajectory& trajectory) const {
+  return find_valid_rows(trajectory, [&](Index row) { return source_.row_name(row); });
+}
+
+void RunJudge::add_layer(const std::string& name, Index dims, const CentredGram& part) {
+  job_.progress.begin("layers");
+  const Trajectory trajectory = trajectory_of(part, {});
+  Layer layer{name,
+              dims,
+              trace_of(job_.host(), trajectory.gram.view()),
+              std::reduce(trajectory.motion.begin(), trajectory.motion.end()),
+              {}};
+  if (result.options.verdict)
+    layer.verdict = make_verdict(job_.host(), job_.stop, trajectory, valid_rows(trajectory).rows,
+                                 dims, nullptr, result.options);
+  result.layers.push_back(std::move(layer));
+}
+
+void RunJudge::add_verdict(const Trajectory& trajectory, Index dims) {
+  job_.progress.begin("verdict");
+  for (Index row = 0; row < trajectory.rows(); ++row) {
+    if (row > 0) result.step_lengths.push_back(std::sqrt(trajectory.motion[row]));
+    result.start_distances.push_back(std::sqrt(std::max(0.0, trajectory.squared_distance(0, row))));
+  }
+  result.step_cosines = pooled_cosines(trajectory);
+  const ValidRows valid = valid_rows(trajectory);
+  for (const std::string& text : valid.warnings) {
+    if (result.total_variance > 0) job_.log.warn(Topic::verdict, prefix_ + text);
+  }
+  result.verdict =
+      make_verdict(job_.host(), job_.stop, trajectory, valid.rows, dims, &result, result.options);
+  add_findings(std::array{&result.verdict});
+}
+
+void RunJudge::finish() {
+  double variance = 0, motion = 0;
+  std::vector<Verdict*> verdicts;
+  for (Layer& layer : result.layers) {
+    variance += layer.variance_share;
+    motion += layer.motion_share;
+    verdicts.push_back(&layer.verdict);
+  }
+  for (Layer& layer : result.layers) {
+    layer.variance_share = variance > 0 ? layer.variance_share / variance : 0;
+    layer.motion_share = motion > 0 ? layer.motion_share / motion : 0;
+  }
+  add_findings(verdicts);
+  if (!result.verdict.withheld.empty()) {
+    job_.log.warn(Topic::verdict, prefix_ +
+                                      (result.verdict.random_walk ? "no model is fitted: "
+                                                                  : "no random-walk verdict: ") +
+                                      result.verdict.withheld);
+  }
+}
+
+}  // namespace gramscope::detail

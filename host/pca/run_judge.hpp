@@ -1,0 +1,38 @@
+#pragma once
+
+#include "core/job.hpp"
+#include "gramscope/pca.hpp"
+#include "pca/gram.hpp"
+#include "verdict/increments.hpp"
+
+namespace gramscope::detail {
+
+/// Builds one run's result from its rows of a Gram matrix, which may hold other runs too.
+class RunJudge {
+ public:
+  /// Its rows start at `first`. With `among_others`, its warnings name it.
+  RunJudge(Job& job, const Source& source, Index first, bool among_others,
+           const PcaOptions& options);
+
+  /// `stored` holds the step moments of the rows as they were stored, where `gram` is of a
+  /// projection.
+  Trajectory trajectory_of(const CentredGram& gram, const Matrix& stored) const;
+
+  void add_layer(const std::string& name, Index dims, const CentredGram& part);
+  /// Once the result has its components.
+  void add_verdict(const Trajectory& trajectory, Index dims);
+  /// Turns the layers' sums into shares, and warns where there is no verdict.
+  void finish();
+
+  PcaResult result;
+
+ private:
+  ValidRows valid_rows(const Trajectory& trajectory) const;
+
+  Job& job_;
+  const Source& source_;
+  Index first_;
+  std::string prefix_;
+};
+
+}  // namespace gramscope::detail

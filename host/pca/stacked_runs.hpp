@@ -1,0 +1,42 @@
+#pragma once
+
+#include <span>
+
+#include "gramscope/source.hpp"
+
+namespace gramscope::detail {
+
+/// The rows of several sources one after another, with the first one's tensors, matched by name.
+class StackedRuns final : public Source {
+ public:
+  /// Throws `invalid_input` that names the tensors that differ. With `allow_more`, later sources
+  /// may have tensors that the first has not.
+  StackedRuns(std::span<const Source* const> runs, bool allow_more);
+
+  Index rows() const override { return first_rows_.back(); }
+  Index cols() const override { return runs_[0]->cols(); }
+  ElementType type() const override;
+  void read(Index first_row, Index first_col, MatrixView out) const override;
+  std::string name() const override { return "the runs"; }
+  std::string locate(Index row, Index col) const override;
+  std::vector<std::string> notes() const override { return gathered(&Source::notes); }
+  std::vector<std::string> warnings() const override { return gathered(&Source::warnings); }
+  std::vector<std::string> files() const override { return gathered(&Source::files); }
+  /// They rise only within a run.
+  std::vector<Index> steps() const override;
+  std::vector<Part> parts() const override { return runs_[0]->parts(); }
+  bool seeks_quickly() const override;
+  void check_unchanged() const override;
+
+ private:
+  std::vector<std::string> gathered(std::vector<std::string> (Source::*texts)() const) const;
+  Index run_at(Index row) const;
+  Index part_at(Index col) const;
+
+  std::vector<const Source*> runs_;
+  std::vector<Index> first_rows_{0};
+  /// For each run, where each of the first run's parts starts. The first run's has its end too.
+  std::vector<std::vector<Index>> starts_;
+};
+
+}  // namespace gramscope::detail

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <span>
+
+#include "gramscope/pca.hpp"
+
+namespace gramscope {
+
+/// How two runs agree, beside what two independent walks with their steps would give. Over time,
+/// they are compared at the first one's steps within the stretch that both cover, and the second is
+/// interpolated linearly. Without such a stretch, those lists are empty.
+struct RunPair {
+  Index first = 0;
+  Index second = 0;
+  std::vector<Index> steps = {};
+  std::vector<double> distances = {};
+  std::vector<double> independent_distances = {};
+  /// Between the displacements from the start of that stretch; 0 at the start itself.
+  std::vector<double> cosines = {};
+  /// Between the displacements from each run's first row to its last.
+  double cosine = 0;
+  /// Independent walks keep their cosines within plus or minus this, 95 times in 100.
+  double independent_cosine = 0;
+  /// The principal angles between up to three leading components of each, in degrees, ascending.
+  std::vector<double> angles = {};
+  /// About the smallest that independent walks give.
+  double independent_angle = 90;
+};
+
+/// The components of all rows together, in the order given.
+struct Comparison : Components {
+  PcaOptions options;
+  RunInfo run;
+  /// Each run by itself, with its verdict. Its `run` is empty, and it has no error bound.
+  std::vector<PcaResult> runs = {};
+  std::vector<RunPair> pairs = {};
+  /// All rows along the first run's own components.
+  Matrix scores_in_first = {};
+  Matrix gram = {};  ///< With `keep_gram`.
+};
+
+/// Compares two or more runs of one architecture, and reads each once. Throws as `pca` does, and
+/// `invalid_input` for tensors that differ, or for more rows than dimensions.
+GRAMSCOPE_API Comparison compare(Context& context, std::span<const Source* const> runs,
+                                 const PcaOptions& options = {});
+
+/// The scores that the rows of `others` have along the components of `result`, which is of `run`.
+/// It reads all of them once. Components that are not reliable give 0.
+GRAMSCOPE_API Matrix transform(Context& context, const Source& run, const PcaResult& result,
+                               std::span<const Source* const> others);
+
+/// Reads the data of `result` again, and fills the float32 or float64 host matrix `out` with the
+/// mean and then the leading unit components, which must be reliable. The weights with scores s are
+/// the mean plus Σ sₖ componentₖ.
+GRAMSCOPE_API void directions(Context& context, const Source& source, const PcaResult& result,
+                              MatrixView out);
+GRAMSCOPE_API void directions(Context& context, ConstMatrixView data, const PcaResult& result,
+                              MatrixView out);
+
+}  // namespace gramscope

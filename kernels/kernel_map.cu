@@ -3,28 +3,12 @@
 #include <cmath>
 
 #include "backend.cuh"
-#include "math/activation_value.hpp"
+#include "math/kernel_scalar.hpp"
 #include "math/split_float16.hpp"
 #include "partial_sums.cuh"
 
 namespace gramscope::detail {
 namespace {
-
-#define GRAMSCOPE_FORMULA __device__ inline
-
-// clang-format off
-template <class V> GRAMSCOPE_FORMULA V root(V x) { return std::sqrt(x); }
-template <class V> GRAMSCOPE_FORMULA V magnitude(V x) { return std::fabs(x); }
-template <class V> GRAMSCOPE_FORMULA V smaller(V x, V y) { return std::fmin(x, y); }
-template <class V> GRAMSCOPE_FORMULA V larger(V x, V y) { return std::fmax(x, y); }
-template <class V> GRAMSCOPE_FORMULA V with_sign_of(V x, V sign) { return std::copysign(x, sign); }
-template <class V> GRAMSCOPE_FORMULA V arcsine(V x) { return std::asin(x); }
-template <class V> GRAMSCOPE_FORMULA V exponential(V x) { return std::exp(x); }
-template <class V> GRAMSCOPE_FORMULA V exp_minus_one(V x) { return std::expm1(x); }
-template <class V> GRAMSCOPE_FORMULA V if_positive(V test, V yes, V no) { return test > 0 ? yes : no; }
-// clang-format on
-
-#include "math/kernel_entry-inl.hpp"
 
 template <class T>
 __device__ double half_squared_distance(const KernelTile& tile, Index row, double x_scale,
@@ -39,15 +23,31 @@ __device__ double half_squared_distance(const KernelTile& tile, Index row, doubl
   return sum / 2;
 }
 
+__device__ scalar::Pair<double> pair_from_data(const KernelTile& tile, Index row, Index other,
+                                               double cosine) {
+  return scalar::pair_by_distance<double>(tile, row, other, cosine, [&](double left, double right) {
+    return tile.left.type == ElementType::float64
+               ? half_squared_distance<double>(tile, row, left, other, right)
+               : half_squared_distance<float>(tile, row, left, other, right);
+  });
+}
+
+/// Takes a pair through all layers, in registers.
 template <Family F>
-__device__ double entry_from_data(const KernelFormula& formula, const KernelTile& tile, Index row,
-                                  Index other, double cosine) {
-  return entry_by_distance<F, double>(
-      formula, tile, row, other, cosine, [&](double left, double right) {
-        return tile.left.type == ElementType::float64
-                   ? half_squared_distance<double>(tile, row, left, other, right)
-                   : half_squared_distance<float>(tile, row, left, other, right);
-      });
+__device__ double network_entry(const KernelFormula& formula, const KernelTile& tile, Index row,
+                                Index other, const scalar::Pair<double>& pair) {
+  const Network& network = formula.network;
+  const double* left = network.norms + tile.first_left + row;
+  const double* right = network.norms + network.first_right + tile.first_right + other;
+  scalar::LayerEntry<double> entry = scalar::input_entry(pair);
+#pragma unroll 1
+  for (int layer = 0; layer < network.depth; ++layer) {
+    entry = scalar::next_layer<F>(formula, entry, *left, *right,
+                                  left[network.stride] * right[network.stride]);
+    left += network.stride;
+    right += network.stride;
+  }
+  return *left * *right * (network.tangent ? entry.tangent : entry.cosine);
 }
 
 constexpr int kEdge = 64;
@@ -74,8 +74,8 @@ __device__ void with_typed_matrix(const BasicMatrixView<Void>& matrix, const Bod
 
 /// A block maps one square of one tile of the batch. It goes through shared memory, so that all its
 /// loads are in flight at once, and the mirrored stores are coalesced too.
-template <Family F, class V>
-__global__ void __launch_bounds__(kBlockThreads, 2)
+template <Family F, class V, bool kNetwork = false>
+__global__ void __launch_bounds__(kBlockThreads, kNetwork ? 1 : 2)
     map_kernel(KernelFormula formula, KernelTile tile, MatrixView out, unsigned rows_each) {
   __shared__ Square<V> square;
   __shared__ V left_norms[kEdge];
@@ -107,23 +107,36 @@ __global__ void __launch_bounds__(kBlockThreads, 2)
   const V right_norm = x < width ? static_cast<V>(tile.right_norms[other]) : V(0);
   __syncthreads();
 
-  // The rare entries that need the data keep their cosine for now, so that this loop stays short.
-  unsigned doubtful = 0;
+  if constexpr (kNetwork) {
+    const double trusted = least_trusted_gap(formula, tile);
+#pragma unroll 1
+    for (int entry = 0; entry < kEntriesEachThread; ++entry) {
+      const int i = row_of(entry);
+      if (!is_mapped(i, x)) continue;
+      auto pair = scalar::pair_from_cosine<V>(left_norms[i], right_norm, square[i][x]);
+      if (pair.gap < trusted || (on_diagonal && i == x))
+        pair = pair_from_data(tile, first_row + i, other, pair.cosine);
+      square[i][x] = network_entry<F>(formula, tile, first_row + i, other, pair);
+    }
+  } else {
+    // The rare entries that need the data keep their cosine for now, so that this loop stays short.
+    unsigned doubtful = 0;
 #pragma unroll(F == Family::sigmoid || F == Family::gated || sizeof(V) == 8 ? 1 : 4)
-  for (int entry = 0; entry < kEntriesEachThread; ++entry) {
-    const int i = row_of(entry);
-    const auto pair = pair_from_cosine<V>(left_norms[i], right_norm, square[i][x]);
-    const V value = kernel_entry<F>(formula, pair);
-    const bool redo =
-        doubt_about<F>(pair, tile.cosine_error, tile.tolerance) > 0 || (on_diagonal && i == x);
-    square[i][x] = redo ? pair.cosine : value;
-    doubtful |= static_cast<unsigned>(redo) << entry;
-  }
-  for (int entry = 0; doubtful >> entry != 0; ++entry) {
-    const int i = row_of(entry);
-    if ((doubtful >> entry & 1U) == 0 || !is_mapped(i, x)) continue;
-    square[i][x] =
-        static_cast<V>(entry_from_data<F>(formula, tile, first_row + i, other, square[i][x]));
+    for (int entry = 0; entry < kEntriesEachThread; ++entry) {
+      const int i = row_of(entry);
+      const auto pair = scalar::pair_from_cosine<V>(left_norms[i], right_norm, square[i][x]);
+      const V value = scalar::kernel_entry<F>(formula, pair);
+      const bool redo = scalar::doubt_about<F>(pair, tile.cosine_error, tile.tolerance) > 0 ||
+                        (on_diagonal && i == x);
+      square[i][x] = redo ? pair.cosine : value;
+      doubtful |= static_cast<unsigned>(redo) << entry;
+    }
+    for (int entry = 0; doubtful >> entry != 0; ++entry) {
+      const int i = row_of(entry);
+      if ((doubtful >> entry & 1U) == 0 || !is_mapped(i, x)) continue;
+      square[i][x] = static_cast<V>(scalar::kernel_entry<F>(
+          formula, pair_from_data(tile, first_row + i, other, square[i][x])));
+    }
   }
   __syncthreads();
 
@@ -175,10 +188,10 @@ __global__ void __launch_bounds__(kBlockThreads)
   if (row >= rows) return;
   double largest = kShortestRow;
   for (Index col = threadIdx.x; col < cols; col += kWarp) {
-    largest = larger<double>(largest, magnitude(matrix(row, col)));
+    largest = scalar::larger<double>(largest, scalar::magnitude(matrix(row, col)));
   }
   for (int distance = kWarp / 2; distance > 0; distance /= 2) {
-    largest = larger(largest, __shfl_xor_sync(kAllLanes, largest, distance));
+    largest = scalar::larger(largest, __shfl_xor_sync(kAllLanes, largest, distance));
   }
   const double shrink = 1 / largest;
   double squares = 0;
@@ -186,7 +199,7 @@ __global__ void __launch_bounds__(kBlockThreads)
     squares += (matrix(row, col) * shrink) * (matrix(row, col) * shrink);
   }
   squares = warp_sum(squares);
-  const double norm = squares < 0.5 ? 0 : largest * root(squares);
+  const double norm = squares < 0.5 ? 0 : largest * scalar::root(squares);
   const double scale = norm > 0 ? 1 / norm : 0;
   for (Index col = threadIdx.x; col < write.cols; col += kWarp) {
     write(row, col, col < cols ? matrix(row, col) * scale : 0);
@@ -210,7 +223,8 @@ void launch_map(cudaStream_t stream, const KernelFormula& formula, KernelTile ti
                 MatrixView out) {
   const Index rows_each = out.rows / tile.batch;
   if (tile.symmetric) tile.mirror = out;
-  launch(stream, tile.wide ? map_kernel<F, double> : map_kernel<F, float>,
+  const auto one_layer = tile.wide ? map_kernel<F, double> : map_kernel<F, float>;
+  launch(stream, formula.network.depth > 0 ? map_kernel<F, double, true> : one_layer,
          {ceil_div(out.cols, kEdge), tile.batch * ceil_div(rows_each, kEdge), kEdge, kRowStep},
          formula, tile, out, static_cast<unsigned>(rows_each));
 }

@@ -38,6 +38,8 @@ void map_block(Backend& backend, KernelTile tile, Index row, Index col, ConstMat
   tile.right = rows_of(tile.right, col, cosines.cols);
   tile.left_norms += row;
   tile.right_norms += col;
+  tile.first_left += row;
+  tile.first_right += col;
   tile.cosines = cosines;
   tile.symmetric = tile.symmetric && row == col;
   for (const auto& [formula, wide, out] : targets) {

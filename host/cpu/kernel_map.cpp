@@ -58,6 +58,7 @@ HWY_INLINE V exp_minus_one(V x) {
 }
 
 #include "math/kernel_entry-inl.hpp"
+#include "math/kernel_layers-inl.hpp"
 
 template <class T>
 double half_squared_distance(const T* x, double x_scale, const T* y, double y_scale, Index count) {
@@ -70,22 +71,29 @@ double half_squared_distance(const T* x, double x_scale, const T* y, double y_sc
   return sum / 2;
 }
 
-template <Family F>
-HWY_NOINLINE double entry_from_data(const KernelFormula& formula, const KernelTile& tile, Index row,
-                                    Index other, double cosine) {
+HWY_INLINE Pair<Lanes<double>> pair_from_data(const KernelTile& tile, Index row, Index other,
+                                              double cosine) {
   const auto distance = [&](double left, double right) {
     return with_wide_type(tile.left.type, [&]<class T>(T) {
       return half_squared_distance(tile.left.row<T>(row), left, tile.right.row<T>(other), right,
                                    tile.left.cols);
     });
   };
-  return hn::GetLane(
-      entry_by_distance<F, Lanes<double>>(formula, tile, row, other, cosine, distance).raw);
+  return pair_by_distance<Lanes<double>>(tile, row, other, cosine, distance);
 }
 
-template <class Out, class T>
-HWY_INLINE void store_as(const T* values, Index count, Out* out) {
-  for (Index at = 0; at < count; ++at) out[at] = static_cast<Out>(values[at]);
+template <Family F>
+HWY_NOINLINE double entry_from_data(const KernelFormula& formula, const KernelTile& tile, Index row,
+                                    Index other, double cosine) {
+  return hn::GetLane(kernel_entry<F>(formula, pair_from_data(tile, row, other, cosine)).raw);
+}
+
+template <class T>
+HWY_INLINE void store_run(const T* values, Index row, Index col, Index count, MatrixView out) {
+  with_wide_type(out.type, [&]<class Out>(Out) {
+    Out* const run = out.row<Out>(row) + col;
+    for (Index at = 0; at < count; ++at) run[at] = static_cast<Out>(values[at]);
+  });
 }
 
 /// Maps up to `kStrip` entries of a row, from column `col` on.
@@ -135,11 +143,87 @@ void map_run(const KernelFormula& formula, const KernelTile& tile, Index row, In
     }
   }
   if (tile.symmetric && first_other + count - 1 == row) redo(count - 1);
-  if (out.type == ElementType::float64) {
-    store_as(values, count, out.row<double>(row) + col);
-  } else {
-    store_as(values, count, out.row<float>(row) + col);
+  store_run(values, row, col, count, out);
+}
+
+/// A run of entries on their way through a network.
+struct LayerRun {
+  using V = Lanes<double>;
+  using Tag = V::Tag;
+  static constexpr Index kLanes = hn::MaxLanes(Tag());
+  static_assert(kLanes <= Network::kPadding);
+
+  HWY_INLINE LayerEntry<V> load(Index at) const {
+    return {hn::Load(Tag(), cosines + at), hn::Load(Tag(), gaps + at),
+            hn::Load(Tag(), tangents + at)};
   }
+  HWY_INLINE void store(Index at, const LayerEntry<V>& entry) {
+    hn::Store(entry.cosine.raw, Tag(), cosines + at);
+    hn::Store(entry.gap.raw, Tag(), gaps + at);
+    hn::Store(entry.tangent.raw, Tag(), tangents + at);
+  }
+
+  HWY_ALIGN double cosines[kStrip];
+  HWY_ALIGN double gaps[kStrip];
+  HWY_ALIGN double tangents[kStrip];
+};
+
+/// `left` and `right` point at the norms before the layer.
+template <Family F>
+void apply_layer(KernelFormula formula, const double* left, const double* right, Index count,
+                 LayerRun& run) {
+  using V = LayerRun::V;
+  const V::Tag tag;
+  const Index next = formula.network.stride;
+  const V norm(left[0]), next_norm(left[next]);
+  for (Index at = 0; at < count; at += LayerRun::kLanes) {
+    run.store(at, next_layer<F, V>(formula, run.load(at), norm, hn::LoadU(tag, right + at),
+                                   next_norm * hn::LoadU(tag, right + next + at)));
+  }
+}
+
+/// As `map_run`, for a network. Each layer takes the whole run in turn, since one entry's layers
+/// are a chain that would leave the core waiting.
+void map_network_run(const KernelFormula& formula, const KernelTile& tile, Index row, Index col,
+                     Index count, MatrixView out) {
+  using V = LayerRun::V;
+  const Network& network = formula.network;
+  const Index first_other = row / (out.rows / tile.batch) * out.cols + col;
+  LayerRun run;
+  std::copy_n(tile.cosines.row<double>(row) + col, count, run.cosines);
+  std::fill(run.cosines + count, run.cosines + round_up(count, LayerRun::kLanes), 0);
+  const double trusted = least_trusted_gap(formula, tile);
+  V least(1);
+  for (Index at = 0; at < count; at += LayerRun::kLanes) {
+    const Pair<V> pair = pair_from_cosine<V>(V(1), V(1), hn::Load(V::Tag(), run.cosines + at));
+    least = smaller(least, pair.gap);
+    run.store(at, input_entry(pair));
+  }
+  const auto redo = [&](Index at) {
+    const auto entry = input_entry(pair_from_data(tile, row, first_other + at, run.cosines[at]));
+    run.cosines[at] = run.tangents[at] = hn::GetLane(entry.cosine.raw);
+    run.gaps[at] = hn::GetLane(entry.gap.raw);
+  };
+  if (!hn::AllFalse(V::Tag(), least.raw < V(trusted).raw)) {
+    for (Index at = 0; at < count; ++at) {
+      if (run.gaps[at] < trusted) redo(at);
+    }
+  }
+  if (tile.symmetric && first_other + count - 1 == row) redo(count - 1);
+
+  auto* apply = &apply_layer<Family::kinked>;
+  with_family(formula.family, [&](auto family) { apply = &apply_layer<family()>; });
+  const double* left = network.norms + tile.first_left + row;
+  const double* right = network.norms + network.first_right + tile.first_right + first_other;
+  for (int layer = 0; layer < network.depth; ++layer) {
+    apply(formula, left, right, count, run);
+    left += network.stride;
+    right += network.stride;
+  }
+  double* const values = network.tangent ? run.tangents : run.cosines;
+  const double norm = *left;
+  for (Index at = 0; at < count; ++at) values[at] *= norm * right[at];
+  store_run(values, row, col, count, out);
 }
 
 template <class T>
@@ -162,6 +246,7 @@ void map_rows(const KernelFormula& formula, const KernelTile& tile, Index first_
   with_family(formula.family, [&](auto family) {
     map = tile.wide ? &map_run<family(), double> : &map_run<family(), float>;
   });
+  if (formula.network.depth > 0) map = &map_network_run;
   for (Index row = first_row; row < first_row + height; ++row) {
     const Index end = tile.symmetric ? row % out.cols + 1 : out.cols;
     for (Index col = 0; col < end; col += kStrip) {

@@ -1,6 +1,11 @@
 // The linear kernel sees only differences of means, and the abs kernel only those of covariances.
 // Leaky-ReLU's kernel is exactly a weighted sum of the two. So look at the leading eigenvectors of
 // each, and ask whether their entries fall into groups more clearly than normal noise would.
+//
+// That test alone misleads on real data. Its abs eigenvectors are skewed or flat, so they beat
+// normal noise without holding any group, and they only repeat what the means say. Weight given to
+// them displaces eigenvectors that do carry classes. So covariances count only where they fall into
+// groups with a gap between, or where the means show nothing.
 #include "features/choice.hpp"
 
 #include <cmath>
@@ -20,6 +25,8 @@ constexpr double kNoiseSplit = 2 / kPi;
 /// Its standard deviation for n values, times √n.
 constexpr double kNoiseSplitSpread = 0.34;
 constexpr double kSignificant = 3;
+/// The share for values that are spread evenly, without any gap.
+constexpr double kEvenSplit = 0.75;
 
 /// The share of a column's variance that its best split explains. A few outliers are no group.
 double split_share(const Matrix& vectors, Index col) {
@@ -96,25 +103,34 @@ Choice choose_activation(Job& job, ConstMatrixView rows, Index clusters, std::ui
   const SpectrumPlan plan =
       plan_spectrum(job.device(), budget, sampled.rows, sampled.cols, {}, count);
   const Evidence means = evidence_from(job, units, Kind::linear, plan, count);
-  const Evidence covariances = evidence_from(job, units, Kind::abs, plan, count);
+  // In theory the covariances make one spike, along the norms of the rows.
+  const Evidence covariances = evidence_from(job, units, Kind::abs, plan, 1);
 
   // The spread of the norms always gives abs one isolated eigenvalue, so there only a split counts.
   const bool by_means =
       means.eigenvalue > 0 && (means.isolated > 0 || means.significance > kSignificant);
-  const bool by_covariances = covariances.significance > kSignificant;
+  const bool credible = covariances.split > kEvenSplit || !by_means;
+  const bool by_covariances = credible && covariances.significance > kSignificant;
   const std::string figures = fmt::format(
       " (a split in two explains {:.0f}% of the linear kernel's best eigenvector, {:.0f}% of the "
-      "abs "
-      "kernel's, and {:.0f}% of noise)",
+      "abs kernel's first, and {:.0f}% of noise)",
       100 * means.split, 100 * covariances.split, 100 * kNoiseSplit);
-  if (clusters > 2 && by_means && by_covariances) {
-    return {
-        balanced(means, covariances),
-        "both means and covariances separate the data, so leaky-relu is tuned to weigh them alike" +
-            figures};
+  if (clusters > 2 && by_means) {
+    if (by_covariances && means.isolated < count) {
+      return {balanced(means, covariances),
+              "covariances separate groups that means do not, so leaky-relu is tuned to weigh "
+              "them alike" +
+                  figures};
+    }
+    // A kernel that is odd cannot tell the middle of the data from its ends. The bounded one has a
+    // length scale, which suits only data of about unit norm.
+    if (units.mean_square < 0.5 || units.mean_square > 2)
+      return {{Kind::relu}, "means separate the data, and relu takes it at any scale" + figures};
+    return {{Kind::rbf},
+            "means separate the data, and rbf also finds groups that lie between others" + figures};
   }
   // Two clusters take one direction, so the clearer one wins.
-  if (covariances.significance > std::max(means.significance + 1, kSignificant / 2) ||
+  if ((credible && covariances.significance > std::max(means.significance + 1, kSignificant / 2)) ||
       (by_covariances && !by_means)) {
     return {{Kind::abs}, "covariances separate the data more clearly than means" + figures};
   }

@@ -3,15 +3,19 @@
 #include <map>
 #include <set>
 
-#include "core/options.hpp"
 #include "core/text.hpp"
 #include "distributed/archive.hpp"
 #include "distributed/collectives.hpp"
 #include "distributed/identity.hpp"
 #include "features/choice.hpp"
+#include "features/column_scales.hpp"
+#include "features/feature_count.hpp"
 #include "features/kmeans.hpp"
 #include "features/matching.hpp"
+#include "features/network.hpp"
+#include "features/option_names.hpp"
 #include "features/spectrum.hpp"
+#include "features/spike.hpp"
 #include "features/statistics.hpp"
 
 namespace gramscope {
@@ -95,7 +99,12 @@ Evaluation evaluate(Job& job, ConstMatrixView rows, const ClusterResult& result)
 }
 
 KernelOptions kernel_options(const ClusterOptions& options) {
-  return {.features = options.features, .seed = options.seed};
+  return {.precision = options.precision,
+          .features = options.features,
+          .seed = options.seed,
+          .depth = options.depth,
+          .gain = options.gain,
+          .ntk = options.ntk};
 }
 
 Index most_vectors(const ClusterResult& result) {
@@ -112,6 +121,8 @@ SpectrumPlan plan_clustering(const Job& job, const Panels& panels, ElementType p
   budget.reserve(held_bytes(panels, products, rows), "holding the data");
   budget.reserve(UnitRows::bytes(rows, result.dims, products),
                  "holding the data and a copy scaled to unit rows");
+  budget.reserve(network_bytes(kernel_options(result.options), rows),
+                 "holding each row's norm in each layer");
   SpectrumPlan plan =
       plan_spectrum(job.device(), budget, rows, result.dims, kernel_options(result.options),
                     most_vectors(result), job.team());
@@ -123,9 +134,9 @@ void embed(Job& job, ConstMatrixView rows, ElementType products, const SpectrumP
            ClusterResult& result) {
   const ClusterOptions& options = result.options;
   MemoryBudget budget = job.budget;
+  const UnitRows units(job.device(), budget, rows, products);
   KernelSpectrum spectrum =
-      kernel_spectrum(job, UnitRows(job.device(), budget, rows, products), result.activation,
-                      kernel_options(options), plan, job.team());
+      kernel_spectrum(job, units, result.activation, kernel_options(options), plan, job.team());
   const Index most = most_vectors(result);
   Index count = most;
   if (options.components == 0) count = count_isolated(spectrum.values, most, rows.rows);
@@ -139,6 +150,15 @@ void embed(Job& job, ConstMatrixView rows, ElementType products, const SpectrumP
       job.host(), cols_of(spectrum.vectors.view(), 0, std::min<Index>(2, spectrum.vectors.cols())));
   result.eigenvalues = std::move(spectrum.values);
   result.tiled = spectrum.tiled;
+  if (options.clusters == 2 && options.features == 0 && !is_network(options)) {
+    result.spike = estimate_spike(result.eigenvalues, rows.rows, rows.cols, result.activation,
+                                  units.mean_square);
+  }
+  if (!options.finite_spectrum) return;
+  for (FiniteSpectrum& finite :
+       finite_spectra(job, budget, units, {result.activation}, options.features)) {
+    result.finite_spectrum = std::move(finite);
+  }
 }
 
 /// Every rank takes the first one's activation, since rounding could tip a close choice.
@@ -150,6 +170,8 @@ void agree(Job& job, ClusterResult& result) {
   identity.add("cluster", fmt::format("{} {} {} {} {} {} {}", result.rows.size(), result.dims,
                                       options.clusters, options.components, options.features,
                                       options.seed, options.normalize));
+  identity.add("kernel", fmt::format("{} {} {} {}", options.standardize, options.depth,
+                                     options.gain, options.ntk));
   require_agreement(team, identity);
   int kind = static_cast<int>(result.activation.kind);
   auto& [p, q, r] = result.activation.parameters;
@@ -163,21 +185,26 @@ void agree(Job& job, ClusterResult& result) {
 ClusterResult analyse(Job& job, Panels& panels, std::string input, const ClusterOptions& options) {
   if (options.clusters < 2) reject("clusters must be at least 2, not {}", options.clusters);
   if (options.components < 0) reject("components cannot be negative");
+  check_network(kernel_options(options), options.activation.value_or(Activation{}));
+  if (options.finite_spectrum && options.features == 0)
+    reject("{} needs random features", option::finite_spectrum());
   ClusterResult result;
   result.input = std::move(input);
   result.dims = panels.whole().cols;
   result.options = options;
   check_has_data(panels);
   result.rows = select_rows(panels.whole().rows, options);
-  const ElementType products =
-      choose_kernel_products(job.device(), job.budget, job.log, options.precision, options.features,
-                             std::ssize(result.rows), result.dims);
+  const ElementType products = choose_kernel_products(
+      job.device(), job.budget, job.log, precision_for(kernel_options(options), job.log),
+      options.features, std::ssize(result.rows), result.dims);
   const SpectrumPlan plan = plan_clustering(job, panels, products, result);
   job.stop_if_dry_run(plan.summary);
 
   job.progress.begin("read");
   const Array rows = load_rows(job, panels, products, result.rows);
   require_distinct_rows(job.device(), rows, options.clusters);
+  options.standardize ? standardize(job.backends, job.budget, rows)
+                      : warn_of_loud_columns(job.device(), job.log, rows);
   if (options.normalize)
     normalize(job.backends, job.budget, normalization_of(job.device(), rows), rows);
   Choice choice = options.activation ? Choice{*options.activation, ""}

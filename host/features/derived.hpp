@@ -24,6 +24,19 @@ inline std::optional<Coefficients> coefficients_if_defined(const Activation& act
   }
 }
 
+/// Whether the options, of `kernel` or `cluster`, ask for anything but Φ itself.
+template <class Options>
+bool is_network(const Options& options) {
+  return options.depth != 1 || options.gain != 1 || options.ntk;
+}
+
+/// They describe Φ, and so not the kernel of a network.
+inline std::optional<Coefficients> coefficients_of(const Activation& activation,
+                                                   const KernelResult& result) {
+  if (is_network(result.options)) return std::nullopt;
+  return coefficients_if_defined(activation, result.tau);
+}
+
 inline std::vector<Index> cluster_sizes(const ClusterResult& result) {
   std::vector<Index> sizes(result.options.clusters);
   for (const Index label : result.labels) ++sizes.at(label);

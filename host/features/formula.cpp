@@ -26,12 +26,28 @@ constexpr std::array<Term, 8> kLogistic{{{0.001659091030755618, 0.24026069191847
                                          {0.04668119534273482, 1.072916518385403},
                                          {0.00265973620624028, 1.382938562065299}}};
 
-std::vector<double> table_of(Kind kind) {
+/// The same within 3.9e-10, and its derivative within 2.2e-9 of the largest slope.
+constexpr std::array<Term, 13> kCloserLogistic{{{1.6700937553559449e-06, 0.17982215887205835},
+                                                {0.00013653020145093544, 0.21307811713632302},
+                                                {0.003088635628865379, 0.2576561540471845},
+                                                {0.02433433395050043, 0.3128015435597943},
+                                                {0.09203038791293545, 0.38253459656338085},
+                                                {0.1990866327882482, 0.47121167515896106},
+                                                {0.27204860779071544, 0.5824040130928959},
+                                                {0.2389389125162849, 0.718210372231287},
+                                                {0.12768760786217973, 0.8798416548578915},
+                                                {0.03734480611605981, 1.0687874015174583},
+                                                {0.005059555479829719, 1.2884322371150878},
+                                                {0.00023951038891894505, 1.545217869235297},
+                                                {2.8092687675340787e-06, 1.8402103216182966}}};
+
+std::vector<double> table_of(Kind kind, Terms terms) {
   if (kind == Kind::erf) return {1, 2};
   if (kind == Kind::gelu) return {1, 1};
   std::vector<double> table;
   if (kind != Kind::tanh && kind != Kind::silu) return table;
-  for (const Term& term : kLogistic) {
+  using Table = std::span<const Term>;
+  for (const Term& term : terms == Terms::few ? Table(kLogistic) : Table(kCloserLogistic)) {
     table.push_back(term.weight);
     table.push_back(std::pow(term.slope * (kind == Kind::tanh ? 2 : 1), 2));
   }
@@ -78,12 +94,12 @@ KernelFormula formula_of(const Activation& activation) {
   reject("unknown activation number {}", static_cast<int>(activation.kind));
 }
 
-PreparedActivation::PreparedActivation(Backend& backend, const Activation& activation)
+PreparedActivation::PreparedActivation(Backend& backend, const Activation& activation, Terms terms)
     : sigma(activation), formula(formula_of(activation)) {
-  const std::vector<double> terms = table_of(activation.kind);
-  if (terms.empty()) return;
-  table = upload(backend, terms);
-  formula.terms = static_cast<int>(terms.size() / 2);
+  const std::vector<double> values = table_of(activation.kind, terms);
+  if (values.empty()) return;
+  table = upload(backend, values);
+  formula.terms = static_cast<int>(values.size() / 2);
   formula.table = table.values();
 }
 

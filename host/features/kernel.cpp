@@ -2,7 +2,9 @@
 #include "gramscope/kernel.hpp"
 
 #include "core/text.hpp"
-#include "features/tiles.hpp"
+#include "features/feature_count.hpp"
+#include "features/network.hpp"
+#include "features/option_names.hpp"
 
 namespace gramscope {
 namespace {
@@ -40,7 +42,7 @@ struct Input {
 void prepare_inputs(Job& job, Input& data, Input* against, const KernelOptions& options) {
   const Region whole = data.panels->whole();
   const ElementType products = choose_kernel_products(
-      job.device(), job.budget, job.log, options.precision, options.features,
+      job.device(), job.budget, job.log, precision_for(options, job.log), options.features,
       whole.rows + (against != nullptr ? against->panels->whole().rows : 0), whole.cols);
   // Both sides need one type, and normalising must not round more than the products do.
   const bool wide = (options.normalize && products == ElementType::float64) ||
@@ -91,17 +93,19 @@ void evaluate(Job& job, Input& data, Input* against, std::span<const KernelOutpu
               const KernelOptions& options) {
   Backend& device = job.device();
   const Region shape = check_shapes(data, against, options);
-  for (const KernelOutput& output : outputs)
+  for (const KernelOutput& output : outputs) {
     check_kernel_output(job.backends, output.matrix, shape.rows, shape.cols);
+    check_network(options, output.activation);
+  }
   prepare_inputs(job, data, against, options);
   const UnitRows& left = *data.rows;
   const UnitRows& right = against != nullptr ? *against->rows : left;
   std::vector<PreparedActivation> activations;
   for (const KernelOutput& output : outputs) {
     const bool narrow_features = options.features > 0 && left.unit.type != ElementType::float64;
-    check_range(activations.emplace_back(device, output.activation),
-                std::max(left.longest, right.longest),
-                narrow_features ? ElementType::float32 : output.matrix.type);
+    activations.push_back(
+        prepare_kernel(job, job.budget, output.activation, options, left, right,
+                       narrow_features ? ElementType::float32 : output.matrix.type));
   }
 
   job.progress.begin("kernel");
@@ -169,6 +173,10 @@ KernelResult kernel_in_own_memory(Context& context, const Data& data, const Data
   if (against != nullptr) right.emplace(job, *against);
   Input* other = right ? &*right : nullptr;
   const Region shape = check_shapes(left, other, options);
+  if (options.finite_spectrum && (options.features == 0 || options.batch > 1 || other != nullptr)) {
+    reject("{} needs random features, and the kernel of one set of rows with itself",
+           option::finite_spectrum());
+  }
   KernelResult result{
       left.name, right ? right->name : "", left.panels->whole().cols, 0, {}, options, {}, {}};
   for (const Activation& activation : activations) result.kernels.push_back({activation, {}});
@@ -176,6 +184,9 @@ KernelResult kernel_in_own_memory(Context& context, const Data& data, const Data
                 result);
   evaluate(job, left, other, result.kernels, options);
   result.tau = left.rows->mean_square;
+  if (options.finite_spectrum)
+    result.finite_spectra =
+        finite_spectra(job, job.budget, *left.rows, activations, options.features);
   result.run = job.finish();
   return result;
 }

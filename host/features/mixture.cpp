@@ -7,6 +7,7 @@
 #include "core/job.hpp"
 #include "core/products.hpp"
 #include "core/text.hpp"
+#include "features/spike.hpp"
 #include "features/statistics.hpp"
 
 namespace gramscope {
@@ -138,6 +139,7 @@ MixtureSample draw_mixture(Context& context, const Mixture& mixture) {
     job.progress.report(static_cast<double>(sample.labels.size()) / rows);
   }
   sample.statistics = model_statistics(job.host(), mixture);
+  sample.spike = predict_spike(mixture);
   sample.seed = mixture.seed;
   sample.run = job.finish();
   return sample;

@@ -82,12 +82,16 @@ Normalization normalization_of(Backend& device, ConstMatrixView rows) {
   return normalization;
 }
 
+Index buffer_height(const Backends& backends, const MemoryBudget& budget, ConstMatrixView rows,
+                    double row_bytes) {
+  return small_blocks(EmptyPanels(rows.rows, rows.cols), row_bytes, budget, backends).height();
+}
+
 void normalize(const Backends& backends, const MemoryBudget& budget,
                const Normalization& normalization, MatrixView rows) {
   Backend& device = backends.device;
   const auto row_bytes = static_cast<double>(rows.cols * size_of(rows.type));
-  const Index height =
-      small_blocks(EmptyPanels(rows.rows, rows.cols), row_bytes, budget, backends).height();
+  const Index height = buffer_height(backends, budget, rows, row_bytes);
   const Array buffer(device, height, rows.cols, rows.type);
   for (Index row = 0; row < rows.rows; row += height) {
     const MatrixView block = rows_of(rows, row, std::min(height, rows.rows - row));

@@ -30,6 +30,10 @@ Normalization normalization_of(Backend& device, ConstMatrixView rows);
 void normalize(const Backends& backends, const MemoryBudget& budget,
                const Normalization& normalization, MatrixView rows);
 
+/// How many rows of this shape to rewrite at a time, through a buffer with so many bytes for each.
+Index buffer_height(const Backends& backends, const MemoryBudget& budget, ConstMatrixView rows,
+                    double row_bytes);
+
 /// The listed rows, in that order.
 Array gather_rows(Backend& device, ConstMatrixView rows, std::span<const Index> selection);
 

@@ -6,6 +6,7 @@
 #include "core/symmetric.hpp"
 #include "core/text.hpp"
 #include "distributed/collectives.hpp"
+#include "features/network.hpp"
 
 namespace gramscope::detail {
 namespace {
@@ -47,17 +48,7 @@ Eigenpairs from_stored_kernel(Job& job, const UnitRows& rows, const PreparedActi
   const KrylovPlan& plan = planned.krylov;
   Backend& device = job.device();
   job.progress.begin("kernel");
-  const Array kernel(device, plan.order, plan.order);
-  if (team.size > 1) device.zero(kernel);
-  {
-    KernelTiles tiles(device, job.progress, rows, rows, options, planned.tiles, team);
-    tiles.for_each([&](Region place) {
-      tiles.map(activation, kernel.block(place.row, place.col, place.rows, place.cols));
-    });
-  }
-  allreduce_sum(team, device, kernel);
-  device.symmetrize(kernel, nullptr, nullptr);
-  centre(device, kernel);
+  const Array kernel = centred_kernel(job, rows, activation, options, planned.tiles, team);
   job.progress.begin("eigenpairs");
   if (planned.dense) {
     return leading_eigenpairs(job.backends, kernel, with_pair(plan.wanted - plan.rough, plan.order),
@@ -121,7 +112,7 @@ Eigenpairs from_tiles(Job& job, const UnitRows& rows, const PreparedActivation& 
     });
     centre_rows(device, ones, out);
   };
-  const double scale = std::pow(activation.amplitude(rows.longest), 2);
+  const double scale = std::pow(activation.largest_amplitude, 2);
   return team.size > 1 ? iterate_together(job, team, apply, scale, plan)
                        : iterate(job, apply, scale, plan);
 }
@@ -142,6 +133,23 @@ double edge_slope(const std::vector<double>& values, Index first) {
 }
 
 }  // namespace
+
+Array centred_kernel(Job& job, const UnitRows& rows, const PreparedActivation& activation,
+                     const KernelOptions& options, const TilePlan& plan, const Team& team) {
+  Backend& device = job.device();
+  Array kernel(device, rows.data.rows, rows.data.rows);
+  if (team.size > 1) device.zero(kernel);
+  {
+    KernelTiles tiles(device, job.progress, rows, rows, options, plan, team);
+    tiles.for_each([&](Region place) {
+      tiles.map(activation, kernel.block(place.row, place.col, place.rows, place.cols));
+    });
+  }
+  allreduce_sum(team, device, kernel);
+  device.symmetrize(kernel, nullptr, nullptr);
+  centre(device, kernel);
+  return kernel;
+}
 
 SpectrumPlan plan_spectrum(Backend& device, MemoryBudget budget, Index rows, Index cols,
                            const KernelOptions& options, Index vectors, const Team& team) {
@@ -177,8 +185,10 @@ KernelSpectrum kernel_spectrum(Job& job, const UnitRows& rows, const Activation&
                                const Team& team) {
   const Index n = rows.data.rows;
   const Index vectors = plan.krylov.wanted - plan.krylov.rough;
-  const PreparedActivation prepared(job.device(), activation);
-  check_range(prepared, rows.longest, options.features > 0 ? rows.unit.type : ElementType::float64);
+  MemoryBudget budget = job.budget;
+  const PreparedActivation prepared =
+      prepare_kernel(job, budget, activation, options, rows, rows,
+                     options.features > 0 ? rows.unit.type : ElementType::float64);
   Eigenpairs pairs =
       (plan.tiled ? from_tiles : from_stored_kernel)(job, rows, prepared, options, plan, team);
 

@@ -28,6 +28,10 @@ KernelSpectrum kernel_spectrum(Job& job, const UnitRows& rows, const Activation&
                                const KernelOptions& options, const SpectrumPlan& plan,
                                const Team& team = {});
 
+/// The whole of it, in float64 on the device.
+Array centred_kernel(Job& job, const UnitRows& rows, const PreparedActivation& activation,
+                     const KernelOptions& options, const TilePlan& plan, const Team& team = {});
+
 /// How many of the first `most` eigenvalues stand apart from the bulk that follows them.
 Index count_isolated(const std::vector<double>& values, Index most, Index rows);
 

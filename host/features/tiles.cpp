@@ -45,7 +45,9 @@ KernelTile tile_of(const UnitRows& left, const UnitRows& right, Region place) {
           .cosines = {},
           .symmetric = &left == &right && place.row == place.col,
           .cosine_error = budget.cosine_error,
-          .tolerance = budget.tolerance};
+          .tolerance = budget.tolerance,
+          .first_left = place.row,
+          .first_right = place.col};
 }
 
 }  // namespace

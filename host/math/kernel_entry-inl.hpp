@@ -126,17 +126,14 @@ GRAMSCOPE_FORMULA Pair<V> pair_from_distance(double left, double right, double s
   return {V(left), V(right), V(cosine), V(gap > 1 ? 2 - gap : gap)};
 }
 
-/// An entry from the tile's data, where its cosine gives only the sign. `distance` takes the
+/// A pair from the tile's data, where its cosine gives only the sign. `distance` takes the
 /// factors that make unit rows of both, and returns half the squared distance between those.
-template <Family F, class V, class Distance>
-GRAMSCOPE_FORMULA V entry_by_distance(const KernelFormula& formula, const KernelTile& tile,
-                                      Index row, Index other, double cosine,
-                                      const Distance& distance) {
+template <class V, class Distance>
+GRAMSCOPE_FORMULA Pair<V> pair_by_distance(const KernelTile& tile, Index row, Index other,
+                                           double cosine, const Distance& distance) {
   const double left = tile.left_norms[row];
   const double right = tile.right_norms[other];
   const double sign = cosine < 0 ? -1 : 1;
   const bool apart = left > 0 && right > 0 && !(tile.symmetric && row == other);
-  return kernel_entry<F>(
-      formula,
-      pair_from_distance<V>(left, right, sign, apart ? distance(1 / left, sign / right) : 0));
+  return pair_from_distance<V>(left, right, sign, apart ? distance(1 / left, sign / right) : 0);
 }

@@ -19,11 +19,31 @@ enum class Family : std::uint8_t {
   gated,      ///< t · Σ weight · (the normal distribution function at slope · t)
 };
 
+/// Whether σ(s t) is a power of s times σ(t), so that its kernel maps angles whatever the norms.
+constexpr bool is_homogeneous(Family family) { return family <= Family::jump; }
+
+/// The layers of an infinitely wide network. A depth of 0 stands for Φ alone.
+struct Network {
+  /// A row of `norms` has this many zeros at its end, so that whole vectors can be loaded.
+  static constexpr Index kPadding = 8;
+
+  int depth = 0;
+  bool tangent = false;  ///< Θ is wanted, and not K.
+  double squared_gain = 1;
+  double even_share = 0;  ///< p²/(p² + q²)
+  /// √Kᵢᵢ in backend memory: a row for the data and one for each layer, and a column for each row
+  /// of the data. Those of the kernel's right side start at `first_right`.
+  const double* norms = nullptr;
+  Index stride = 0;
+  Index first_right = 0;
+};
+
 struct KernelFormula {
   Family family = Family::kinked;
   double p = 0, q = 0, r = 0;
   int terms = 0;
   const double* table = nullptr;  ///< Weight and squared slope of each term, in backend memory.
+  Network network = {};
 };
 
 /// Calls `body` with the family as a compile-time constant.
@@ -54,6 +74,16 @@ struct KernelTile {
   double tolerance = 0;
   /// Where not null, gets the transpose of a single tile that is not symmetric.
   MatrixView mirror = {};
+  /// Where `left` and `right` start among all rows of their side.
+  Index first_left = 0, first_right = 0;
 };
+
+/// A network takes 1 − |cos| from the data, and not from the product, where it is below this. Its
+/// kernel over √(Kᵢᵢ Kⱼⱼ) is a power series in the cosine whose coefficients sum to at most 1 in
+/// size, so its slope is below 0.45/(1 − |cos|) at any depth. A kinked σ never widens an angle.
+constexpr double least_trusted_gap(const KernelFormula& formula, const KernelTile& tile) {
+  if (formula.family == Family::kinked && !formula.network.tangent) return 0;
+  return 0.45 * tile.cosine_error / tile.tolerance + tile.cosine_error;
+}
 
 }  // namespace gramscope::detail

@@ -63,6 +63,22 @@ void add_eigenvalues(Page& page, const ClusterResult& result) {
       "All eigenvalues above rounding. Those that stand apart from the bulk carry the classes.");
 }
 
+void add_finite_spectrum(Page& page, const ClusterResult& result) {
+  const auto shown = [](std::vector<double> values) {
+    std::erase_if(values, [floor = 1e-7 * values[0]](double value) { return value <= floor; });
+    return values;
+  };
+  page.figure(
+      "finite_spectrum",
+      Chart{{"Rank", true, true},
+            {"Eigenvalue of the centred kernel", true},
+            {{"measured", Mark::line, 0, shown(result.eigenvalues)},
+             {"exact kernel", Mark::line, 1, shown(result.finite_spectrum->exact_eigenvalues)},
+             {"expected of " + counted(result.options.features, "feature"), Mark::dashed, kBlack,
+              shown(result.finite_spectrum->eigenvalues)}}},
+      "Few features raise the large eigenvalues and lower the small ones.");
+}
+
 void add_confusion(Page& page, const Evaluation& evaluation) {
   constexpr Index kMostShown = 40;
   const Matrix& counts = evaluation.confusion;
@@ -122,6 +138,7 @@ Page page_of(const ClusterResult& result) {
   page.finding(describe_clusters(result), result.run.warnings);
   page.heading("Spectrum");
   add_eigenvalues(page, result);
+  if (result.finite_spectrum) add_finite_spectrum(page, result);
   if (result.leading_pair.cols() > 1) {
     page.figure(
         "scatter", scatter_chart(result),

@@ -1,6 +1,7 @@
 // What `kernel`, `cluster` and `mixture` print.
 #include "core/text.hpp"
 #include "features/derived.hpp"
+#include "features/option_names.hpp"
 #include "gramscope/results.hpp"
 #include "report/run_text.hpp"
 
@@ -15,8 +16,61 @@ std::string describe(const ClassStatistics& statistics) {
       statistics.mean_separation, statistics.covariance_separation);
 }
 
-std::string describe_features(Index features) {
-  return features == 0 ? "exact" : "from " + counted(features, "random feature");
+template <class Options>
+std::string describe_kernel(const Options& options) {
+  if (options.features > 0) return "from " + counted(options.features, "random feature");
+  if (!is_network(options)) return "exact";
+  return fmt::format("{} of a wide network of {} and gain {:g}",
+                     options.ntk ? "the tangent kernel" : "that", counted(options.depth, "layer"),
+                     options.gain);
+}
+
+std::string describe(const FiniteSpectrum& finite, const Activation& activation) {
+  return fmt::format(
+      "The leading eigenvalues of {} come within 10% of the exact kernel's with {} features, and "
+      "within 1% with {}.",
+      activation.name(), format_count(finite.features_within_10_percent),
+      format_count(finite.features_within_1_percent));
+}
+
+std::string offer_finite_spectrum() {
+  return option::finite_spectrum() + " predicts the spectrum, and the features that it needs.";
+}
+
+std::string describe_prediction(const Spike& spike) {
+  if (spike.alignment == 0) {
+    return fmt::format(
+        "The separation ρ = {:.3g} is not above the threshold of {:.3g}, so no spectral method "
+        "sees "
+        "the classes.",
+        spike.separation, spike.threshold);
+  }
+  return fmt::format(
+      "The separation ρ = {:.3g} is above the threshold of {:.3g}. Expect a spike at {:.4g} in the "
+      "linear kernel, a squared alignment of {:.3f} with the classes, and an accuracy of {:.1f}%.",
+      spike.separation, spike.threshold, spike.eigenvalue, spike.alignment, 100 * spike.accuracy);
+}
+
+std::string describe_estimate(const Spike& spike) {
+  const std::string finding =
+      spike.alignment == 0
+          ? fmt::format(
+                "Noise alone would give the leading eigenvalue: the data lies below the threshold "
+                "(ρ = {:.3g}) at which no spectral method sees a difference in means, or close to "
+                "it.",
+                spike.threshold)
+          : fmt::format(
+                "The leading eigenvalue, {:.4g}, implies a separation ρ = {:.3g} against a "
+                "threshold "
+                "of {:.3g}, a squared alignment of {:.3f}, and an accuracy of {:.1f}%.",
+                spike.eigenvalue, spike.separation, spike.threshold, spike.alignment,
+                100 * spike.accuracy);
+  return finding +
+         " That uses no labels, and assumes two classes of equal size that differ only in their "
+         "means, in white noise." +
+         (spike.white_noise ? ""
+                            : " The second eigenvalue shows that this noise is not white, so do "
+                              "not rely on it.");
 }
 
 }  // namespace
@@ -29,15 +83,22 @@ std::string summary(const KernelResult& result) {
       escape_controls(result.input),
       result.against.empty() ? "" : " against " + escape_controls(result.against),
       batch > 1 ? format_count(batch) + " sets of " : "", format_count(first.rows / batch),
-      format_count(first.cols), describe_features(result.options.features), result.tau);
-  text += fmt::format("  {:<22} {:>11} {:>11} {:>11}\n", "activation", "d0", "d1", "d2");
+      format_count(first.cols), describe_kernel(result.options), result.tau);
+  if (!is_network(result.options))
+    text += fmt::format("  {:<22} {:>11} {:>11} {:>11}\n", "activation", "d0", "d1", "d2");
   for (const KernelOutput& output : result.kernels) {
     text += fmt::format("  {:<22}", output.activation.name());
-    if (const auto weights = coefficients_if_defined(output.activation, result.tau)) {
+    if (const auto weights = coefficients_of(output.activation, result)) {
       text += fmt::format(" {:11.4g} {:11.4g} {:11.4g}  {}", weights->d0, weights->d1, weights->d2,
                           name_of(weights->orientation));
     }
     text += "\n";
+  }
+  for (std::size_t index = 0; index < result.finite_spectra.size(); ++index)
+    text += wrapped(describe(result.finite_spectra[index], result.kernels[index].activation));
+  if (result.options.features > 0 && !result.options.finite_spectrum && batch == 1 &&
+      result.against.empty()) {
+    text += wrapped(offer_finite_spectrum());
   }
   return text + describe_run(result.run);
 }
@@ -59,9 +120,14 @@ std::vector<std::string> detail::describe_clusters(const ClusterResult& result) 
   sentences.push_back(fmt::format("Activation {}{}{}.", result.activation.name(),
                                   result.reason.empty() ? "" : ": ", result.reason));
   sentences.push_back(fmt::format("The kernel is {}{}, and k-means used {}.",
-                                  describe_features(result.options.features),
+                                  describe_kernel(result.options),
                                   result.tiled ? ", was recomputed in tiles" : "",
                                   counted(result.eigenvectors.cols(), "eigenvector")));
+  if (result.finite_spectrum)
+    sentences.push_back(describe(*result.finite_spectrum, result.activation));
+  if (result.options.features > 0 && !result.options.finite_spectrum)
+    sentences.push_back(offer_finite_spectrum());
+  if (result.spike) sentences.push_back(describe_estimate(*result.spike));
   return sentences;
 }
 
@@ -74,7 +140,9 @@ std::string summary(const ClusterResult& result) {
 std::string summary(const MixtureSample& result) {
   return fmt::format("A Gaussian mixture of {} in {}\n\n", counted(result.data.rows(), "row"),
                      counted(result.data.cols(), "dimension")) +
-         describe(result.statistics) + "\n" + describe_run(result.run);
+         describe(result.statistics) + "\n" +
+         (result.spike ? wrapped(describe_prediction(*result.spike)) : "") +
+         describe_run(result.run);
 }
 
 }  // namespace gramscope

@@ -56,6 +56,7 @@ void linear_classifier(ExperimentContext& lab);
 void formula_tables(ExperimentContext& lab);
 void four_classes(ExperimentContext& lab);
 void asymptotic_equivalent(ExperimentContext& lab);
+void predicted_accuracy(ExperimentContext& lab);
 void mnist_clusters(ExperimentContext& lab);
 void eeg_clusters(ExperimentContext& lab);
 

@@ -28,7 +28,7 @@ struct Experiment {
   const char* source = "";
 };
 
-constexpr std::array<Experiment, 17> kExperiments{{
+constexpr std::array<Experiment, 18> kExperiments{{
     {"figure1", "Paper 1, figure 1: a walk projects to Lissajous curves", lissajous_curves},
     {"figure2", "Paper 1, figure 2: walks in a potential", confined_walks},
     {"figure5", "Paper 1, figure 5: explained variance", explained_variance},
@@ -48,6 +48,7 @@ constexpr std::array<Experiment, 17> kExperiments{{
     {"formulas", "Paper 2: both tables of formulas", formula_tables},
     {"mixture", "Paper 2: four Gaussian classes", four_classes},
     {"equivalent", "Paper 2: the kernel against its asymptotic equivalent", asymptotic_equivalent},
+    {"accuracy", "Beyond the papers: predicted against measured accuracy", predicted_accuracy},
     {"mnist", "Paper 2: MNIST, 6 against 8", mnist_clusters, &ReproduceOptions::mnist, "mnist",
      "a folder of MNIST's IDX files (http://yann.lecun.com/exdb/mnist/, or "
      "torchvision's download)"},

@@ -29,10 +29,50 @@ Json statistics_json(const ClassStatistics& statistics) {
   return json;
 }
 
-Json activation_json(const Activation& activation, double tau) {
+Json spike_json(const std::optional<Spike>& spike) {
+  if (!spike) return {};
+  Json json;
+  json["separation"] = spike->separation;
+  json["threshold"] = spike->threshold;
+  json["eigenvalue"] = spike->eigenvalue;
+  json["alignment"] = spike->alignment;
+  json["accuracy"] = spike->accuracy;
+  json["white_noise"] = spike->white_noise;
+  return json;
+}
+
+template <class Options>
+void add_network(Json& json, const Options& options) {
+  json["depth"] = options.depth;
+  json["gain"] = options.gain;
+  json["ntk"] = options.ntk;
+  json["finite_spectrum"] = options.finite_spectrum;
+}
+
+void add_feature_counts(Json& json, const FiniteSpectrum& finite) {
+  json["features_within_1_percent"] = finite.features_within_1_percent;
+  json["features_within_10_percent"] = finite.features_within_10_percent;
+}
+
+/// With a leading axis for several.
+void stage_spectra(ResultFolder& folder, std::span<const FiniteSpectrum> spectra) {
+  if (spectra.empty()) return;
+  for (const auto& [name, member] :
+       {std::pair{"finite_eigenvalues.npy", &FiniteSpectrum::eigenvalues},
+        {"exact_eigenvalues.npy", &FiniteSpectrum::exact_eigenvalues}}) {
+    std::vector<double> all;
+    for (const FiniteSpectrum& each : spectra)
+      all.insert(all.end(), (each.*member).begin(), (each.*member).end());
+    const Index count = std::ssize(spectra);
+    count == 1 ? write_npy(folder.stage(name), all)
+               : write_npy(folder.stage(name), view_of(all.data(), count, std::ssize(all) / count));
+  }
+}
+
+Json activation_json(const Activation& activation, const KernelResult& result) {
   Json json;
   json["name"] = activation.name();
-  const std::optional<Coefficients> weights = coefficients_if_defined(activation, tau);
+  const std::optional<Coefficients> weights = coefficients_of(activation, result);
   json["d0"] = weights ? Json(weights->d0) : Json();
   json["d1"] = weights ? Json(weights->d1) : Json();
   json["d2"] = weights ? Json(weights->d2) : Json();
@@ -60,14 +100,17 @@ std::string to_json(const KernelResult& result) {
   options["normalize"] = result.options.normalize;
   options["batch"] = result.options.batch;
   add_text_options(options, result.reading);
+  add_network(options, result.options);
   Json json = result_head("kernel", options, result.run);
   json["rows"] = result.kernels.at(0).matrix.rows;
   json["dims"] = result.dims;
   json["shape"] = shape_of(result);
   json["tau"] = result.tau;
   for (const KernelOutput& output : result.kernels) {
-    json["activations"].push_back(activation_json(output.activation, result.tau));
+    json["activations"].push_back(activation_json(output.activation, result));
   }
+  for (std::size_t index = 0; index < result.finite_spectra.size(); ++index)
+    add_feature_counts(json["activations"][index], result.finite_spectra[index]);
   return dump(json);
 }
 
@@ -83,6 +126,8 @@ std::string to_json(const ClusterResult& result) {
   options["normalize"] = result.options.normalize;
   options["classes"] = result.options.classes;
   add_text_options(options, result.reading);
+  options["standardize"] = result.options.standardize;
+  add_network(options, result.options);
   Json json = result_head("cluster", options, result.run);
   json["rows"] = result.rows.size();
   json["dims"] = result.dims;
@@ -91,6 +136,8 @@ std::string to_json(const ClusterResult& result) {
   json["components"] = result.eigenvectors.cols();
   json["tiled"] = result.tiled;
   json["cluster_sizes"] = cluster_sizes(result);
+  json["spike"] = spike_json(result.spike);
+  if (result.finite_spectrum) add_feature_counts(json, *result.finite_spectrum);
   if (const auto& evaluation = result.evaluation) {
     json["accuracy"] = evaluation->accuracy;
     json["classes"] = evaluation->classes;
@@ -109,6 +156,7 @@ std::string to_json(const MixtureSample& result) {
   json["rows"] = result.data.rows();
   json["dims"] = result.data.cols();
   json["statistics"] = statistics_json(result.statistics);
+  json["spike"] = spike_json(result.spike);
   return dump(json);
 }
 
@@ -121,6 +169,7 @@ void save(ResultFolder& folder, const KernelResult& result) {
     writer.write(std::exchange(row, row + output.matrix.rows), 0, output.matrix);
   }
   writer.finish();
+  stage_spectra(folder, result.finite_spectra);
   folder.publish(to_json(result));
 }
 
@@ -129,6 +178,7 @@ void save(ResultFolder& folder, const ClusterResult& result) {
   write_npy(folder.stage("rows.npy"), result.rows);
   write_npy(folder.stage("eigenvalues.npy"), result.eigenvalues);
   write_npy(folder.stage("eigenvectors.npy"), result.eigenvectors.view());
+  if (result.finite_spectrum) stage_spectra(folder, {&*result.finite_spectrum, 1});
   stage_report(folder, page_of(result));
   folder.publish(to_json(result));
 }

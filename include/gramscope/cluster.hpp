@@ -23,6 +23,13 @@ struct ClusterOptions {
   std::vector<std::string> labels = {};
   /// Keep only the rows with these labels.
   std::vector<std::string> classes = {};
+  /// Before anything else, give each column a mean of 0 and a variance of 1.
+  bool standardize = false;
+  // The rest are as in `KernelOptions`.
+  Index depth = 1;
+  double gain = 1;
+  bool ntk = false;
+  bool finite_spectrum = false;
 };
 
 /// A clustering against known labels.
@@ -52,6 +59,10 @@ struct ClusterResult {
   ClusterOptions options;
   RunInfo run;
   ReadOptions reading = {};  ///< How a file was opened.
+  std::optional<FiniteSpectrum> finite_spectrum = {};
+  /// Estimated from the leading eigenvalue, without the labels. Only for two clusters, and the
+  /// exact kernel of one layer of an activation that sees means.
+  std::optional<Spike> spike = {};
 };
 
 /// Spectral clustering of the rows. The data must fit in memory; their kernel need not. Waits for

@@ -25,6 +25,25 @@ struct KernelOptions {
   /// Leave the kernels of a `KernelResult` on the context's GPU, if they fit there. They lie in the
   /// library's pool whatever the allocator, and freeing them waits for all work on that GPU.
   bool keep_on_device = false;
+  /// The kernel of an infinitely wide network of this many layers, without biases. From K⁰ = X Xᵀ,
+  /// each makes Kˡ = gain² E σ(u) σ(v), for (u, v) normal of covariance Kˡ⁻¹. Not with `features`.
+  Index depth = 1;
+  double gain = 1;
+  /// That network's neural tangent kernel instead. `step` and `sign` have none.
+  bool ntk = false;
+  /// With `features`, fill in `KernelResult::finite_spectra`. Each takes the exact kernel and all
+  /// its eigenvalues. Not for a batch, or between two sets.
+  bool finite_spectrum = false;
+};
+
+/// What a finite number of random features does to the spectrum of the centred kernel.
+struct FiniteSpectrum {
+  std::vector<double> exact_eigenvalues;  ///< All rows − 1 of the exact kernel, descending.
+  std::vector<double> eigenvalues;        ///< To expect from the features that were asked for.
+  /// How many features bring each of the ten leading eigenvalues this close to the exact one, as a
+  /// root mean square over draws.
+  Index features_within_1_percent = 0;
+  Index features_within_10_percent = 0;
 };
 
 struct KernelOutput {
@@ -55,6 +74,8 @@ struct KernelResult {
   RunInfo run;
   std::shared_ptr<const void> memory;  ///< Owns what `kernels` views.
   ReadOptions reading = {};            ///< How a file was opened.
+  /// On request, one for each kernel; none if they do not fit in memory.
+  std::vector<FiniteSpectrum> finite_spectra = {};
 };
 
 /// The same from sources or views, into memory of its own. `against` may be null.
@@ -70,7 +91,7 @@ GRAMSCOPE_API KernelResult kernel(Context& context, ConstMatrixView data,
 GRAMSCOPE_API KernelResult to_host(const KernelResult& result);
 
 /// Overwrites the data.rows × N output with σ(X Wᵀ), whose Gram matrix over N is the kernel with
-/// `features` = N and the same seed. `options.features` and `options.batch` are not used.
+/// `features` = N and the same seed. Of the options it uses `precision`, `seed` and `normalize`.
 GRAMSCOPE_API RunInfo random_features(Context& context, ConstMatrixView data,
                                       const KernelOutput& output,
                                       const KernelOptions& options = {});

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -36,12 +37,29 @@ struct ClassStatistics {
   double covariance_separation = 0;  ///< ‖ttᵀ + 2S‖
 };
 
+/// What the leading eigenpair of a centred kernel shows of two classes that differ in their means,
+/// in white noise. It holds for many rows and many dimensions.
+struct Spike {
+  /// ρ: the variance between the classes, over the noise's variance in one direction.
+  double separation = 0;
+  /// √(dimensions/rows). Up to this ρ no spectral method sees the classes.
+  double threshold = 0;
+  double eigenvalue = 0;
+  double alignment = 0;   ///< The squared cosine between the eigenvector and the classes.
+  double accuracy = 0.5;  ///< Of splitting the rows by the eigenvector's sign.
+  /// False where the rest of a measured spectrum is not that of white noise.
+  bool white_noise = true;
+};
+
 struct MixtureSample {
   Matrix data;                 ///< The classes one after another.
   std::vector<Index> labels;   ///< From 0.
   ClassStatistics statistics;  ///< Of the model, not of this draw.
   std::uint64_t seed = 0;
   RunInfo run;
+  /// With the eigenvalue of the linear kernel. Only for two classes whose covariances are the same
+  /// multiple of the identity.
+  std::optional<Spike> spike = {};
 };
 
 /// Throws `invalid_input` for a class that is not well defined, and `too_large`.

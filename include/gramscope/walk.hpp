@@ -96,6 +96,15 @@ GRAMSCOPE_API void generate_trajectory(Context& context, const Walk& walk, Matri
 /// The prediction for up to `components` components, at O(steps) cost each.
 GRAMSCOPE_API Prediction predict(const Walk& walk, Index components = 10);
 
+/// One for each of the result's eigenvalues: its mean over many draws at the walk's own dimension.
+/// Empty where the dimensions differ in variance or curvature, and for over 10,000 steps in fewer
+/// dimensions.
+GRAMSCOPE_API std::vector<double> finite_eigenvalues(const SimulationResult& result);
+
+/// The same for a plain walk with the run's mean squared step, in the effective dimension of its
+/// fit. Empty without a fit.
+GRAMSCOPE_API std::vector<double> finite_eigenvalues(const PcaResult& result);
+
 /// Whether `Method::wishart` and `band_draws` apply to this walk.
 GRAMSCOPE_API bool wishart_applies(const Walk& walk);
 

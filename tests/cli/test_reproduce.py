@@ -12,7 +12,7 @@ def test_the_quick_run_passes_and_lists_what_it_skipped(program):
     result = program.result("reproduce", "--quick")
     assert result["passed"]
     assert all(check["low"] <= check["measured"] <= check["high"] for check in result["checks"])
-    assert len({check["experiment"] for check in result["checks"]}) == 14
+    assert len({check["experiment"] for check in result["checks"]}) == 15
     assert [entry["name"] for entry in result["skipped"]] == ["classifier", "mnist", "eeg"]
     assert "https://www.cs.toronto.edu" in Report(program.folder / "out").text
 

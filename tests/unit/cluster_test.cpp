@@ -73,8 +73,10 @@ TEST_P(Clustering, IsTheSameInTiles) {
   const Matrix data =
       draw_mixture(context(), {8, {{300, {6}}, {300, {0, 6}}, {300, {0, 0, 6}}}}).data;
   Context small = make_context({.memory = 4'500'000});
-  for (const Index features : {0, 12}) {
-    const ClusterOptions options{.clusters = 3, .activation = {{Kind::relu}}, .features = features};
+  for (const ClusterOptions& options :
+       {ClusterOptions{3, {{Kind::relu}}},
+        {.clusters = 3, .activation = {{Kind::relu}}, .features = 12},
+        {.clusters = 3, .activation = {{Kind::relu}}, .depth = 2, .ntk = true}}) {
     const ClusterResult dense = cluster(context(), data.view(), options);
     const ClusterResult tiled = cluster(small, data.view(), options);
     EXPECT_TRUE(tiled.tiled && !dense.tiled);
@@ -95,6 +97,45 @@ TEST_P(Clustering, ChoosesWithoutLookingAtLabels) {
   ASSERT_TRUE(scored.evaluation);
   EXPECT_GT(scored.evaluation->accuracy, 0.95);
   EXPECT_EQ(scored.evaluation->classes, (std::vector<std::string>{"c8", "c9", "c10", "c11"}));
+}
+
+TEST_P(Clustering, GivesNoWeightToNormsWhereMeansSuffice) {
+  // Three groups, in noise whose size is spread evenly and so splits better than normal noise.
+  const Matrix noise = random_matrix(300, 40, 3);
+  const Matrix data = tabulate(300, 40, [&](Index i, Index j) {
+    return (j == i % 3 ? 4.0 : 0) + (0.2 + double(i) / 600) * noise(i, j);
+  });
+  const ClusterResult result = cluster(context(), data.view(), {.clusters = 3});
+  EXPECT_EQ(result.activation.kind, Kind::rbf);
+  for (Index row = 0; row < 300; ++row) EXPECT_EQ(result.labels[row], row % 3);
+  EXPECT_EQ(cluster(context(), data.view(), {.clusters = 3, .normalize = false}).activation.kind,
+            Kind::relu);
+}
+
+TEST_P(Clustering, WarnsOfALoudColumnAndStandardizes) {
+  const Matrix noise = random_matrix(90, 6, 4);
+  const auto scaled = [&](double loudness) {
+    return tabulate(90, 6, [&](Index i, Index j) {
+      if (j == 5) return 0.1;
+      return j == 2 ? loudness * (noise(i, j) + 50) : noise(i, j) + 8.0 * double(i % 2);
+    });
+  };
+  const auto run = [&](double loudness, bool standardize) {
+    return cluster(context(), scaled(loudness).view(),
+                   {.activation = {{Kind::linear}},
+                    .precision = Precision::float64,
+                    .normalize = false,
+                    .standardize = standardize});
+  };
+  EXPECT_TRUE(run(1, false).run.warnings.empty());
+  EXPECT_TRUE(mentions(run(1000, false).run.warnings, "column 2 "));
+  const ClusterResult standardized = run(1000, true);
+  EXPECT_TRUE(standardized.run.warnings.empty());
+  for (Index row = 0; row < 90; ++row) EXPECT_EQ(standardized.labels[row], row % 2);
+  // Five columns of variance 1, and the constant one.
+  const Vector& values = standardized.eigenvalues;
+  EXPECT_NEAR(std::reduce(values.begin(), values.end()), 5 * 90, 1e-9);
+  EXPECT_TRUE(near(row_vector(values), row_vector(run(1, true).eigenvalues), 1e-9));
 }
 
 TEST_P(Clustering, SelectsClassesBeforeNormalising) {

@@ -8,53 +8,6 @@ namespace {
 
 using Kind = Activation::Kind;
 
-double entry_bound(Precision precision) {
-  if (precision == Precision::float64) return 1e-7;
-  return precision == Precision::mixed ? 1e-5 : 1e-2;
-}
-
-/// Within `bound` relative to √(Φᵢᵢ Φⱼⱼ).
-testing::AssertionResult same_kernel(const Matrix& actual, const Matrix& expected, double bound) {
-  const auto relative = [&](const Matrix& kernel) {
-    return tabulate(kernel.rows(), kernel.cols(), [&](Index i, Index j) {
-      return kernel(i, j) / (std::sqrt(expected(i, i)) * std::sqrt(expected(j, j)) + 1e-300);
-    });
-  };
-  return near(relative(actual), relative(expected), bound);
-}
-
-/// A row, its duplicate, its opposite, rows ever closer to parallel, a zero row, and others.
-Matrix awkward_rows(const Matrix& three, double scale) {
-  const std::array<std::array<double, 3>, 11> recipes{{{1, 0, 0},
-                                                       {1, 0, 0},
-                                                       {-1, 0, 0},
-                                                       {1, 3e-7, 0},
-                                                       {1, 1e-4, 0},
-                                                       {-1.2, 1e-2, 0},
-                                                       {0.7, 0.15, 0},
-                                                       {0, 0, 0},
-                                                       {0, 1, 0},
-                                                       {0.6, 0.5, 1.5},
-                                                       {0, 1e-4, 1e-4}}};
-  return rounded(tabulate(11, three.cols(),
-                          [&](Index i, Index k) {
-                            return scale *
-                                   (recipes[i][0] * three(0, k) + recipes[i][1] * three(1, k) +
-                                    recipes[i][2] * three(2, k));
-                          }),
-                 ElementType::float32);
-}
-
-Matrix pixel_rows() {
-  const Matrix noise = random_matrix(3, 784, 2);
-  const auto pixel = [&](Index i, Index k) {
-    return std::round(std::clamp(90 * noise(i, k) + 90, 0.0, 255.0));
-  };
-  Matrix rows = awkward_rows(tabulate(3, 784, pixel), 1);
-  rows(1, 400) += 1;
-  return rows;
-}
-
 class Kernel : public DeviceTest {
  protected:
   Matrix evaluate(const Matrix& data, const Activation& sigma, const KernelOptions& options = {}) {

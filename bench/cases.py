@@ -1,15 +1,17 @@
 """The jobs. Each checks our result against a float64 reference, and names who runs it."""
 
 import json
+import os
 import shutil
 import sys
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from contestants import BUILD, Contestant, at_the_rate_of, peer, program
-from peers import ALPHA, DIMS, NORMALS, STEPS
+from peers import ALPHA, DEPTH, DIMS, NORMALS, STEPS, relu_network
 from safetensors.numpy import save_file
 
 WALK = ("simulate", "--steps", STEPS, "--dims", DIMS, "--alpha", ALPHA)
@@ -107,15 +109,20 @@ def normals(_: Path) -> Case:
     )
 
 
-def kernel(folder: Path) -> Case:
-    path = folder / "data.npy"
+def write_rows(path: Path) -> tuple[Any, Any]:
+    """Returns the products of lengths and the cosines, from every sixteenth row to all."""
     data = np.random.default_rng(0).standard_normal((8192, 784), dtype=np.float32)
     np.save(path, data)
-    words = ("kernel", path, "--activation", "relu")
-    result_of(folder, *words)
     norms = np.linalg.norm(data.astype(np.float64), axis=1)
     lengths = np.outer(norms[1::16], norms)
-    cosine = np.clip(data[1::16].astype(np.float64) @ data.T / lengths, -1, 1)
+    return lengths, np.clip(data[1::16].astype(np.float64) @ data.T / lengths, -1, 1)
+
+
+def kernel(folder: Path) -> Case:
+    path = folder / "data.npy"
+    lengths, cosine = write_rows(path)
+    words = ("kernel", path, "--activation", "relu")
+    result_of(folder, *words)
     expected = lengths * (cosine * np.arccos(-cosine) + np.sqrt(1 - cosine**2)) / (2 * np.pi)
     errors = abs(np.load(folder / "out/kernel.npy", mmap_mode="r")[1::16] - expected) / (
         lengths / 2
@@ -124,6 +131,34 @@ def kernel(folder: Path) -> Case:
     for name in ("numpy_kernel", "torch_kernel"):
         case.contestants[name] = peer(name, path, expected=expected[0, 0], tolerance=1e-5)
     return case
+
+
+def deep_kernel(folder: Path, kind: str = "nngp") -> Case:
+    path = folder / "data.npy"
+    lengths, cosine = write_rows(path)
+    words: tuple[object, ...] = ("kernel", path, "--activation", "relu", "--depth", DEPTH)
+    words += ("--gain", 2**0.5, *["--ntk"] * (kind == "ntk"))
+    result_of(folder, *words)
+    expected = relu_network(np, cosine, kind)
+    errors = abs(np.load(folder / "out/kernel.npy", mmap_mode="r")[1::16] / lengths - expected)
+    case = Case(
+        {"gramscope": program(*words)}, {"gramscope": checked(errors.max() / expected.max(), 1e-5)}
+    )
+    pythons = {"jax_network": sys.executable}
+    if "NEURAL_TANGENTS_PYTHON" in os.environ:
+        pythons["neural_tangents"] = os.environ["NEURAL_TANGENTS_PYTHON"]
+    else:
+        print("NEURAL_TANGENTS_PYTHON is not set, so there is no figure for neural-tangents.")
+    entry = expected[0, 0] * lengths[0, 0]
+    for name, python in pythons.items():
+        case.contestants[name] = peer(
+            name, path, kind, expected=entry, tolerance=1e-4, python=python
+        )
+    return case
+
+
+def deep_ntk(folder: Path) -> Case:
+    return deep_kernel(folder, "ntk")
 
 
 def checkpoints(folder: Path) -> Case:
@@ -155,4 +190,7 @@ def checkpoints(folder: Path) -> Case:
     return Case(contestants, {"gramscope": spectrum_error(folder, expected, 1e-4)})
 
 
-CASES = {case.__name__: case for case in (walk, wide_walk, ranks, normals, kernel, checkpoints)}
+CASES: dict[str, Callable[[Path], Case | None]] = {
+    case.__name__: case
+    for case in (walk, wide_walk, ranks, normals, kernel, deep_kernel, deep_ntk, checkpoints)
+}

@@ -39,9 +39,11 @@ def program(*words: object, launcher: Sequence[object] = ()) -> Contestant:
     return lambda: run(*launcher, BUILD / "bin/gramscope", *words, "--device", "cpu", "--quiet")
 
 
-def peer(name: str, *arguments: object, expected: float, tolerance: float) -> Contestant:
+def peer(
+    name: str, *arguments: object, expected: float, tolerance: float, python: str = sys.executable
+) -> Contestant:
     def measure() -> Measurement:
-        measurement = run(sys.executable, HERE / "peers.py", name, *arguments)
+        measurement = run(python, HERE / "peers.py", name, *arguments)
         answer = json.loads(measurement.output)
         if not abs(answer["value"] / expected - 1) <= tolerance:
             sys.exit(f"{name} gives {answer['value']}, but the result is {expected}")

@@ -8,7 +8,9 @@ import json
 import os
 import sys
 import time
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +24,7 @@ from sklearn.decomposition import PCA
 STEPS, DIMS, ALPHA = 3000, 30_000, 0.01
 THREADS = len(os.sched_getaffinity(0))
 NORMALS = 200 * 500 * 4096
+DEPTH = 8
 
 
 def confined_walk() -> NDArray[np.float64]:
@@ -117,6 +120,43 @@ def torch_kernel(path: str) -> float:
     return relu_kernel(sys.modules["torch"], sys.modules["torch"].from_numpy(np.load(path)))
 
 
+def compiled(network: Callable[[Any], Any], path: str) -> Callable[[], float]:
+    """JAX's compiling is not timed."""
+    jax = importlib.import_module("jax")
+    run = jax.jit(network).lower(np.load(path)).compile()
+    return lambda: float(np.asarray(run(np.load(path)))[1, 0])
+
+
+def neural_tangents(path: str, kind: str) -> Callable[[], float]:
+    stax = importlib.import_module("neural_tangents.stax")
+    # Its first layer divides by the number of columns.
+    first = stax.Dense(1, W_std=np.load(path).shape[1] ** 0.5)
+    kernel = stax.serial(first, *[stax.Relu(), stax.Dense(1, W_std=2**0.5)] * DEPTH)[2]
+    return compiled(lambda data: kernel(data, None, kind), path)
+
+
+def relu_network(arrays: Any, cosine: Any, kind: str) -> Any:
+    """The kernel of unit rows, which stay so at a gain of √2."""
+    tangent = cosine
+    for _ in range(DEPTH):
+        cosine = arrays.clip(cosine, -1, 1)
+        slope = arrays.arccos(-cosine) / np.pi
+        cosine = cosine * slope + arrays.sqrt(1 - cosine * cosine) / np.pi
+        tangent = cosine + tangent * slope
+    return tangent if kind == "ntk" else cosine
+
+
+def jax_network(path: str, kind: str) -> Callable[[], float]:
+    arrays = importlib.import_module("jax.numpy")
+
+    def network(data: Any) -> Any:
+        norms = arrays.linalg.norm(data, axis=1, keepdims=True)
+        unit = data / norms
+        return relu_network(arrays, unit @ unit.T, kind) * norms * norms.T
+
+    return compiled(network, path)
+
+
 def sklearn_checkpoints(path: str) -> float:
     files = sorted(Path(path).iterdir())
     rows = np.empty((len(files), sum(map(np.size, load_file(files[0]).values()))), np.float32)
@@ -140,8 +180,11 @@ def reading_alone(path: str) -> float:
 def main(name: str, *arguments: str) -> None:
     if name.startswith("torch"):
         importlib.import_module("torch")
+    work = partial(globals()[name], *arguments)
+    if name in ("neural_tangents", "jax_network"):
+        work = work()
     start = time.perf_counter()
-    value = globals()[name](*arguments)
+    value = work()
     print(json.dumps({"seconds": time.perf_counter() - start, "value": value}))
 
 

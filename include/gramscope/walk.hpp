@@ -101,7 +101,7 @@ GRAMSCOPE_API Prediction predict(const Walk& walk, Index components = 10);
 /// dimensions.
 GRAMSCOPE_API std::vector<double> finite_eigenvalues(const SimulationResult& result);
 
-/// The same for a plain walk with the run's mean squared step, in the effective dimension of its
+/// The same for independent steps of the run's own lengths, in the effective dimension of its
 /// fit. Empty without a fit.
 GRAMSCOPE_API std::vector<double> finite_eigenvalues(const PcaResult& result);
 

@@ -21,6 +21,11 @@ Index default_band_draws(const Walk& walk) {
   return walk.steps <= 300 && wishart_applies(walk) ? 39 : 0;
 }
 
+/// Likewise the spectrum of random features, which takes all eigenvalues of the exact kernel.
+bool default_finite_spectrum(const CommonArguments& common, Index features, Index rows) {
+  return !common.out.empty() && features > 0 && rows <= 2000;
+}
+
 }  // namespace
 
 void run_simulate(const CommonArguments& common, const SimulateArguments& arguments) {
@@ -106,7 +111,11 @@ void run_kernel(const CommonArguments& common, const KernelArguments& arguments)
   const auto data = open_matrix(arguments.input, arguments.reading);
   const auto against =
       arguments.against.empty() ? nullptr : open_matrix(arguments.against, arguments.reading);
-  run.deliver(kernel(run.context(), *data, against.get(), activations, arguments.options));
+  KernelOptions options = arguments.options;
+  options.finite_spectrum = arguments.finite_spectrum.value_or(
+      !against && options.batch == 1 &&
+      default_finite_spectrum(common, options.features, data->rows()));
+  run.deliver(kernel(run.context(), *data, against.get(), activations, options));
 }
 
 void run_cluster(const CommonArguments& common, const ClusterArguments& arguments) {
@@ -118,6 +127,10 @@ void run_cluster(const CommonArguments& common, const ClusterArguments& argument
   const Labels labels = arguments.labels.empty() ? Labels{data->labels(), {}}
                                                  : read_labels(arguments.labels, data->rows());
   options.labels = labels.values;
+  Index rows = options.classes.empty() ? data->rows() : 0;
+  for (const std::string& name : options.classes) rows += std::ranges::count(options.labels, name);
+  options.finite_spectrum =
+      arguments.finite_spectrum.value_or(default_finite_spectrum(common, options.features, rows));
   run.perform([&] {
     ClusterResult result = cluster(run.context(), *data, options);
     result.run.notes.insert(result.run.notes.end(), labels.notes.begin(), labels.notes.end());

@@ -46,6 +46,7 @@ struct KernelArguments {
   ReadOptions reading;
   std::vector<std::string> activations;
   KernelOptions options;
+  std::optional<bool> finite_spectrum;
 };
 
 struct ClusterArguments {
@@ -54,6 +55,7 @@ struct ClusterArguments {
   ReadOptions reading;
   std::string activation = "auto";
   ClusterOptions options;
+  std::optional<bool> finite_spectrum;
 };
 
 struct MixtureArguments {

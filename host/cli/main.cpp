@@ -253,7 +253,21 @@ constexpr const char* kMatrixHelp = "A .npy, .npz[:KEY], IDX or text file, with 
 constexpr const char* kActivations =
     "linear, relu, abs, leaky-relu:A,B, step, sign, quadratic:A,B,C, cos, sin, erf, gauss, rbf, "
     "tanh, gelu or silu";
-constexpr const char* kFeaturesHelp = "Use this many random features in place of the exact kernel";
+
+/// What `kernel` and `cluster` share.
+template <class Arguments>
+void add_kernel_kind(CLI::App& command, Arguments& arguments) {
+  auto& options = arguments.options;
+  add_count(command, "--features", options.features,
+            "Use this many random features in place of the exact kernel");
+  add_choice(command, "--finite-spectrum", arguments.finite_spectrum,
+             {{"yes", true}, {"no", false}},
+             "Predict the spectrum of those features; default: with --out, up to 2,000 rows");
+  add_count(command, "--depth", options.depth, "Layers of an infinitely wide network; default 1");
+  add_parsed(command, "--gain", "X", options.gain, parse_real,
+             "The factor on each layer's output; default 1");
+  command.add_flag("--ntk", options.ntk, "That network's neural tangent kernel");
+}
 
 void add_kernel(CLI::App& app, CommonArguments& common, KernelArguments& arguments) {
   CLI::App& command = *app.add_subcommand("kernel", "Evaluate random-feature kernels");
@@ -263,7 +277,7 @@ void add_kernel(CLI::App& app, CommonArguments& common, KernelArguments& argumen
                std::string(kActivations) + "; repeat it for several")
       ->required();
   command.add_option("--against", arguments.against, "A second set, for the kernel's columns");
-  add_count(command, "--features", options.features, kFeaturesHelp);
+  add_kernel_kind(command, arguments);
   command.add_flag("--normalize", options.normalize,
                    "Centre, and scale to a mean squared norm of 1");
   add_count(command, "--batch", options.batch, "The rows are this many data sets of equal size");
@@ -284,7 +298,7 @@ void add_cluster(CLI::App& app, CommonArguments& common, ClusterArguments& argum
                      std::string("auto (the default), ") + kActivations);
   add_count(command, "--components", options.components,
             "Eigenvectors to use; default: those apart from the bulk");
-  add_count(command, "--features", options.features, kFeaturesHelp);
+  add_kernel_kind(command, arguments);
   add_reading(command, arguments.reading);
   command.add_option("--labels", arguments.labels, "A file of true labels, to score the result")
       ->excludes(command.get_option("--label-column"));
@@ -293,6 +307,8 @@ void add_cluster(CLI::App& app, CommonArguments& common, ClusterArguments& argum
       ->delimiter(',');
   command.add_flag_callback(
       "--no-normalize", [&] { options.normalize = false; }, "Take the data as given");
+  command.add_flag("--standardize", options.standardize,
+                   "First give each column a mean of 0 and a variance of 1");
   add_seed(command, options.seed);
   add_precision(command, options.precision);
   add_common(command, common);

@@ -162,7 +162,14 @@ SpectrumPlan plan_spectrum(Backend& device, MemoryBudget budget, Index rows, Ind
   const auto dense_bytes = [&] { return stored + eigenpairs_bytes(device, rows, vectors, true); };
   const bool dense = !krylov.worthwhile() ||
                      allreduce_min(team, rows <= kDenseOrder && dense_bytes() <= spare) > 0;
-  const bool tiled = !dense && stored + krylov.bytes() > spare;
+  // With few columns, a CPU makes a tile again sooner than it reads one from memory.
+  constexpr Index kFewCols = 32;
+  constexpr double kBeyondTheCache = 0x1p28;
+  const bool remakes_sooner = cols <= kFewCols && stored > kBeyondTheCache &&
+                              options.features == 0 && options.depth == 1 &&
+                              !device.traits().asynchronous;
+  const bool tiled = !dense && (allreduce_min(team, remakes_sooner ? 1 : 0) > 0 ||
+                                stored + krylov.bytes() > spare);
   const double solver = dense ? dense_bytes() - stored : tiled ? 0 : krylov.bytes();
   const double held = tiled ? krylov.bytes() : stored;
   budget.require(held + solver, "the data with the eigensolver");

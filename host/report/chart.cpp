@@ -124,6 +124,7 @@ class Plot {
   }
   std::vector<Tick> y_ticks() const {
     std::vector<Tick> ticks;
+    ticks.reserve(chart_.y.names.size());
     for (const std::string& name : chart_.y.names)
       ticks.push_back({-static_cast<double>(ticks.size()), escaped(shortened(name, 24))});
     return ticks.empty() ? y_.ticks(7, chart_.y.whole) : ticks;

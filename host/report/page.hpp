@@ -48,6 +48,8 @@ class Page {
 Page page_of(const PcaResult& result);
 Page page_of(const Comparison& result);
 Page page_of(const SimulationResult& result);
+/// For a caller that has the result's `finite_eigenvalues` already.
+Page page_of(const SimulationResult& result, const std::vector<double>& finite);
 Page page_of(const SweepResult& result);
 Page page_of(const RegressionResult& result);
 Page page_of(const ClusterResult& result);

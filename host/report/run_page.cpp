@@ -2,6 +2,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "core/finite_spectrum.hpp"
 #include "core/text.hpp"
 #include "report/finding_charts.hpp"
 #include "report/run_text.hpp"
@@ -71,12 +72,16 @@ void add_spectrum(Page& page, const PcaResult& result, const std::vector<double>
   chart.series.push_back({"measured", result.reliable_eigenvalues > 30 ? Mark::line : Mark::dots, 0,
                           reliable_spectrum(result)});
   if (!ideal.empty()) {
-    const auto shown = std::max(result.reliable_eigenvalues, result.scores.cols());
-    chart.series.push_back({"ideal walk",
-                            Mark::dashed,
-                            kBlack,
-                            {ideal.begin(), ideal.begin() + std::min(shown, std::ssize(ideal))}});
+    std::vector<double> expected = ideal;
     caption += " The ideal walk takes independent steps of the run's own lengths.";
+    if (const auto& fit = result.verdict.fit) {
+      expected = finite_spectrum(ideal, std::max(1.0, fit->effective_dims), std::ssize(ideal));
+      std::erase(expected, 0);
+      caption += fmt::format(" It has the run's effective dimension, {:.3g}.", fit->effective_dims);
+    }
+    const auto shown = std::max(result.reliable_eigenvalues, result.scores.cols());
+    expected.resize(std::min(shown, std::ssize(expected)));
+    chart.series.push_back({"ideal walk", Mark::dashed, kBlack, expected});
   }
   page.figure("spectrum", chart, caption);
 }

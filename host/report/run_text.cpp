@@ -9,10 +9,10 @@
 namespace gramscope::detail {
 
 std::string wrapped(std::string paragraph) {
-  constexpr std::size_t kWidth = 100;
+  constexpr std::size_t kColumns = 100;
   paragraph = escape_controls(paragraph);
-  for (std::size_t start = 0; paragraph.size() - start > kWidth;) {
-    const std::size_t space = paragraph.rfind(' ', start + kWidth);
+  for (std::size_t start = 0; paragraph.size() - start > kColumns;) {
+    const std::size_t space = paragraph.rfind(' ', start + kColumns);
     if (space == std::string::npos || space < start) break;
     paragraph[space] = '\n';
     start = space + 1;

@@ -48,9 +48,10 @@ NullBand separate_band(const SimulationResult& result) {
 }
 
 /// The band is too narrow to see beside a spectrum of many decades.
-void add_ratios(Page& page, const SimulationResult& result, const NullBand& band) {
+void add_ratios(Page& page, const SimulationResult& result, const NullBand& band,
+                const std::vector<double>& predicted) {
   const bool drawn = !band.median.empty();
-  const std::vector<double>& expected = drawn ? band.median : result.prediction.eigenvalues;
+  const std::vector<double>& expected = drawn ? band.median : predicted;
   const auto ratios = [&](std::vector<double> values) {
     values.resize(
         std::min({std::ssize(values), std::ssize(expected), result.reliable_eigenvalues}));
@@ -68,16 +69,33 @@ void add_ratios(Page& page, const SimulationResult& result, const NullBand& band
               {},
               ratios(band.low)},
              {"", Mark::level, kBlack, {1}},
-             {"measured", drawn ? Mark::line : Mark::dots, 0, ratios(result.eigenvalues)}}},
+             {"measured", expected.size() > 30 || drawn ? Mark::line : Mark::dots, 0,
+              ratios(result.eigenvalues)}}},
       "The same as ratios.");
 }
 
-void add_spectrum(Page& page, const SimulationResult& result) {
+/// The spectrum at the walk's own dimension, or nothing where the limit is within 1% of it.
+std::vector<double> finite_where_different(const SimulationResult& result,
+                                           std::vector<double> finite) {
+  finite.resize(std::min(std::ssize(finite), result.reliable_eigenvalues));
+  std::erase(finite, 0);
+  const Prediction& limit = result.prediction;
+  for (std::size_t k = 0; k < finite.size(); ++k) {
+    const std::vector<double>& known =
+        k < limit.eigenvalues.size() ? limit.eigenvalues : limit.asymptotic_eigenvalues;
+    if (k >= known.size() || std::abs(known[k] / finite[k] - 1) > 0.01) return finite;
+  }
+  return {};
+}
+
+void add_spectrum(Page& page, const SimulationResult& result, const std::vector<double>& finite) {
   const Index draws = result.options.band_draws;
   const NullBand band = draws > 0 ? result.band : separate_band(result);
   Chart chart = spectrum_axes();
   std::string caption =
-      "The eigenvalues above the rounding floor, and theory for infinitely many dimensions.";
+      "The eigenvalues above the rounding floor, and theory for " +
+      (finite.empty() ? "infinitely many dimensions" : counted(result.walk.dims, "dimension")) +
+      ".";
   if (band.low.size() > 1) {
     const auto shown = std::min(std::ssize(band.low), result.reliable_eigenvalues);
     chart.series.push_back({"band at this dimension",
@@ -92,12 +110,15 @@ void add_spectrum(Page& page, const SimulationResult& result) {
   if (draws == 0 && why_not_wishart(result.walk).empty())
     caption += " " + option::band(39) + " draws a band for all of them.";
   chart.series.push_back({"measured", Mark::line, 0, reliable_spectrum(result)});
-  if (const auto& large_n = result.prediction.asymptotic_eigenvalues; !large_n.empty()) {
-    chart.series.push_back({"large-n formula", Mark::dashed, kBlack, large_n});
+  if (finite.empty()) {
+    if (const auto& large_n = result.prediction.asymptotic_eigenvalues; !large_n.empty())
+      chart.series.push_back({"large-n formula", Mark::dashed, kBlack, large_n});
+    chart.series.push_back({"exact prediction", Mark::dots, 1, result.prediction.eigenvalues});
+  } else {
+    chart.series.push_back({"prediction at this dimension", Mark::dashed, kBlack, finite});
   }
-  chart.series.push_back({"exact prediction", Mark::dots, 1, result.prediction.eigenvalues});
   page.figure("spectrum", chart, caption);
-  add_ratios(page, result, band);
+  add_ratios(page, result, band, finite.empty() ? result.prediction.eigenvalues : finite);
 }
 
 Chart against_prediction(const Axis& x, const Axis& y, const std::vector<double>& measured,
@@ -139,12 +160,14 @@ void add_motion(Page& page, const SimulationResult& result) {
 
 }  // namespace
 
-Page page_of(const SimulationResult& result) {
+Page page_of(const SimulationResult& result) { return page_of(result, finite_eigenvalues(result)); }
+
+Page page_of(const SimulationResult& result, const std::vector<double>& finite) {
   const Prediction& theory = result.prediction;
   Page page(describe_walk(result.walk));
   page.finding(finding_of(result), result.run.warnings);
   page.heading("Components");
-  add_spectrum(page, result);
+  add_spectrum(page, result, finite_where_different(result, finite));
   if (result.scores.cols() > 1) {
     page.figure("tableau", tableau_of(result.scores, "Measured"),
                 "The walk in the plane of each two components.");

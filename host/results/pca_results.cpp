@@ -132,6 +132,8 @@ void stage_run(ResultFolder& folder, const PcaResult& result) {
     write_npy(folder.stage("step_lengths.npy"), result.step_lengths);
     write_npy(folder.stage("start_distances.npy"), result.start_distances);
   }
+  if (const std::vector<double> finite = finite_eigenvalues(result); !finite.empty())
+    write_npy(folder.stage("finite_eigenvalues.npy"), finite);
   if (const auto& test = result.verdict.random_walk)
     write_npy(folder.stage("lag_cosines.npy"), test->lag_cosines);
 }
@@ -308,8 +310,10 @@ void save(ResultFolder& folder, const RegressionResult& result) {
 void save(ResultFolder& folder, const SimulationResult& result) {
   stage_components(folder, result);
   write_npy(folder.stage("predicted_scores.npy"), result.prediction.scores.view());
+  const std::vector<double> finite = finite_eigenvalues(result);
   for (const auto& [name, values] :
        {std::pair{"asymptotic_eigenvalues.npy", &result.prediction.asymptotic_eigenvalues},
+        {"finite_eigenvalues.npy", &finite},
         {"lag_cosines.npy", &result.lag_cosines},
         {"band_low.npy", &result.band.low},
         {"band_median.npy", &result.band.median},
@@ -318,7 +322,7 @@ void save(ResultFolder& folder, const SimulationResult& result) {
   }
   stage_motion(folder, "", result.motion);
   stage_motion(folder, "predicted_", result.prediction.motion);
-  stage_report(folder, page_of(result));
+  stage_report(folder, page_of(result, finite));
   folder.publish(to_json(result));
 }
 

@@ -151,6 +151,18 @@ Vector eigenvector(const IdealMode& model, double eigenvalue, Index seed) {
 
 }  // namespace
 
+double eigenvalue_between(const IdealMode& model, Index rank, double low, double high) {
+  while (high > low * (1 + 2e-4)) {
+    const double factor = std::pow(high / low, 1.0 / (kShifts + 1));
+    Shifts shifts;
+    for (Index s = 0; s < kShifts; ++s) shifts[s] = factor * (s == 0 ? low : shifts[s - 1]);
+    const auto counts = count_above(model, shifts);
+    for (Index s = 0; s < kShifts && counts[s] > rank; ++s) low = shifts[s];
+    high = low * factor;
+  }
+  return std::sqrt(low) * std::sqrt(high);
+}
+
 IdealEigenpairs eigenpairs_by_bisection(const IdealMode& model, Index count, double trace) {
   IdealEigenpairs pairs{Vector(count), Matrix(count, std::ssize(model.path))};
   if (!(trace > 0)) return pairs;

@@ -7,6 +7,7 @@
 #include <numbers>
 
 #include "core/eigenpairs.hpp"
+#include "core/finite_spectrum.hpp"
 #include "core/text.hpp"
 #include "pca/components.hpp"
 #include "walk/motion.hpp"
@@ -153,6 +154,21 @@ Prediction predict(const Walk& walk, Index components) {
   if (walk.decay == 0) prediction.critical_radius = modes.critical_radius();
   prediction.motion = predict_motion(walk, modes);
   return prediction;
+}
+
+std::vector<double> finite_eigenvalues(const SimulationResult& result) {
+  const Walk& walk = result.walk;
+  const double trace = result.prediction.total_variance;
+  // So long a walk in fewer dimensions is simulated faster than this is found.
+  const bool tall = walk.steps > std::max<Index>(walk.dims, 10'000);
+  if (!is_isotropic(walk) || tall || !(trace > 0)) return {};
+  const Modes modes(walk);
+  const IdealMode model(walk, modes, modes.all()[0]);
+  const Vector limit = interpolated_spectrum(walk.steps - 1, trace * 1e-18, trace * 1.01,
+                                             [&](Index rank, double low, double high) {
+                                               return eigenvalue_between(model, rank, low, high);
+                                             });
+  return finite_spectrum(limit, static_cast<double>(walk.dims), std::ssize(result.eigenvalues));
 }
 
 std::optional<double> log_return_probability(const Walk& walk, double radius) {

@@ -36,4 +36,7 @@ struct IdealEigenpairs {
 /// For one mode, however close together the eigenvalues lie. `trace` is their sum.
 IdealEigenpairs eigenpairs_by_bisection(const IdealMode& model, Index count, double trace);
 
+/// The eigenvalue of one rank, counted from 0, to about 1e-4. It must lie between the bounds.
+double eigenvalue_between(const IdealMode& model, Index rank, double low, double high);
+
 }  // namespace gramscope::detail

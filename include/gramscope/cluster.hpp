@@ -54,7 +54,7 @@ struct ClusterResult {
   Matrix eigenvectors;  ///< The unit columns that k-means was given.
   /// The first two, for pictures. Where k-means took one, the second may be only roughly converged.
   Matrix leading_pair;
-  bool tiled = false;  ///< The kernel did not fit, and was recomputed for each product.
+  bool tiled = false;  ///< The kernel was not stored, but recomputed for each product.
   std::optional<Evaluation> evaluation;
   ClusterOptions options;
   RunInfo run;

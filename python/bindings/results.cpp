@@ -63,6 +63,7 @@ nb::dict arrays_of(const ClusterResult& result) {
   arrays.add("eigenvalues", result.eigenvalues);
   arrays.add("eigenvectors", result.eigenvectors);
   arrays.add("leading_pair", result.leading_pair);
+  arrays.add("finite_eigenvalues", result.finite_spectrum.value_or(FiniteSpectrum()).eigenvalues);
   return arrays.all;
 }
 
@@ -82,7 +83,13 @@ nb::object shared_kernel(const KernelResult& result, int gpu = 0) {
       .cast();
 }
 
-nb::dict arrays_of(const KernelResult& /*result*/) { return {}; }
+nb::dict arrays_of(const KernelResult& result) {
+  Arrays arrays;
+  arrays.add("finite_eigenvalues", result.finite_spectra.empty()
+                                       ? std::vector<double>()
+                                       : result.finite_spectra[0].eigenvalues);
+  return arrays.all;
+}
 
 /// A file's name need not be UTF-8.
 nb::object text_of(const std::string& text) {
@@ -117,9 +124,15 @@ nb::class_<Result> bind_result(nb::module_& module, const char* name) {
 }  // namespace
 
 void bind_results(nb::module_& module) {
-  bind_result<PcaResult>(module, "PcaResult");
+  bind_result<PcaResult>(module, "PcaResult")
+      .def(
+          "finite_eigenvalues", [](const PcaResult& result) { return finite_eigenvalues(result); },
+          WithoutGil());
   bind_result<Comparison>(module, "Comparison");
-  bind_result<SimulationResult>(module, "SimulationResult");
+  bind_result<SimulationResult>(module, "SimulationResult")
+      .def(
+          "finite_eigenvalues",
+          [](const SimulationResult& result) { return finite_eigenvalues(result); }, WithoutGil());
   bind_result<KernelResult>(module, "KernelResult")
       .def_prop_ro("on_gpu",
                    [](const KernelResult& result) {

@@ -290,6 +290,10 @@ def kernel(
     *,
     against: Any = None,
     features: int = 0,
+    depth: int = 1,
+    gain: float = 1.0,
+    ntk: bool = False,
+    finite_spectrum: bool = False,
     normalize: bool = False,
     label_column: str | int | None = None,
     skip_columns: Iterable[str | int] | None = None,
@@ -309,6 +313,10 @@ def kernel(
     that many seeded draws of w in place of the exact kernel. `normalize` first centres the data and
     scales it to a mean squared norm of 1. The options for text files are those of `pca`.
 
+    `depth` and `gain` give the kernel of an infinitely wide network of that many layers, and `ntk`
+    its tangent kernel. With `features`, `finite_spectrum` predicts their spectrum, and how many the
+    leading eigenvalues need.
+
     For arrays on a GPU the kernel stays there, as the result's `array`.
     """
     paths = paths_in(data) + paths_in(against)
@@ -320,6 +328,10 @@ def kernel(
         "precision": number_of("precision", precision, Precision),
         "features": features,
         "seed": seed,
+        "depth": depth,
+        "gain": gain,
+        "ntk": ntk,
+        "finite_spectrum": finite_spectrum,
         "normalize": normalize,
     }
     context = context_for([data, against], device, threads, memory)
@@ -341,6 +353,11 @@ def cluster(
     activation: str = "auto",
     components: int = 0,
     features: int = 0,
+    depth: int = 1,
+    gain: float = 1.0,
+    ntk: bool = False,
+    finite_spectrum: bool = False,
+    standardize: bool = False,
     normalize: bool = True,
     labels: Any = None,
     classes: Iterable[Any] | None = None,
@@ -360,13 +377,19 @@ def cluster(
     The activation is as for `kernel`, or "auto" to choose it from the data. `components` is the
     number of eigenvectors; 0 takes those that stand apart. `labels`, or a text file's
     `label_column`, only score the result, and with `classes` choose its rows. The other options
-    for text files are those of `pca`.
+    for text files are those of `pca`. `standardize` first gives each column a mean of 0 and a
+    variance of 1. `features` and the four options after it are those of `kernel`.
     """
     options = {
         "clusters": clusters,
         "activation": activation,
         "components": components,
         "features": features,
+        "depth": depth,
+        "gain": gain,
+        "ntk": ntk,
+        "finite_spectrum": finite_spectrum,
+        "standardize": standardize,
         "normalize": normalize,
         "labels": _words(labels),
         "classes": _words(classes),

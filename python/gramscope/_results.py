@@ -166,6 +166,19 @@ class Components(Result):
     step_lengths: Floats
     dims: int
 
+    @cached_property
+    def finite_eigenvalues(self) -> Floats:
+        """The spectrum to expect at a finite dimension, which is computed when it is first read.
+
+        It is of the simulated walk, or of an ideal one in a run's effective dimension. It is empty
+        where dimensions are not alike, or without a fit.
+        """
+        native: Any = self._native
+        return np.array(native.finite_eigenvalues(), np.float64)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return super().__getstate__() | {"finite_eigenvalues": self.finite_eigenvalues}
+
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class PcaResult(Components):
@@ -315,6 +328,8 @@ class KernelResult(Result):
 
     tau: float
     """The mean squared norm of the rows, after any normalising."""
+    finite_eigenvalues: Floats
+    """With `finite_spectrum`, the centred spectrum to expect of the features; else empty."""
     _native: _core.KernelResult | None
     _importer: Callable[[Any], Any] | None = None
 
@@ -373,6 +388,8 @@ class ClusterResult(Result):
     eigenvalues: Floats
     eigenvectors: Floats
     """The unit columns that k-means was given."""
+    finite_eigenvalues: Floats
+    """With `finite_spectrum`, the eigenvalues to expect of the features; else empty."""
     leading_pair: Floats
     """The first two eigenvectors, for pictures."""
     accuracy: float | None

@@ -1,5 +1,7 @@
 """The kernel, cluster and mixture commands."""
 
+import json
+
 import numpy as np
 import pytest
 
@@ -67,3 +69,12 @@ def test_real_data(program, real_data, data, labels, classes, best, separations)
     assert chosen["accuracy"] > fixed["accuracy"] - 0.03 > 0.9
     found = [chosen["statistics"][f"{name}_separation"] for name in ("mean", "covariance")]
     assert found == pytest.approx(separations, rel=2e-3)
+
+
+def test_a_large_kernel_of_few_columns_is_not_stored(program, rng):
+    for columns, most in ((8, 2**27), (300, 2**33)):
+        np.save(program.folder / "data.npy", rng.standard_normal((8000, columns)))
+        words = ["cluster", "data.npy", "--clusters", 2, "--device", "cpu", "--dry-run", "--json"]
+        plan = json.loads(program.run(*words).stdout)
+        assert plan["memory"] < most
+        assert plan["work"].endswith("stored") == (columns == 300)

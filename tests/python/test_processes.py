@@ -67,7 +67,8 @@ def test_an_interrupt_is_heard_while_a_file_is_read(tmp_path):
 signal.signal(signal.SIGALRM, signal.default_int_handler)
 signal.setitimer(signal.ITIMER_REAL, 0.1)
 try: gramscope.pca("large.csv")
-except KeyboardInterrupt as error: print(error.__context__, gramscope.simulate(9, 90).scores.ndim)"""
+except KeyboardInterrupt as error: print(error.__context__)
+print(gramscope.simulate(9, 90).scores.ndim)"""
     assert python(code, tmp_path) == ["None", "2"]
 
 

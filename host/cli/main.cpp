@@ -207,8 +207,6 @@ void add_run_options(CLI::App& command, CommonArguments& common, PcaArguments& a
              {{"layer", Grouping::layer}, {"tensor", Grouping::tensor}, {"kind", Grouping::kind}},
              "What --per-layer groups by: layer (the default), tensor, or kind across layers");
   command.get_option("--group-by")->each([&](const std::string&) { options.per_layer = true; });
-  command.add_flag("--save-gram", options.keep_gram, "Write the centred Gram matrix")
-      ->needs("--out");
   add_parsed(command, "--momentum", "G", options.momentum, parse_real,
              "The optimiser's own, which shortens its memory; default 0.99");
   command.add_flag_callback(
@@ -216,6 +214,8 @@ void add_run_options(CLI::App& command, CommonArguments& common, PcaArguments& a
   add_count(command, "--project", options.project, "First project onto N Gaussian directions");
   add_seed(command, options.seed);
   add_pca_options(command, common, options);
+  command.add_flag("--save-gram", options.keep_gram, "Write the centred Gram matrix")
+      ->needs("--out");
   command
       .add_flag("--save-directions", arguments.save_directions,
                 "Write the mean and the components as safetensors")

@@ -161,6 +161,12 @@ def deep_ntk(folder: Path) -> Case:
     return deep_kernel(folder, "ntk")
 
 
+def save_checkpoint(row: Any, folder: Path, step: int) -> None:
+    layers = enumerate(row.reshape(100, 500, 500))
+    tensors = {f"layer.{index}.weight": tensor for index, tensor in layers}
+    save_file(tensors, folder / f"step_{step:02}.safetensors")
+
+
 def checkpoints(folder: Path) -> Case:
     path = folder / "run"
     path.mkdir()
@@ -168,9 +174,7 @@ def checkpoints(folder: Path) -> Case:
     rows = np.zeros((40, 25_000_000), dtype=np.float32)
     for step in range(40):
         rows[step] = rows[step - 1] + (random.random(rows.shape[1], dtype=np.float32) - 0.5)
-        layers = enumerate(rows[step].reshape(100, 500, 500))
-        tensors = {f"layer.{index}.weight": tensor for index, tensor in layers}
-        save_file(tensors, path / f"step_{step:02}.safetensors")
+        save_checkpoint(rows[step], path, step)
     expected = centred_spectrum(rows)
     result_of(folder, "pca", path)
     size = sum(file.stat().st_size for file in path.iterdir())
@@ -190,7 +194,39 @@ def checkpoints(folder: Path) -> Case:
     return Case(contestants, {"gramscope": spectrum_error(folder, expected, 1e-4)})
 
 
+def comparison(folder: Path) -> Case:
+    """Four runs from one start, beside one run of as many files. In float16, all stay cached."""
+    random = np.random.default_rng(0)
+    runs, long_run = [folder / f"run{number}" for number in range(4)], folder / "long"
+    for path, steps in (*((run, 40) for run in runs), (long_run, 160)):
+        path.mkdir()
+        row = np.zeros(25_000_000, dtype=np.float32)
+        for step in range(steps):
+            save_checkpoint(row.astype(np.float16), path, step)
+            row += random.random(len(row), dtype=np.float32) - 0.5
+    result_of(folder, "compare", *runs, "--precision", "double")
+    expected = np.load(folder / "out/eigenvalues.npy")
+    result_of(folder, "compare", *runs)
+    # The runs share their first row, so the last three eigenvalues are zero.
+    error = checked(
+        np.max(abs(np.load(folder / "out/eigenvalues.npy")[:-3] / expected[:-3] - 1)), 1e-4
+    )
+    return Case(
+        {"compare": program("compare", *runs), "pca": program("pca", long_run)}, {"compare": error}
+    )
+
+
 CASES: dict[str, Callable[[Path], Case | None]] = {
     case.__name__: case
-    for case in (walk, wide_walk, ranks, normals, kernel, deep_kernel, deep_ntk, checkpoints)
+    for case in (
+        walk,
+        wide_walk,
+        ranks,
+        normals,
+        kernel,
+        deep_kernel,
+        deep_ntk,
+        checkpoints,
+        comparison,
+    )
 }

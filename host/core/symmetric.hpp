@@ -1,6 +1,7 @@
 // Operations on symmetric matrices that several algorithms share.
 #pragma once
 
+#include <span>
 #include <vector>
 
 #include "backend/array.hpp"
@@ -29,12 +30,21 @@ inline void centre(Backend& backend, MatrixView symmetric) {
   backend.symmetrize(symmetric, nullptr, upload(backend, shift).values());
 }
 
-/// A ← L A Lᵀ for the filter L of a recurrence. `spare` has A's shape, and is overwritten.
+/// A ← L A Lᵀ for the filter L of a recurrence, which starts from rest again at each row of
+/// `restarts`. `spare` has A's shape, and is overwritten.
 inline void filter_both_sides(Backend& backend, Recurrence recurrence, Array& symmetric,
-                              Array& spare) {
-  backend.scan(recurrence, symmetric);
+                              Array& spare, std::span<const Index> restarts = {}) {
+  const auto filter = [&](MatrixView matrix) {
+    Index first = 0;
+    for (const Index end : restarts) {
+      backend.scan(recurrence, rows_of(matrix, first, end - first));
+      first = end;
+    }
+    backend.scan(recurrence, rows_of(matrix, first, matrix.rows - first));
+  };
+  filter(symmetric);
   backend.transpose(symmetric, spare);
-  backend.scan(recurrence, spare);
+  filter(spare);
   std::swap(symmetric, spare);
 }
 

@@ -49,7 +49,7 @@ void add_to(CentredGram& total, CentredGram& part, Backend& device) {
 
 /// Writes `gram` to the archive, or reads it from there if it is empty.
 void serialize(Archive& archive, CentredGram& gram, Backend& device, Index rows,
-               ElementType products) {
+               std::span<const Index> restarts, ElementType products) {
   if (gram.matrix.data == nullptr)
     gram = {.matrix = Array::zeros(device, rows, rows),
             .moments = Array::zeros(device, kStepMoments, rows)};
@@ -61,7 +61,7 @@ void serialize(Archive& archive, CentredGram& gram, Backend& device, Index rows,
     if (std::ssize(values) != part.rows * rows) reject("the restart state is damaged");
     device.copy(view_of(values.data(), part.rows, rows), part);
   }
-  if (gram.envelope.weights().size() == 1) gram.envelope = RoundingEnvelope(rows);
+  if (gram.envelope.weights().size() == 1) gram.envelope = RoundingEnvelope(rows, restarts);
   std::vector<double> weights = gram.envelope.weights();
   archive(weights, gram.trace_error);
   if (archive.version() == 1) {
@@ -76,9 +76,11 @@ class Analysis {
   Analysis(Job& job, const Source& source, std::span<const Source* const> runs,
            const PcaOptions& options)
       : job_(job), source_(source), options_(options) {
-    for (Index first = 0; const Source* run : runs)
-      judges_.emplace_back(job, *run, std::exchange(first, first + run->rows()), runs.size() > 1,
-                           options);
+    for (Index first = 0; const Source* run : runs) {
+      if (first > 0) restarts_.push_back(first);
+      judges_.emplace_back(job, *run, first, runs.size() > 1, options);
+      first += run->rows();
+    }
   }
 
   /// Chooses the products and the panels of the pass over the source, and describes it.
@@ -116,7 +118,7 @@ class Analysis {
     const bool steps = options_.verdict || options_.per_layer || several() ||
                        job_.log.precision != Precision::float64;
     return {job_.device(), source_.rows(), products_,
-            steps ? GramReducer::Moments::steps : GramReducer::Moments::none, several()};
+            steps ? GramReducer::Moments::steps : GramReducer::Moments::none, restarts_};
   }
 
   bool several() const { return judges_.size() > 1; }
@@ -269,7 +271,8 @@ class Analysis {
     CentredGram total;
     const auto finished_layers = [&](Archive archive) {
       for (RunJudge& judge : judges_) archive(judge.result.layers);
-      serialize(archive, total, device, source_.rows(), driver.coarsest_products(products_));
+      serialize(archive, total, device, source_.rows(), restarts_,
+                driver.coarsest_products(products_));
       return archive.take();
     };
     if (skipped > 0) finished_layers(driver.resume_state().value_or(Archive("")));
@@ -295,7 +298,8 @@ class Analysis {
   Job& job_;
   const Source& source_;
   const PcaOptions& options_;
-  Matrix original_moments_;  ///< After a projection, the `StepMoments` of the rows before it.
+  std::vector<Index> restarts_;  ///< The first row of each run but the first.
+  Matrix original_moments_;      ///< After a projection, the `StepMoments` of the rows before it.
   ElementType products_ = ElementType::float64;
   PanelPlan plan_;
   std::vector<Group> groups_;

@@ -55,10 +55,13 @@ double estimate_largest(const Matrix& gram, double trace) {
 
 }  // namespace
 
-RoundingEnvelope::RoundingEnvelope(Index rows)
+RoundingEnvelope::RoundingEnvelope(Index rows, std::span<const Index> restarts)
     : rows_(rows),
       finest_(2 * static_cast<Index>(std::bit_width(static_cast<std::uint64_t>(rows))) + 2),
-      weights_(kTerms * (2 * finest_ + 1) * rows + 1) {}
+      weights_(kTerms * (2 * finest_ + 1) * rows + 1),
+      continues_(rows, 1) {
+  for (const Index row : restarts) continues_[row] = 0;
+}
 
 Index RoundingEnvelope::filter_of(double phi) const {
   const double level = -2 * std::log2(std::max(1 - std::abs(phi), 1e-300));
@@ -106,6 +109,7 @@ void RoundingEnvelope::calibrate(const Matrix& gram, std::span<const double> mot
   };
   if (weights_.back() == 0) {
     // A few loud entries in a row do not average out, and leave no sign in its overlaps.
+    double since_restart = 0;
     for (Index t = 1; t < std::ssize(motion); ++t) {
       const double step = (gram(t, t) - gram(t, t - 1)) + (gram(t - 1, t - 1) - gram(t, t - 1));
       double* heaviest = &weights_[offset_of(kLinear, 0) + t];
@@ -118,7 +122,10 @@ void RoundingEnvelope::calibrate(const Matrix& gram, std::span<const double> mot
         cross += weights_[offset_of(kCross, filter) + t];
       }
       const double error = std::abs(step - motion[t]);
-      if (error > (linear + std::sqrt(cross * motion[t])) / 2) *heaviest += 2 * error;
+      const double own = linear + std::sqrt(cross * motion[t]);
+      // The step into a run is put together from all rows of the run before.
+      if (error > (own + (continues_[t] != 0 ? 0 : since_restart)) / 2) *heaviest += 2 * error;
+      since_restart = continues_[t] * since_restart + own;
     }
     return;
   }
@@ -145,10 +152,14 @@ std::vector<double> RoundingEnvelope::apply(Term term, std::span<const double> v
     const double phi = phi_of(filter);
     double trend = 0;
     double state = 0;
-    for (Index t = rows_ - 1; t > 0; --t) trend += whitened[t] = state = vector[t] + phi * state;
+    for (Index t = rows_ - 1; t > 0; --t) {
+      trend += whitened[t] = vector[t] + phi * state;
+      state = continues_[t] * whitened[t];
+    }
     state = 0;
     for (Index t = 1; t < rows_; ++t)
-      image[t] += state = phi * state + weights[t] * whitened[t] + weights[0] * trend;
+      image[t] += state =
+          continues_[t] * phi * state + weights[t] * whitened[t] + weights[0] * trend;
   }
   subtract_mean(image);
   return image;

@@ -30,7 +30,8 @@ inline double promised_error(Precision precision) {
 /// B as one weight for each row and filter, so that it is small and adds up over columns.
 class RoundingEnvelope {
  public:
-  explicit RoundingEnvelope(Index rows = 0);
+  /// At each row of `restarts`, the filter starts again from row 0.
+  explicit RoundingEnvelope(Index rows = 0, std::span<const Index> restarts = {});
 
   /// Filters come from a grid, which is finest near ±1.
   double nearest_phi(double phi) const { return phi_of(filter_of(phi)); }
@@ -69,6 +70,7 @@ class RoundingEnvelope {
   Index rows_;
   Index finest_;  ///< Filters are numbered from −finest_ to finest_.
   std::vector<double> weights_;
+  std::vector<char> continues_;  ///< Whether a row's filter takes in the row before.
 };
 
 }  // namespace gramscope::detail

@@ -9,6 +9,17 @@
 #include "distributed/collectives.hpp"
 
 namespace gramscope::detail {
+namespace {
+
+/// Rows 0 and `row` of a view.
+template <class View>
+View first_and(Index row, View view) {
+  view.rows = 2;
+  view.stride *= row;
+  return view;
+}
+
+}  // namespace
 
 bool establish_errors(Job& job, const Team& team, CentredGram& gram, bool has_steps) {
   Backend& device = job.device();
@@ -64,7 +75,7 @@ void GramReducer::reserve(Index width) {
   }
   if (total_.moments.data == nullptr) {
     total_.moments = Array::zeros(device_, kStepMoments, rows_);
-    total_.envelope = RoundingEnvelope(rows_);
+    total_.envelope = RoundingEnvelope(rows_, restarts_);
   }
   if (whitened_.cols == width) return;
   column_moments_ = Array(device_, kColumnMoments, width);
@@ -110,16 +121,20 @@ bool GramReducer::add(Region /*region*/, ConstMatrixView panel) {
   if (mean_square < 1e-290) return true;
 
   // φ is the lag-one correlation. A power of two brings any data into float32's range, exactly.
-  const Whitening wanted{jumps_ ? 1 : 1 - motion / variance / 2,
+  const Whitening wanted{one_run() ? 1 - motion / variance / 2 : 1,
                          std::ldexp(1.0, -std::ilogb(mean_square) / 2), true};
   if (pending_variance_ > 0 && !suits(wanted)) undo_filter();
   const bool first = pending_variance_ == 0;
-  if (first) filter_ = {total_.envelope.nearest_phi(wanted.phi), wanted.scale, !jumps_};
+  if (first) filter_ = {total_.envelope.nearest_phi(wanted.phi), wanted.scale, one_run()};
   const MatrixView whitened = cols_of(whitened_, 0, panel.cols);
   device_.whiten(panel, moments.row<double>(kMean), filter_, whitened,
                  wanted_ == Moments::steps
                      ? StepMoments{moments.row<double>(kRounding), total_.moments}
                      : StepMoments{});
+  for (const Index row : restarts_) {
+    device_.whiten(first_and(row, panel), moments.row<double>(kMean), filter_,
+                   first_and(row, whitened), {});
+  }
   lookahead_->defer([this, whitened, first] {
     device_.product(whitened, whitened, {.lower = true, .accumulate = !first}, pending_);
   });
@@ -160,7 +175,7 @@ void GramReducer::undo_filter() {
   const Recurrence inverse{.alpha = 1 - filter_.phi};
   const std::vector<double> unscale(rows_, 1 / filter_.scale);
   device_.symmetrize(pending_, placed(unscale), nullptr);
-  if (jumps_) {
+  if (!one_run()) {
     // Row 0 then holds only an offset, which centring would remove.
     device_.zero(rows_of(pending_, 0, 1));
     device_.zero(cols_of(pending_, 0, 1));
@@ -168,7 +183,7 @@ void GramReducer::undo_filter() {
   if (products_ != ElementType::float64) add_to_envelope();
   pending_cols_ = 0;
   restore_trend();
-  filter_both_sides(device_, inverse, pending_, spare_);
+  filter_both_sides(device_, inverse, pending_, spare_, restarts_);
   if (!std::exchange(has_total_, true)) {
     std::swap(total_.matrix, pending_);
   } else {
@@ -183,7 +198,7 @@ CentredGram GramReducer::finish(ElementType coarsest) {
   spare_ = {};
   has_total_ = false;
   // A state of format 1 may have held nothing but float64 products.
-  if (coarsest == ElementType::float64) total_.envelope = RoundingEnvelope(rows_);
+  if (coarsest == ElementType::float64) total_.envelope = RoundingEnvelope(rows_, restarts_);
   device_.symmetrize(total_.matrix, nullptr, nullptr);
   centre(device_, total_.matrix);
   total_.trace_error =

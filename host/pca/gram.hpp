@@ -44,11 +44,15 @@ class GramReducer final : public PanelReducer {
     rows,   ///< As `Backend::add_row_moments` does.
   };
 
-  /// Where rows have `jumps`, as from one run to the next, a trend would spread those over all
-  /// rows. They are then only differenced.
+  /// `restarts` are the rows at which further runs begin. Rows are then only differenced, and each
+  /// of those against row 0: runs from one start would otherwise give dependent differences.
   GramReducer(Backend& device, Index rows, ElementType products, Moments moments = Moments::none,
-              bool jumps = false)
-      : device_(device), rows_(rows), products_(products), wanted_(moments), jumps_(jumps) {}
+              std::vector<Index> restarts = {})
+      : device_(device),
+        rows_(rows),
+        products_(products),
+        wanted_(moments),
+        restarts_(std::move(restarts)) {}
 
   PanelCost cost() const override;
   void reserve(Index width) override;
@@ -56,7 +60,7 @@ class GramReducer final : public PanelReducer {
   std::vector<MatrixView> sums() override;
   std::vector<MatrixView> sums_of_format_1() override;
   std::unique_ptr<PanelReducer> clone(Backend& backend) const override {
-    return std::make_unique<GramReducer>(backend, rows_, products_, wanted_, jumps_);
+    return std::make_unique<GramReducer>(backend, rows_, products_, wanted_, restarts_);
   }
 
   /// Checks the trace, to the accuracy of the coarsest products in the sum. After `reserve`, the
@@ -67,6 +71,7 @@ class GramReducer final : public PanelReducer {
 
  private:
   bool suits(Whitening wanted) const;
+  bool one_run() const { return restarts_.empty(); }
   const double* placed(const std::vector<double>& values);
   void add_to_envelope();
   void restore_trend();
@@ -76,7 +81,7 @@ class GramReducer final : public PanelReducer {
   Index rows_;
   ElementType products_;
   Moments wanted_;
-  bool jumps_;
+  std::vector<Index> restarts_;
   Array column_moments_;
   std::optional<Lookahead> lookahead_;
   Array line_;  ///< One value for each row, on its way to the device.

@@ -44,7 +44,8 @@ class Basis:
         convert = (
             importlib.import_module("torch").from_numpy if framework == "torch" else np.asarray
         )
-        state, first = {}, 0
+        state: dict[str, Any] = {}
+        first = 0
         for name, shape, tied in self.source.parts():
             end = first + math.prod(shape)
             state |= dict.fromkeys([name, *tied], convert(weights[first:end].reshape(shape)))

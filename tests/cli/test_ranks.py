@@ -71,7 +71,7 @@ def test_a_failure_on_one_rank_ends_the_job_with_its_message(program, rng):
     (program.folder / "file").touch()
     for words, message in [
         ((*WALK, "--out", "file/out"), "cannot write results"),
-        (("kernel", "bad.npy", "--activation", "relu"), "only simulate, pca and cluster"),
+        (("kernel", "bad.npy", "--activation", "relu"), "only simulate, pca, compare and cluster"),
     ]:
         done = program.run(*words, timeout=120)
         assert done.returncode == 2

@@ -119,8 +119,8 @@ for estimator in (
 ):
     call = getattr(estimator, "fit_transform", None) or estimator.fit_predict
     on_device = call(DeviceArray(walk, 0))
-    expected = getattr(estimator.set_params(device="cpu"), call.__name__)(walk)
-    np.testing.assert_allclose(on_device, expected, atol=1e-4 * abs(expected).max())
+    on_host = getattr(estimator.set_params(device="cpu"), call.__name__)(walk)
+    np.testing.assert_allclose(on_device, on_host, atol=1e-4 * abs(on_host).max())
 tall = np.ones((2000, 2), np.float32)
 with pytest.warns(UserWarning, match="does not fit on the GPU"):
     assert gramscope.kernel(DeviceArray(tall, 0), memory=10**7).array.shape == (2000, 2000)

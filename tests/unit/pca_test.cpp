@@ -119,6 +119,46 @@ TEST_P(Pca, KeepsEachModesBoundOnHardData) {
   }
 }
 
+/// Compares the stretches of `data` that begin at `firsts`.
+Comparison compare_stretches(Context& context, const Matrix& data, std::vector<Index> firsts,
+                             Precision precision) {
+  firsts.push_back(data.rows());
+  std::vector<std::unique_ptr<Source>> owned;
+  std::vector<const Source*> runs;
+  for (std::size_t run = 0; run + 1 < firsts.size(); ++run) {
+    std::vector<std::vector<NamedArray>> rows;
+    for (Index row = firsts[run]; row < firsts[run + 1]; ++row)
+      rows.push_back({{"weights", {data.cols()}, &data(row, 0), ElementType::float64}});
+    runs.push_back(owned.emplace_back(open_state_dicts(rows)).get());
+  }
+  return compare(context, runs, {.components = 1, .precision = precision, .verdict = false});
+}
+
+TEST_P(Pca, ComparesRunsFromOneStartInOnePass) {
+  const Matrix walk = walk_of({}, 75, 1500);
+  const Matrix data =
+      tabulate(75, 1500, [&](Index t, Index j) { return walk(t, j) - walk(t / 25 * 25, j) + 3; });
+  const Comparison result = compare_stretches(context(), data, {0, 25, 50}, Precision::mixed);
+  EXPECT_TRUE(keeps_its_promise(result, Precision::mixed, reference_pca(data).eigenvalues));
+  EXPECT_EQ(result.reliable_eigenvalues, 72);
+  EXPECT_FALSE(mentions(result.run.notes, "again in float64"));
+}
+
+TEST_P(Pca, StatesATrueBoundForBadlyScaledRuns) {
+  std::array contexts{with_bfloat16(), with_bfloat16(2'500'000)};
+  std::mt19937 random(17);
+  for (int turn = 0; turn < (GetParam() == "cpu" ? 40 : 3); ++turn) {
+    const Matrix data = badly_scaled(random);
+    const Vector exact = reference_pca(data).eigenvalues;
+    for (const Precision precision : kPrecisions) {
+      const Comparison result =
+          compare_stretches(contexts[turn % 2], data, {0, 9, data.rows() / 2}, precision);
+      EXPECT_TRUE(keeps_its_promise(result, result.run.precision, exact))
+          << "turn " << turn << ", mode " << int(precision);
+    }
+  }
+}
+
 TEST_P(Pca, StatesATrueBoundForBadlyScaledData) {
   std::array contexts{with_bfloat16(), with_bfloat16(1'500'000)};
   std::mt19937 random(15);

@@ -92,6 +92,9 @@ TrainingLog read_log_table(std::string text, const std::string& name) {
       const auto number = [&](Index col, char mark) {
         if (col < 0 || col + shift >= std::ssize(cells)) return double{NAN};
         const std::string_view cell = cells[col + shift];
+        if (col != step && !is_number(cell) && !is_missing(cell))
+          reject("{}: line {}, column {}: {} is not a number", name, line.number,
+                 quote(header[col]), quote(cell));
         return parse_number(cell, mark)
             .value_or(parse_number(cell, mark == '.' ? ',' : '.').value_or(NAN));
       };
@@ -101,8 +104,8 @@ TrainingLog read_log_table(std::string text, const std::string& name) {
                            cells[col + shift].find('.') == std::string_view::npos;
         return number(col, comma ? ',' : '.');
       };
-      entries.add(number(step, grid.delimiter() == ';' ? ',' : '.'), fraction(loss),
-                  fraction(rate));
+      const double at = number(step, grid.delimiter() == ';' ? ',' : '.');
+      if (!std::isnan(at)) entries.add(at, fraction(loss), fraction(rate));
     }
     return entries.finish(name);
   }

@@ -184,6 +184,7 @@ Comparison compare(Context& context, std::span<const Source* const> runs,
   job.progress.begin("comparison");
   Comparison result{std::move(analysed.joint), options, {}, std::move(analysed.runs)};
   std::vector<Path> paths;
+  paths.reserve(result.runs.size());
   for (Index first = 0; const PcaResult& run : result.runs)
     paths.push_back({analysed.gram, run, std::exchange(first, first + run.rows)});
   for (Index first = 0; first < std::ssize(paths); ++first) {

@@ -18,6 +18,7 @@ Matrix pooled_cosines(const Trajectory& trajectory) {
   const Matrix& g = trajectory.gram;
   Matrix sums(blocks, blocks), pairs(blocks, blocks);
   std::vector<double> scales;
+  scales.reserve(trajectory.motion.size());
   for (const double motion : trajectory.motion)
     scales.push_back(motion > 0 ? 1 / std::sqrt(motion) : 0);
   for (Index i = 1; i <= steps; ++i) {

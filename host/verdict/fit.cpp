@@ -68,9 +68,9 @@ class Fitter {
   /// as if they had one length.
   std::optional<Fit> fit_under_schedule(double rounding_share) {
     Increments scaled = increments_;
-    std::vector<double> scales;
+    std::vector<double> scales(scaled.count());
     for (Index i = 0; i < scaled.count(); ++i)
-      scales.push_back(std::sqrt(scaled.gaps[i] / scaled.gram(i, i)));
+      scales[i] = std::sqrt(scaled.gaps[i] / scaled.gram(i, i));
     for (Index i = 0; i < scaled.count(); ++i) {
       for (Index j = 0; j < scaled.count(); ++j) scaled.gram(i, j) *= scales[i] * scales[j];
       scaled.rounding[i + 1] *= scales[i] * scales[std::min(i + 1, scaled.count() - 1)];

@@ -212,6 +212,8 @@ def test_the_report_draws_the_training_log(program, noise, log):
         assert any(label.rstrip("0") == value for label in labels)
     (program.folder / "log.csv").write_text("time,loss\n1,2\n")
     assert "named step" in program.refusal("pca", "run", "--log", "log.csv")
+    (program.folder / "log.csv").write_text("step,loss,lr\n1,nan,1\n2,tensor(2.5),1\n")
+    assert 'line 3, column "loss"' in program.refusal("pca", "run", "--log", "log.csv")
 
 
 def test_ten_classes_get_ten_marks(program, rng):

@@ -33,7 +33,8 @@ HeaderJson parse_json(const Bytes& bytes, Index offset, std::uint64_t length) {
     if (quoted) continue;
     if (letter == '[' || letter == '{') open.push_back(letter == '[' ? 0 : -1);
     if (open.empty()) continue;
-    if (letter == ',' && open.back() >= 0 && ++open.back() > kLongestList)
+    if (letter == ',' && open.back() >= 0) ++open.back();
+    if (open.back() > kLongestList)
       reject("{} is damaged: its JSON has a list beyond the limit of {} items", bytes.name(),
              format_count(kLongestList));
     if (open.size() > kDeepestJson)

@@ -144,7 +144,7 @@ class LayoutFinder {
     for (Index col = 0; col < std::min(layout_.width, std::ssize(cells)); ++col) {
       if (!is_number(cells[col])) continue;
       const double value = value_of(cells[col]);
-      double low = INFINITY, high = -INFINITY;
+      double low = HUGE_VAL, high = -HUGE_VAL;
       for (const Cells& row : sample_) {
         if (row[col].data() == cells[col].data()) continue;
         low = std::fmin(low, value_of(row[col]));

@@ -40,6 +40,7 @@ void run_simulate(const CommonArguments& common, const SimulateArguments& argume
     }
     Run run(common, Reach::ranks_and_restart, inputs,
             {"members.csv", "summary.csv", "report.html"});
+    if (run.is_done({inputs.begin(), inputs.end()})) return;
     return run.perform(
         [&] { return sweep(run.context(), walks, arguments.repeats.value_or(1), options); });
   }
@@ -47,6 +48,7 @@ void run_simulate(const CommonArguments& common, const SimulateArguments& argume
       arguments.band.value_or(common.out.empty() ? 0 : default_band_draws(walks[0]));
   Run run(common, Reach::ranks_and_restart, inputs,
           {"eigenvalues.npy", "scores.npy", "report.html"});
+  if (run.is_done({inputs.begin(), inputs.end()})) return;
   // First, since it is what a full disk or the wishart method refuses.
   if (arguments.save_trajectory && run.folder() != nullptr) {
     save_trajectory(run.context(), walks[0], run.folder()->stage("trajectory.npy"),
@@ -79,6 +81,7 @@ void run_pca(const CommonArguments& common, const PcaArguments& arguments) {
   Run run(common, Reach::ranks_and_restart, protected_files,
           {"eigenvalues.npy", "scores.npy", "report.html"});
   const auto source = open_run(inputs, arguments.reading);
+  if (run.is_done(source->files())) return;
   run.perform([&] {
     PcaResult result = pca(run.context(), *source, arguments.options);
     if (arguments.save_directions && run.folder() != nullptr) {
@@ -94,8 +97,12 @@ void run_compare(const CommonArguments& common, const PcaArguments& arguments) {
   std::vector<std::unique_ptr<Source>> sources;
   std::vector<const Source*> runs;
   runs.reserve(arguments.inputs.size());
-  for (const std::string& input : arguments.inputs)
+  std::vector<std::string> files;
+  for (const std::string& input : arguments.inputs) {
     runs.push_back(sources.emplace_back(open_run({input}, arguments.reading)).get());
+    std::ranges::copy(runs.back()->files(), std::back_inserter(files));
+  }
+  if (run.is_done(files)) return;
   run.perform([&] {
     Comparison result = compare(run.context(), runs, arguments.options);
     if (arguments.save_directions && run.folder() != nullptr)

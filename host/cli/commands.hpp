@@ -1,6 +1,7 @@
 // The commands, each given its parsed arguments.
 #pragma once
 
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -16,6 +17,8 @@ struct CommonArguments {
   bool quiet = false;
   bool json = false;
   bool dry_run = false;
+  /// The command and those of its options that change the results, once they are parsed.
+  std::function<std::string()> job;
 };
 
 struct SimulateArguments {

@@ -100,6 +100,13 @@ void add_restart(CLI::App& command, CommonArguments& common) {
              "How often that state is saved; default 600")
       ->needs("--out");
   add_dry_run(command, common);
+  // A requeued job may get another node, and is the same job all the same.
+  for (const char* name : {"--out", "--force", "--device", "--threads", "--memory", "--quiet",
+                           "--json", "--resume", "--save-every"})
+    command.get_option(name)->configurable(false);
+  command.preparse_callback([&](std::size_t /*words*/) {
+    common.job = [&] { return command.get_name() + "\n" + command.config_to_str(); };
+  });
 }
 
 void add_pca_options(CLI::App& command, CommonArguments& common, PcaOptions& options) {

@@ -13,7 +13,7 @@ Run::Run(const CommonArguments& common, Reach reach, std::vector<std::filesystem
          std::vector<std::string> outputs)
     : common_(common) {
   ContextOptions options = common.context;
-  options.team = join_ranks();
+  options.team = team_ = join_ranks();
   if (reach == Reach::one_process && options.team.size > 1) {
     throw Error(ErrorKind::invalid_input,
                 "only simulate, pca, compare and cluster run on several ranks");
@@ -37,15 +37,34 @@ Run::Run(const CommonArguments& common, Reach reach, std::vector<std::filesystem
 Run::~Run() { set_interrupt_clean_up({}); }
 
 void Run::open_folder(std::vector<std::filesystem::path> inputs, std::vector<std::string> outputs) {
-  folder_.emplace(common_.out, FolderOptions{common_.force, std::move(inputs), std::move(outputs)});
-  if (std::error_code error;
-      !common_.force && !common_.context.restart.resume && std::filesystem::exists(state_, error)) {
+  const bool resume = common_.context.restart.resume;
+  folder_.emplace(common_.out,
+                  FolderOptions{common_.force, std::move(inputs), std::move(outputs), resume});
+  if (std::error_code error; !common_.force && !resume && std::filesystem::exists(state_, error)) {
     throw Error(ErrorKind::unusable_path,
                 fmt::format("{} holds a run that is not finished; --resume goes on with it, and "
                             "--force starts again",
                             common_.out));
   }
   set_interrupt_clean_up([this] { folder_->discard(); });
+}
+
+bool Run::is_done(const std::vector<std::string>& files) {
+  double done = folder_ && folder_->holds_results_of(common_.job(), files) ? 1 : 0;
+  if (team_.size > 1) team_.sum({&done, 1});
+  if (done == 0 || !folder_) return done != 0;
+  // A kill just after the results were published leaves their state. A later one is another job's.
+  namespace fs = std::filesystem;
+  if (std::error_code error; fs::last_write_time(state_, error) <=
+                             fs::last_write_time(state_.parent_path() / "result.json"))
+    fs::remove(state_, error);
+  if (common_.json) {
+    print(folder_->published());
+  } else if (!common_.quiet) {
+    print("This job has finished already. Results are in " + detail::escape_controls(common_.out) +
+          "\n");
+  }
+  return true;
 }
 
 void Run::check_not_stopped() {

@@ -26,6 +26,10 @@ class Run {
   /// Only rank 0 has a folder, and none in a dry run.
   ResultFolder* folder() { return folder_ ? &*folder_ : nullptr; }
 
+  /// Whether a resumed job that reads these files has finished already, which it then says. Every
+  /// rank asks.
+  bool is_done(const std::vector<std::string>& files);
+
   /// Prints the plan of `compute` in a dry run. Otherwise saves and prints what it returns.
   template <class Compute>
   void perform(const Compute& compute) {
@@ -55,6 +59,7 @@ class Run {
   void conclude(const std::string& text, const RunInfo& run);
 
   const CommonArguments& common_;
+  Team team_;
   bool leads_ = true;
   std::filesystem::path state_;
   ProgressDisplay display_;

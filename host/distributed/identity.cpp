@@ -1,6 +1,11 @@
 #include "distributed/identity.hpp"
 
+#include <sys/stat.h>
+
+#include <map>
+
 #include "distributed/collectives.hpp"
+#include "io/bytes.hpp"
 #include "io/packing.hpp"
 
 namespace gramscope::detail {
@@ -11,6 +16,24 @@ std::string digest(const NamedValues& values) {
   std::string text;
   for (const auto& [name, value] : values) text += name + "=" + value + ";";
   return digest(text);
+}
+
+NamedValues stamps_of(const std::vector<std::string>& files) {
+  std::map<std::filesystem::path, std::string> stamps;
+  for (const std::string& name : files) {
+    const std::filesystem::path path = split_key(name).first;
+    if (struct stat status{}; stat(path.c_str(), &status) == 0) {
+      stamps[path] =
+          fmt::format("{} {}.{:09}", status.st_size, status.st_mtim.tv_sec, status.st_mtim.tv_nsec);
+    }
+  }
+  NamedValues named;
+  for (const auto& [path, stamp] : stamps) {
+    const bool nested = stamps.begin()->first.parent_path() != stamps.rbegin()->first.parent_path();
+    named.emplace_back(nested ? path.parent_path().filename() / path.filename() : path.filename(),
+                       stamp);
+  }
+  return named;
 }
 
 Identity identity_of(const char* command, const PcaOptions& options) {

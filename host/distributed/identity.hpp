@@ -21,6 +21,9 @@ struct Identity {
   }
 };
 
+/// Sizes and times. A checkpoint's file is known by its folder too, so the run as a whole may move.
+NamedValues stamps_of(const std::vector<std::string>& files);
+
 /// The options that every command has.
 Identity identity_of(const char* command, const PcaOptions& options);
 

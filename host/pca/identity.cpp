@@ -1,35 +1,8 @@
 #include "pca/identity.hpp"
 
-#include <sys/stat.h>
-
-#include <map>
-
-#include "io/bytes.hpp"
 #include "io/packing.hpp"
 
 namespace gramscope::detail {
-namespace {
-
-/// A checkpoint's file is known by its folder too, so the run as a whole may move.
-NamedValues stamps_of(const Source& source) {
-  std::map<std::filesystem::path, std::string> stamps;
-  for (const std::string& name : source.files()) {
-    const std::filesystem::path path = split_key(name).first;
-    if (struct stat status{}; stat(path.c_str(), &status) == 0) {
-      stamps[path] =
-          fmt::format("{} {}.{:09}", status.st_size, status.st_mtim.tv_sec, status.st_mtim.tv_nsec);
-    }
-  }
-  NamedValues named;
-  for (const auto& [path, stamp] : stamps) {
-    const bool nested = stamps.begin()->first.parent_path() != stamps.rbegin()->first.parent_path();
-    named.emplace_back(nested ? path.parent_path().filename() / path.filename() : path.filename(),
-                       stamp);
-  }
-  return named;
-}
-
-}  // namespace
 
 Identity identity_of(const Source& source, const PcaOptions& options) {
   Identity identity = identity_of("pca", options);
@@ -48,7 +21,7 @@ Identity identity_of(const Source& source, const PcaOptions& options) {
   identity.add("tensors of checksum", digest(parts));
   if (source.opened_with.group_by != Grouping::layer)
     identity.add("group-by", static_cast<int>(source.opened_with.group_by));
-  identity.files = stamps_of(source);
+  identity.files = stamps_of(source.files());
   return identity;
 }
 

@@ -1,5 +1,6 @@
 // Results appear all at once or not at all: files wait in a hidden subfolder, and result.json,
-// which marks a finished run, is the first to go and the last to come.
+// which marks a finished run, is the first to go and the last to come. The subfolder is renamed
+// once it is whole, so that the next run can complete what a kill cut short.
 #include <fcntl.h>
 
 #include <algorithm>
@@ -10,6 +11,7 @@
 
 #include "core/options.hpp"
 #include "core/text.hpp"
+#include "distributed/identity.hpp"
 #include "gramscope/results.hpp"
 #include "io/bytes.hpp"
 #include "io/file_lock.hpp"
@@ -23,14 +25,19 @@ namespace fs = std::filesystem;
 
 constexpr const char* kResult = "result.json";
 constexpr const char* kLock = ".gramscope-lock";
+constexpr const char* kWhole = ".gramscope-whole";
+
+nlohmann::ordered_json parse_result(const fs::path& result) {
+  std::ifstream stream(result);
+  const auto json = nlohmann::ordered_json::parse(stream, nullptr, false);
+  return json.is_object() ? json : nlohmann::ordered_json::object();
+}
 
 /// The files that a finished run says it wrote. Only plain names count, so that an edited
 /// result.json cannot have anything outside its folder removed.
 std::vector<std::string> files_listed_in(const fs::path& result) {
   std::vector<std::string> names;
-  std::ifstream stream(result);
-  const auto json = nlohmann::json::parse(stream, nullptr, false);
-  if (!json.is_object() || !json.contains("files")) return names;
+  auto json = parse_result(result);
   for (const auto& entry : json["files"]) {
     const std::string name = entry.is_string() ? entry.get<std::string>() : "";
     if (!name.empty() && name[0] != '.' && name.find('/') == std::string::npos) {
@@ -38,6 +45,30 @@ std::vector<std::string> files_listed_in(const fs::path& result) {
     }
   }
   return names;
+}
+
+/// Moves whole results into place, if there are any. It may be repeated from any point.
+void move_into_place(const fs::path& path) try {
+  const fs::path whole = path / kWhole;
+  if (fs::exists(whole / kResult)) {
+    const Descriptor folder(open(path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+    const fs::path replaced = whole / ".replaced";
+    if (fs::exists(path / kResult)) fs::rename(path / kResult, replaced);
+    const std::vector<std::string> names = files_listed_in(whole / kResult);
+    for (const std::string& name : files_listed_in(replaced)) {
+      if (std::ranges::count(names, name) == 0) fs::remove(path / name);
+    }
+    for (const std::string& name : names) {
+      if (fs::exists(whole / name)) fs::rename(whole / name, path / name);
+    }
+    fsync(folder.get());
+    fs::rename(whole / kResult, path / kResult);
+    fsync(folder.get());
+  }
+  fs::remove_all(whole);
+} catch (const fs::filesystem_error& error) {
+  throw Error(ErrorKind::write_failed,
+              fmt::format("cannot write {}: {}", error.path1().string(), error.code().message()));
 }
 
 }  // namespace
@@ -48,7 +79,7 @@ struct ResultFolder::State {
   FolderOptions options;
   std::vector<fs::path> created;  ///< Folders that did not exist, innermost first.
   std::optional<FileLock> lock;
-  std::vector<std::string> outdated;
+  std::string job;
   std::vector<std::string> staged;
   std::string json;
   std::mutex mutex;
@@ -71,6 +102,10 @@ struct ResultFolder::State {
       refuse(fmt::format("it holds {} already; use {} to replace it", name, option::force()));
   }
 
+  bool may_be_done() const {
+    return options.resume && !options.force && fs::exists(path / kResult);
+  }
+
   void unlock() {
     unlink((path / kLock).c_str());
     lock.reset();
@@ -90,10 +125,12 @@ struct ResultFolder::State {
       refuse(failure.code().value() == EWOULDBLOCK ? "another run is writing there"
                                                    : failure.code().message());
     }
-    outdated = files_listed_in(path / kResult);
-    check_replaceable(kResult);
-    for (const std::string& name : options.outputs) check_replaceable(name);
-    for (const std::string& name : outdated) check_replaceable(name);
+    move_into_place(path);
+    if (!may_be_done()) {
+      check_replaceable(kResult);
+      for (const std::string& name : options.outputs) check_replaceable(name);
+      for (const std::string& name : files_listed_in(path / kResult)) check_replaceable(name);
+    }
     fs::remove_all(staging, error);
     fs::create_directory(staging, error);
     if (error) refuse(error.message());
@@ -115,6 +152,27 @@ ResultFolder::ResultFolder(const fs::path& path, const FolderOptions& options)
 
 ResultFolder::~ResultFolder() { discard(); }
 
+bool ResultFolder::holds_results_of(const std::string& options,
+                                    const std::vector<std::string>& files) {
+  State& state = *state_;
+  const std::scoped_lock guard(state.mutex);
+  state.job = digest(options) + digest(stamps_of(files));
+  if (!state.may_be_done()) return false;
+  auto result = parse_result(state.path / kResult);
+  if (result["job"] != state.job) {
+    state.refuse(
+        fmt::format("it holds the results of other options or inputs; use {} to replace them",
+                    option::force()));
+  }
+  state.json = result.dump(2) + "\n";
+  for (const std::string& name : files_listed_in(state.path / kResult)) {
+    if (!fs::exists(state.path / name))
+      state.refuse(
+          fmt::format("its results lack {}; use {} to make them again", name, option::force()));
+  }
+  return true;
+}
+
 fs::path ResultFolder::stage(const std::string& name) {
   const std::scoped_lock guard(state_->mutex);
   state_->check_replaceable(name);
@@ -125,25 +183,20 @@ fs::path ResultFolder::stage(const std::string& name) {
 void ResultFolder::publish(const std::string& json) {
   State& state = *state_;
   const std::scoped_lock guard(state.mutex);
+  state.check_replaceable(kResult);
   std::erase_if(state.staged, [&](const auto& name) { return !fs::exists(state.staging / name); });
   auto result = nlohmann::ordered_json::parse(json);
+  if (!state.job.empty()) result["job"] = state.job;
   result["files"] = state.staged;
   state.json = result.dump(2) + "\n";
   write_file(state.staging / kResult, state.json);
-  const Descriptor folder(::open(state.path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
-  try {
-    fs::remove(state.path / kResult);
-    for (const std::string& name : state.outdated) fs::remove(state.path / name);
-    for (const std::string& name : state.staged)
-      fs::rename(state.staging / name, state.path / name);
-    fsync(folder.get());
-    fs::rename(state.staging / kResult, state.path / kResult);
-    fsync(folder.get());
-    fs::remove(state.staging);
-  } catch (const fs::filesystem_error& error) {
+  std::error_code error;
+  fs::rename(state.staging, state.path / kWhole, error);
+  if (error) {
     throw Error(ErrorKind::write_failed,
-                fmt::format("cannot write {}: {}", error.path1().string(), error.code().message()));
+                fmt::format("cannot write {}: {}", state.path.string(), error.message()));
   }
+  move_into_place(state.path);
   state.unlock();
 }
 

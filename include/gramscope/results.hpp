@@ -20,6 +20,7 @@ struct FolderOptions {
   std::vector<std::filesystem::path> inputs = {};
   /// Files that the run will write, so that one in their way is found now and not at its end.
   std::vector<std::string> outputs = {};
+  bool resume = false;  ///< Leave it to `holds_results_of` to accept or refuse finished results.
 };
 
 /// A folder that is about to take one run's results. Open it before the work, so that an unusable
@@ -31,6 +32,10 @@ class GRAMSCOPE_API ResultFolder {
   ResultFolder(const ResultFolder&) = delete;
   ResultFolder& operator=(const ResultFolder&) = delete;
   ~ResultFolder();
+
+  /// Names the job by any text of its options and by the files that it reads, and returns whether
+  /// it has finished here already. Throws `unusable_path` if another job has.
+  bool holds_results_of(const std::string& options, const std::vector<std::string>& files);
 
   /// Where to write the file that `save` will publish as `name`.
   std::filesystem::path stage(const std::string& name);

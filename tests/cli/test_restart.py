@@ -64,6 +64,72 @@ def test_kills_at_random_moments(program, rng):
     assert not list(out.glob("*.partial"))
 
 
+@pytest.mark.parametrize("ranks", [1, 2])
+@pytest.mark.parametrize(
+    "job",
+    [
+        "simulate --steps 9 --dims 50 --save-trajectory",
+        "simulate --steps 9 --dims 50 --repeats 2",
+        "pca a.npy",
+        "compare a.npy b.npy",
+    ],
+)
+def test_a_requeued_job_finds_its_own_results(program, rng, job, ranks):
+    for name in ("a.npy", "b.npy"):
+        np.save(program.folder / name, rng.standard_normal((9, 50)))
+    program.launcher = launcher(ranks) if ranks > 1 else []
+    program.result(*job.split())
+    out = program.folder / "out"
+    before = {path.name: path.stat().st_mtime_ns for path in out.iterdir()}
+    done = program.run(*job.split(), "--out", out, "--resume", "--threads", 1, "--json", timeout=60)
+    assert (done.returncode, done.stdout) == (0, (out / "result.json").read_text())
+    assert {path.name: path.stat().st_mtime_ns for path in out.iterdir()} == before
+
+
+def test_other_results_are_not_taken_for_a_requeued_jobs(program, rng):
+    def resume(*words):
+        done = program.run("pca", "run", *words, "--out", "out", "--resume")
+        return done.returncode, done.stdout + done.stderr
+
+    (program.folder / "run").mkdir()
+    for step in range(9):
+        np.savez(program.folder / f"run/{step}.npz", w=rng.standard_normal(50))
+    assert resume()[0] == 0
+    assert resume() == (0, "This job has finished already. Results are in out\n")
+    other = (
+        2,
+        "gramscope: cannot write results to out: it holds the results of other options or inputs; "
+        "use --force to replace them\n",
+    )
+    for words in (["--every", 2], ["--save-gram"], ["--no-verdict"], ["--header", "no"]):
+        assert resume(*words) == other
+    (program.folder / "out/scores.npy").unlink()
+    assert "its results lack scores.npy" in resume()[1]
+    np.savez(program.folder / "run/9.npz", w=rng.standard_normal(50))
+    assert resume() == other
+
+
+@pytest.mark.parametrize("way_on", ["--resume", "--force"])
+@pytest.mark.parametrize("moved", [None, 0, 3, 99])
+def test_a_kill_among_the_renames_is_completed(program, moved, way_on):
+    words = ("simulate", "--steps", 9, "--dims", 50)
+    out, aside = program.folder / "out", program.folder / "aside"
+    names = program.result(*words)["files"]
+    expected = (out / "eigenvalues.npy").read_bytes()
+    out.rename(aside)
+    program.result(*words, "--seed", 1, "--save-trajectory")
+    (out / "restart.state").touch()
+    os.utime(out / "restart.state", (0, 0))
+    whole = aside.rename(out / ".gramscope-whole")
+    if moved is not None:
+        (out / "result.json").rename(whole / ".replaced")
+        for name in names[:moved]:
+            (whole / name).rename(out / name)
+    assert program.run(*words, "--out", "out", way_on).returncode == 0
+    assert {path.name for path in out.iterdir()} == {*names, "result.json"}
+    assert (out / "eigenvalues.npy").read_bytes() == expected
+
+
 def test_a_state_from_three_ranks_resumes_on_two(program):
     program.result(*LONG)
     expected = program.array("eigenvalues")

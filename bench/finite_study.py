@@ -9,6 +9,8 @@ from contestants import program
 from labelled_sets import DESIGN
 
 DRAWS = 200
+# Where d is close to n, the last eigenvalues scatter by as much as their size.
+WALK_DRAWS = 5000
 
 
 def arrays(folder: Path, *words: object) -> dict[str, Any]:
@@ -32,7 +34,7 @@ def main(folder: Path) -> None:
     ):
         words = ("simulate", "--steps", 300, "--method", "wishart", *process.split())
         one = arrays(folder, *words, "--band", 0, "--components", 299)
-        draws = arrays(folder, *words, "--repeats", DRAWS, "--components", 1)["eigenvalues_0"]
+        draws = arrays(folder, *words, "--repeats", WALK_DRAWS, "--components", 1)["eigenvalues_0"]
         limit = (one["predicted_scores"] ** 2).sum(axis=0)
         report(f"`{process}`", one["finite_eigenvalues"], limit, draws.mean(axis=0))
     np.save(folder / "rows.npy", DESIGN["MNIST"]()[0][:300])

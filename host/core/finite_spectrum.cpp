@@ -7,7 +7,7 @@
 //
 //     n − (Σ arg(τ − ū) + (n − m) arg u − m Im(z/u))/π
 //
-// The eigenvalue of rank k, from 0, is expected where that count is k + ½.
+// The eigenvalue of rank k, from 0, is expected where that count is about k + ½.
 #include "core/finite_spectrum.hpp"
 
 #include <algorithm>
@@ -32,13 +32,14 @@ class MarchenkoPasturCurve {
 
   /// By Newton's method on a, within a bracket that is halved where a step leaves it.
   double eigenvalue(Index rank) const {
+    const double count = count_above_mean(rank);
     const double unit = tau_[rank];
     double low = -reach();
     double high = reach();
     double a = unit;
     for (int step = 0;; ++step) {
       const Point point = at(a);
-      const double excess = point.above - (static_cast<double>(rank) + 0.5);
+      const double excess = point.above - count;
       const double move = excess / point.density;
       if (std::abs(excess) < 0.02 && std::abs(move) < 1e-2 * point.z) return point.z + move;
       if (step == 100) return point.z;
@@ -54,6 +55,15 @@ class MarchenkoPasturCurve {
   struct Point {
     double z, above, density, a_by_z;
   };
+
+  /// Close to 0 an eigenvalue's law is skewed, and its mean lies above its quantile. That shift
+  /// depends only on its place from the end and on |m − n|; the form was fitted to Wishart draws.
+  double count_above_mean(Index rank) const {
+    const auto n = static_cast<double>(tau_.size());
+    const double from_end = std::min(n, samples_) - static_cast<double>(rank);
+    const double skew = 0.28 / std::sqrt(from_end * (from_end + std::abs(samples_ - n)));
+    return static_cast<double>(rank) + 0.5 - skew;
+  }
 
   /// b², or nearly 0 between the parts of the spectrum. The reciprocal of the sum is concave in b²,
   /// so Newton's method rises to it from a value that is too low.
@@ -118,12 +128,9 @@ class MarchenkoPasturCurve {
     }
     const std::complex<double> slope(1 - second_real / samples_, second_imaginary / samples_);
     const auto n = static_cast<double>(tau_.size());
-    // Real samples add arg z′/2π to the count, a quarter of an eigenvalue at each edge. That fails
-    // at an edge near 0, so it fades as m nears n, by a weight that was fitted to Wishart draws.
-    const double surplus = std::abs(samples_ - n);
-    const double of_real_samples = surplus / (surplus + n / 2) * std::arg(slope) / 2;
+    // Real samples add arg z′/2π to the count, a quarter of an eigenvalue at each edge.
     const double below =
-        angle_sum(a, b) + (n - samples_) * std::atan2(b, a) + b * across - of_real_samples;
+        angle_sum(a, b) + (n - samples_) * std::atan2(b, a) + b * across - std::arg(slope) / 2;
     return {a + (a * along + square * across) / samples_, n - below / std::numbers::pi,
             samples_ * b / (std::numbers::pi * (a * a + square)), (1.0 / slope).real()};
   }

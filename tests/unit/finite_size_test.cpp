@@ -13,9 +13,8 @@ TEST(FiniteSize, OfWhiteNoiseHasTheQuantilesOfMarchenkoAndPastur) {
   for (const double samples : {150.0, 600.0, 2400.0}) {
     const Vector values = detail::finite_spectrum(Vector(kOrder, 1.0), samples, kOrder);
     // With x = 1 + c + 2√c cos θ, the law has (2n/π) sin²θ/x eigenvalues in each unit of θ.
-    // Away from c = 1, real matrices have ¼ more at each edge, and 1/2π fewer in each unit.
+    // Real matrices have ¼ more at each edge, and 1/2π fewer in each unit.
     const double c = kOrder / samples;
-    const double weight = std::abs(1 - c) / (std::abs(1 - c) + c / 2);
     constexpr int kSteps = 200'000;
     Vector expected;
     double above = 0;
@@ -23,13 +22,28 @@ TEST(FiniteSize, OfWhiteNoiseHasTheQuantilesOfMarchenkoAndPastur) {
       const double angle = std::numbers::pi * (step + 0.5) / kSteps;
       const double x = 1 + c + 2 * std::sqrt(c) * std::cos(angle);
       above += 2.0 * kOrder / kSteps * std::pow(std::sin(angle), 2) / x;
-      const double count = above + weight * (0.25 - angle / (2 * std::numbers::pi));
+      const double count = above + 0.25 - angle / (2 * std::numbers::pi);
       if (count > double(expected.size()) + 0.5) expected.push_back(x);
     }
     EXPECT_EQ(std::ranges::count(values, 0), kOrder - std::ssize(expected));
-    expected.resize(kOrder);
-    EXPECT_TRUE(same_spectrum(values, expected, 1e-2)) << samples;
+    // Next to 0, a mean is no quantile.
+    expected.resize(expected.size() - (c == 1 ? 12 : 0));
+    const Vector compared(values.begin(), values.begin() + std::ssize(expected));
+    EXPECT_TRUE(same_spectrum(compared, expected, 1e-2)) << samples;
   }
+}
+
+TEST(FiniteSize, OfASquareMatrixEndsInTheMeansOfEdelmansLaws) {
+  constexpr double kOrder = 400;
+  const auto least = [](double samples) {
+    return detail::finite_spectrum(Vector(400, 1.0), samples, 400).back() * samples * kOrder;
+  };
+  // n times the least eigenvalue of XXᵀ exceeds x with probability exp(−x/2 − √x), and with one
+  // more sample exp(−x/2).
+  const double square =
+      2 - std::sqrt(2 * std::numbers::pi * std::numbers::e) * std::erfc(std::sqrt(0.5));
+  EXPECT_NEAR(least(kOrder) / square, 1, 0.03);
+  EXPECT_NEAR(least(kOrder + 1) / 2, 1, 0.03);
 }
 
 TEST(FiniteSize, MovesASpikeAndLeavesAnExactSpectrumAlone) {

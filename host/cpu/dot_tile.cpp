@@ -1,5 +1,6 @@
 #include "cpu/dot_tile.hpp"
 
+#include <array>
 #include <cstring>
 #include <numeric>
 
@@ -29,8 +30,14 @@ constexpr Index kVectorBytes = hn::MaxLanes(Tag()) * sizeof(float);
 struct Float64Words {
   using Wide = hn::Repartition<double, Tag>;
   static HWY_INLINE Floats add_products(Floats a, Floats b, Floats sums) {
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
+    // As for `Float32Words`.
+    asm("vfmadd231pd %2, %1, %0" : "+v"(sums.raw) : "v"(a.raw), "v"(b.raw));
+    return sums;
+#else
     return hn::BitCast(Tag(), hn::MulAdd(hn::BitCast(Wide(), a), hn::BitCast(Wide(), b),
                                          hn::BitCast(Wide(), sums)));
+#endif
   }
   static HWY_INLINE double total(Floats sums) {
     return hn::GetLane(hn::SumOfLanes(Wide(), hn::BitCast(Wide(), sums)));
@@ -80,27 +87,27 @@ HWY_INLINE void add_lane_sums(const Floats (&sums)[kTileCols], double* out) {
 
 /// out += a bᵀ over `bytes` of each row, a whole number of vectors. Meanwhile `upcoming`, which the
 /// caller needs soon, is fetched into the cache.
-template <class Words>
-HWY_INLINE void add_tile(const char* a, Index a_stride, const char* b, Index b_stride, Index bytes,
-                         const char* upcoming, double (&out)[kTileRows][kTileCols]) {
-  Floats sums[kTileRows][kTileCols];
+template <class Words, Index Rows = kTileRows>
+HWY_NOINLINE void add_tile(const char* a, Index a_stride, const char* b, Index b_stride,
+                           Index bytes, const char* upcoming, double (&out)[kTileRows][kTileCols]) {
+  Floats sums[Rows][kTileCols];
   for (auto& row : sums) {
     for (Floats& sum : row) sum = hn::Zero(Tag());
   }
 
   for (Index at = 0; at < bytes; at += kVectorBytes) {
     __builtin_prefetch(upcoming + at / 2, 0, 2);
-    Floats left[kTileRows];
-    for (Index row = 0; row < kTileRows; ++row) left[row] = load(a + row * a_stride + at);
+    Floats left[Rows];
+    for (Index row = 0; row < Rows; ++row) left[row] = load(a + row * a_stride + at);
     for (Index col = 0; col < kTileCols; ++col) {
       const Floats right = load(b + col * b_stride + at);
-      for (Index row = 0; row < kTileRows; ++row) {
+      for (Index row = 0; row < Rows; ++row) {
         sums[row][col] = Words::add_products(left[row], right, sums[row][col]);
       }
     }
   }
 #pragma GCC unroll 6
-  for (Index row = 0; row < kTileRows; ++row) {
+  for (Index row = 0; row < Rows; ++row) {
     if constexpr (requires { typename Words::Wide; }) {
 #pragma GCC unroll 4
       for (Index col = 0; col < kTileCols; ++col) out[row][col] += Words::total(sums[row][col]);
@@ -141,20 +148,24 @@ void add_run(ConstMatrixView a, ConstMatrixView b, Index diagonal, MatrixView ou
   const Index whole = bytes / kVectorBytes * kVectorBytes;
   for (Index col = 0; col < b.rows; col += kTileCols) {
     const Index width = std::min(kTileCols, b.rows - col);
-    const Index first_row = std::max<Index>(col - diagonal, 0) / kTileRows * kTileRows;
+    const Index first_row = std::max<Index>(col - diagonal, 0);
     for (Index row = first_row, pass = 0; row < a.rows; row += kTileRows, ++pass) {
       const Index height = std::min(kTileRows, a.rows - row);
       Index done = 0;
       if (a.rows >= kTileRows && b.rows >= kTileCols && whole > 0) {
         // A short tile reaches back over rows that are done, and drops their sums.
-        const Index top = row + height - kTileRows;
+        constexpr Index kThird = kTileRows / 3;
+        constexpr std::array kTiles{add_tile<Words, kThird>, add_tile<Words, 2 * kThird>,
+                                    add_tile<Words>};
+        const Index thirds = ceil_div(height, kThird);
+        const Index top = row + height - thirds * kThird;
         const Index left = col + width - kTileCols;
         const Index next = std::min(col + kTileCols + pass / 2 % kTileCols, b.rows - 1);
         double tile[kTileRows][kTileCols] = {};
-        add_tile<Words>(static_cast<const char*>(rows_of(a, top, 1).data), a.stride * size,
-                        static_cast<const char*>(rows_of(b, left, 1).data), b.stride * size, whole,
-                        static_cast<const char*>(rows_of(b, next, 1).data) + pass % 2 * whole / 2,
-                        tile);
+        kTiles[thirds - 1](
+            static_cast<const char*>(rows_of(a, top, 1).data), a.stride * size,
+            static_cast<const char*>(rows_of(b, left, 1).data), b.stride * size, whole,
+            static_cast<const char*>(rows_of(b, next, 1).data) + pass % 2 * whole / 2, tile);
         for (Index i = row; i < row + height; ++i) {
           for (Index j = col; j < col + width; ++j)
             out.row<double>(i)[j] += tile[i - top][j - left];

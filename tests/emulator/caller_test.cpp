@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include <cmath>
+#include <cstdio>
 #include <map>
 #include <thread>
 
@@ -185,6 +186,36 @@ TEST_F(Caller, ARecordingTakesNoMoreLaunchesForMoreTensors) {
     return count_in(&emulator::Counts::launches, [&] { recorder.record(tensors); });
   };
   EXPECT_EQ(launches(40), launches(1));
+}
+
+TEST_F(Caller, WarmJobsLaunchWaitAndDownloadLittle) {
+  Context context({.device = "cuda", .stream = stream});
+  const auto measure = [&](const char* job, int most_launches, int most_waits, int most_bytes,
+                           const std::function<void()>& call) {
+    call();
+    const emulator::Counts before = emulator::counts();
+    const std::size_t drained = emulator::times_drained(stream);
+    call();
+    const std::size_t launches = emulator::counts().launches - before.launches;
+    const std::size_t waits = emulator::times_drained(stream) - drained;
+    const std::size_t bytes = emulator::counts().downloaded_bytes - before.downloaded_bytes;
+    std::printf("| %s | %zu | %zu | %zu |\n", job, launches, waits, bytes);
+    EXPECT_LE(static_cast<int>(launches), most_launches) << job;
+    EXPECT_LE(static_cast<int>(waits), most_waits) << job;
+    EXPECT_LE(static_cast<int>(bytes), most_bytes) << job;
+  };
+  constexpr Walk kLonger{.steps = 600, .dims = 6000, .alpha = 0.01};
+  measure("top 10", 70, 35, 8 * 600 * 30,
+          [&] { simulate(context, kLonger, {.spectrum = Spectrum::top}); });
+  measure("all eigenvalues", 70, 35, 8 * 600 * 30, [&] { simulate(context, kLonger); });
+  const MatrixView data = on_device(256, 64);
+  fill_noise(context, data);
+  measure("kernel", 2, 3, 8 * 256, [&] {
+    kernel(context, data, nullptr, {{Activation::Kind::relu}}, {.keep_on_device = true});
+  });
+  const std::array walks{Walk{.steps = 16, .dims = 500}};
+  measure("repeats", 80 + 10, 3 * 80 + 10, 80 * 2 * 8 * 16 * 16,
+          [&] { sweep(context, walks, 80); });
 }
 
 TEST_F(Caller, AGpuThatNobodyChoseGetsNoContext) {

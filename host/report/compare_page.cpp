@@ -1,4 +1,5 @@
 // The report and the summary of `compare`.
+#include <algorithm>
 #include <cmath>
 
 #include "core/text.hpp"

@@ -1,4 +1,5 @@
 // The report and the printed summary of a sweep.
+#include <algorithm>
 #include <cmath>
 
 #include "core/text.hpp"

@@ -1,5 +1,6 @@
 #include "report/trajectory_charts.hpp"
 
+#include <algorithm>
 #include <cmath>
 
 #include "core/text.hpp"

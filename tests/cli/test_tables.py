@@ -96,6 +96,7 @@ def test_ambiguous_text_names_the_option_that_settles_it(program, text, words, o
         ("1,2x,3\n4,5,6\n7,8,9\n", '"2x" is not a number'),
         ("1,2\n3,1e999\n", "not finite"),
         ("a,b\n", "no rows"),
+        ("Title\n?\n", "no rows of numbers"),
         ("", "empty"),
     ],
 )

@@ -1,6 +1,7 @@
 // Every parser of ours, driven from bytes to values. Any input must give values or an `Error`.
 #pragma once
 
+#include <algorithm>
 #include <map>
 #include <sstream>
 #include <string>

@@ -1,5 +1,6 @@
 #include "io/checkpoints/distcp.hpp"
 
+#include <algorithm>
 #include <map>
 #include <mutex>
 

@@ -6,6 +6,7 @@
 #include <map>
 #include <optional>
 #include <set>
+#include <utility>
 
 #include "core/text.hpp"
 #include "io/checkpoints/file_names.hpp"

@@ -62,6 +62,7 @@ class LayoutFinder {
       Cells cells = grid_.cells(lines_[lines_.size() - 1 - back]);
       if (count_numbers(cells) > 0) sample.push_back(std::move(cells));
     }
+    if (sample.empty()) reject("{} holds no rows of numbers", name_);
     std::map<Index, Index> widths;
     for (const Cells& cells : sample) ++widths[filled_width(cells)];
     for (const auto& [width, count] : widths) {

@@ -1,5 +1,6 @@
 #include "io/text/table.hpp"
 
+#include <algorithm>
 #include <array>
 #include <cmath>
 #include <cstring>

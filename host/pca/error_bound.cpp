@@ -2,9 +2,9 @@
 
 #include <bit>
 #include <cmath>
-#include <numeric>
 #include <random>
 
+#include "core/statistics.hpp"
 #include "cpu/lapack.hpp"
 
 namespace gramscope::detail {
@@ -15,16 +15,6 @@ constexpr double kFloat32Unit = 0x1p-24;
 constexpr double kBfloat16Unit = 1.7e-3;
 constexpr int kPowerIterations = 12;
 
-double dot(std::span<const double> left, std::span<const double> right) {
-  return std::inner_product(left.begin(), left.end(), right.begin(), 0.0);
-}
-
-void subtract_mean(std::vector<double>& vector) {
-  const double mean =
-      std::reduce(vector.begin(), vector.end()) / static_cast<double>(vector.size());
-  for (double& value : vector) value -= mean;
-}
-
 void normalize_length(std::vector<double>& vector) {
   const double length = std::sqrt(dot(vector, vector));
   for (double& value : vector) value = length > 0 ? value / length : 0;
@@ -34,7 +24,7 @@ std::vector<double> random_direction(Index size) {
   std::mt19937_64 random(size);
   std::vector<double> vector(size);
   for (double& value : vector) value = static_cast<double>(random() >> 11U) * 0x1p-53 - 0.5;
-  subtract_mean(vector);
+  remove_mean(vector);
   return vector;
 }
 
@@ -161,7 +151,7 @@ std::vector<double> RoundingEnvelope::apply(Term term, std::span<const double> v
       image[t] += state =
           continues_[t] * phi * state + weights[t] * whitened[t] + weights[0] * trend;
   }
-  subtract_mean(image);
+  remove_mean(image);
   return image;
 }
 
@@ -178,7 +168,7 @@ double RoundingEnvelope::largest_ratio(Term term, const Matrix& factor, double s
     dpotrs_("U", order, 1, factor.data(), order, vector.data(), order, info);
     const double under_a = dot(vector, image);
     if (under_a == 0) break;
-    subtract_mean(vector);
+    remove_mean(vector);
     const double length = std::sqrt(dot(vector, vector));
     normalize_length(vector);
     image = apply(term, vector);

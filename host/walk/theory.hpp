@@ -1,23 +1,12 @@
 // The ideal Gram matrix of a walk, and the two ways to its leading eigenpairs.
 #pragma once
 
-#include <numeric>
-
+#include "core/statistics.hpp"
 #include "walk/modes.hpp"
 
 namespace gramscope::detail {
 
 using Vector = std::vector<double>;
-
-inline double dot(const Vector& left, const Vector& right) {
-  return std::inner_product(left.begin(), left.end(), right.begin(), 0.0);
-}
-
-inline void remove_mean(Vector& vector) {
-  const double mean =
-      std::accumulate(vector.begin(), vector.end(), 0.0) / static_cast<double>(vector.size());
-  for (double& value : vector) value -= mean;
-}
 
 /// One mode's part in the Gram matrix as d → ∞: C L diag(variances) Lᵀ C + path pathᵀ.
 struct IdealMode {

@@ -6,7 +6,7 @@ seconds=${1:-180}
 parsers=("${@:2}")
 ((${#parsers[@]})) || mapfile -t parsers < <(ls tests/fuzz/seeds)
 
-cmake --preset sanitize -B build/fuzz -DCMAKE_CXX_COMPILER=clang++-19 -DGRAMSCOPE_CUDA=OFF \
+cmake --preset sanitize -B build/fuzz -DCMAKE_CXX_COMPILER=clang++-22 -DGRAMSCOPE_CUDA=OFF \
   -DGRAMSCOPE_FUZZ=ON >/dev/null
 cmake --build build/fuzz --target gramscope_fuzz
 for parser in "${parsers[@]}"; do

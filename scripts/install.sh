@@ -12,13 +12,13 @@ for group in "$@"; do
   case $group in
     test) packages+=(python3-venv python3-dev patchelf git libopenmpi-dev openmpi-bin) requirements+=(wheel test) ;;
     wheel) packages+=(python3-venv python3-dev) requirements+=(wheel) ;;
-    lint) packages+=(python3-venv python3-dev clang-format-19 clang-tidy-19 libclang-rt-19-dev)
-      packages+=(libomp-19-dev libopenmpi-dev)
+    lint) packages+=(python3-venv python3-dev clang-format-19 clang-tidy-22 libclang-rt-22-dev)
+      packages+=(libomp-22-dev libopenmpi-dev)
       requirements+=(wheel lint) ;;
     bench) packages+=(python3-venv time libopenmpi-dev openmpi-bin) requirements+=(bench) ;;
     mpi) packages+=(libopenmpi-dev openmpi-bin) ;;
     bundle) packages+=(patchelf) ;;
-    fuzz) packages+=(clang-19 libclang-rt-19-dev libomp-19-dev) ;;
+    fuzz) packages+=(clang-22 libclang-rt-22-dev libomp-22-dev) ;;
     *) echo "install.sh: unknown group $group" >&2; exit 2 ;;
   esac
 done

@@ -24,7 +24,7 @@ struct Launch {
 Launch find_launch() {
   const auto number = [](const char* name) {
     const char* text = std::getenv(name);
-    return text != nullptr ? std::atoi(text) : -1;
+    return text != nullptr ? static_cast<int>(std::strtol(text, nullptr, 10)) : -1;
   };
   if (const char* use = std::getenv("GRAMSCOPE_MPI");
       use != nullptr && std::string_view(use) == "off")

@@ -46,13 +46,18 @@ void moments_as(ConstMatrixView strip, MatrixView moments) {
   Index row = 0;
   for (; row + 8 <= strip.rows; row += 8) add_rows.template operator()<8>(row);
   for (; row < strip.rows; ++row) add_rows.template operator()<1>(row);
-  for (Index col = 0; col < strip.cols; ++col) {
-    const double mean = sums[col] / static_cast<double>(strip.rows);
-    moments.row<double>(kMean)[col] = origin[col] + mean;
-    moments.row<double>(kVariance)[col] = squares[col] - sums[col] * mean;
-    moments.row<double>(kMotion)[col] = motion[col];
-    moments.row<double>(kRounding)[col] =
-        rounding_weight(used_bits[col], binades[col], motion[col]);
+  // With few rows, this is most of the work.
+  double* const out = moments.row<double>(0);
+  const Index stride = moments.stride;
+  const Index cols = strip.cols;
+  const auto rows = static_cast<double>(strip.rows);
+#pragma omp simd
+  for (Index col = 0; col < cols; ++col) {
+    const double mean = sums[col] / rows;
+    out[kMean * stride + col] = origin[col] + mean;
+    out[kVariance * stride + col] = squares[col] - sums[col] * mean;
+    out[kMotion * stride + col] = motion[col];
+    out[kRounding * stride + col] = rounding_weight(used_bits[col], binades[col], motion[col]);
   }
 }
 

@@ -11,6 +11,7 @@ PcaResult analyse_run(Job& job, const Source& source, Panels& panels, const PcaO
   Analysed analysed = analyse_runs(job, source, panels, std::array{&source}, options);
   PcaResult& result = analysed.runs[0];
   result.gram = std::move(analysed.gram);
+  if (!options.warn_of_rounding) job.log.drop(Topic::rounding_floor);
   result.run = job.finish();
   return std::move(result);
 }

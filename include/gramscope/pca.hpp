@@ -33,6 +33,8 @@ struct PcaOptions {
   /// The rising training step of each row, in place of those that the source knows.
   std::vector<Index> steps = {};
   bool keep_gram = false;  ///< Return the centred Gram matrix too, which `save` then writes.
+  /// For `pca` alone: warn where `reliable_eigenvalues` is less than all.
+  bool warn_of_rounding = true;
 };
 
 /// The principal components of n rows in d dimensions. K is the number of components returned.

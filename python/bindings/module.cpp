@@ -75,7 +75,7 @@ PcaOptions pca_options(const nb::dict& given) {
   read("precision", options.precision)("verdict", options.verdict)("per_layer", options.per_layer);
   read("project", options.project)("seed", options.seed)("band", options.band_draws);
   read("optimizer_momentum", options.momentum)("row_steps", options.steps);
-  read("keep_gram", options.keep_gram);
+  read("keep_gram", options.keep_gram)("warn_of_rounding", options.warn_of_rounding);
   return options;
 }
 

@@ -99,7 +99,7 @@ def _refuse_for_arrays(reading: dict[str, Any]) -> None:
         raise ValueError(f"{given[0]} applies to files, not to arrays")
 
 
-def _deliver(kind: type[_R], native: _core.Result, inputs: Sequence[Path] = (), **more: Any) -> _R:
+def deliver(kind: type[_R], native: _core.Result, inputs: Sequence[Path] = (), **more: Any) -> _R:
     result = kind._of(native, inputs, **more)
     for text in result.warnings:
         warnings.warn(text, stacklevel=3)
@@ -166,7 +166,7 @@ def simulate(
         options |= {"variances": values.tolist()} if values.ndim == 1 else {"covariance": values}
     context = context_for([], device, threads, memory)
     with explaining_shortage(context.device):
-        return _deliver(SimulationResult, _core.simulate(context, options))
+        return deliver(SimulationResult, _core.simulate(context, options))
 
 
 def pca(
@@ -226,7 +226,7 @@ def pca(
     if not paths and not are_state_dicts(data):
         _refuse_for_arrays(reading)
         with explaining_shortage(context.device):
-            return _deliver(PcaResult, _core.pca(context, take(data, context), options))
+            return deliver(PcaResult, _core.pca(context, take(data, context), options))
     source = open_run(data, reading)
     with explaining_shortage(context.device):
         native = _core.pca(context, source, options)
@@ -240,7 +240,7 @@ def pca(
         sum(math.prod(shape) for _, shape, _ in source.parts()),
         np.float64 if precision == "double" else np.float32,
     )
-    return _deliver(PcaResult, native, paths, _basis=basis)
+    return deliver(PcaResult, native, paths, _basis=basis)
 
 
 def compare(
@@ -281,7 +281,7 @@ def compare(
     sources = [open_run(run, reading) for run in listed]
     paths = [path for run in listed for path in paths_in(run)]
     with explaining_shortage(context.device):
-        return _deliver(Comparison, _core.compare(context, sources, options), paths)
+        return deliver(Comparison, _core.compare(context, sources, options), paths)
 
 
 def kernel(
@@ -343,7 +343,7 @@ def kernel(
     if on_gpu and not native.on_gpu and (note := torch_cache_note(context.device)):
         warnings.warn(note, stacklevel=2)
     importer = importer_for(on_gpu[0]) if on_gpu else None
-    return _deliver(KernelResult, native, paths, _importer=importer)
+    return deliver(KernelResult, native, paths, _importer=importer)
 
 
 def cluster(
@@ -400,4 +400,4 @@ def cluster(
     reading = _text_options(label_column, skip_columns, delimiter, decimal, header)
     rows = _matrix(data, context, **reading)
     with explaining_shortage(context.device):
-        return _deliver(ClusterResult, _core.cluster(context, rows, options), paths_in(data))
+        return deliver(ClusterResult, _core.cluster(context, rows, options), paths_in(data))

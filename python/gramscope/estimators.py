@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import numbers
-import warnings
 from typing import Any
 
 import numpy as np
@@ -22,7 +21,9 @@ except ImportError as error:
 
 from gramscope import _core
 from gramscope._arrays import context_for, gpu_of, take
-from gramscope._calls import Precision, cluster, kernel, number_of, pca
+from gramscope._calls import Precision, Spectrum, cluster, deliver, kernel, number_of
+from gramscope._gpu import explaining_shortage
+from gramscope._results import PcaResult
 
 __all__ = ["PCA", "RandomFeatures", "SpectralClustering"]
 
@@ -83,22 +84,22 @@ class PCA(_Transformer):
         """Finds the components of X."""
         X = _validated(self, X, least_rows=2)
         wanted = min(X.shape) if self.n_components is None else self.n_components
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "only the first")
-            result = pca(
-                X,
-                wanted,
-                spectrum="top",
-                precision=_precision_for(X, self.precision),
-                verdict=False,
-                device=self.device,
-            )
+        options = {
+            "components": wanted,
+            "spectrum": number_of("spectrum", "top", Spectrum),
+            "precision": number_of("precision", _precision_for(X, self.precision), Precision),
+            "verdict": False,
+            "warn_of_rounding": False,
+        }
+        context = context_for([X], self.device)
+        rows = take(X, context)
+        with explaining_shortage(context.device):
+            native = _core.pca(context, rows, options)
+        result = deliver(PcaResult, native)
         self.n_components_ = self._n_features_out = result.scores.shape[1]
         directions = np.zeros((self.n_components_ + 1, X.shape[1]), _dtype_of(X))
-        context = context_for([X], self.device)
         sound = take(directions[: result.reliable_eigenvalues + 1], context)
-        assert result._native is not None
-        _core.directions(context, take(X, context), result._native, sound)
+        _core.directions(context, rows, native, sound)
         self.mean_, self.components_ = directions[0], directions[1:]
         self.singular_values_ = np.sqrt(result.eigenvalues)
         self.explained_variance_ = result.eigenvalues / (X.shape[0] - 1)

@@ -24,6 +24,17 @@ def test_pca_is_scikit_learns(rng, shape):
     np.testing.assert_allclose(*round_trips, atol=1e-6)
 
 
+def test_pca_of_low_rank_data_warns_only_where_it_is_constant(rng, recwarn):
+    data = rng.standard_normal((20, 2)) @ rng.standard_normal((2, 50))
+    components = PCA().fit(data).components_
+    assert not recwarn
+    assert list(np.linalg.norm(components, axis=1)) == pytest.approx([1, 1] + [0] * 17)
+    with pytest.warns(UserWarning, match="only the first 2 of 19"):
+        gramscope.pca(data, precision="double", verdict=False)
+    with pytest.warns(UserWarning, match="constant"):
+        PCA().fit(np.ones((5, 8)))
+
+
 def test_features_approach_the_kernel(rng):
     data = rng.standard_normal((10, 20)) / np.sqrt(20)
     features = RandomFeatures(40_000, activation="abs", random_state=1).fit_transform(data)

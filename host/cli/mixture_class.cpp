@@ -9,15 +9,13 @@ namespace gramscope::cli {
 
 MixtureClass parse_mixture_class(const std::string& text, Index dims,
                                  std::vector<std::filesystem::path>& files) {
-  const auto read_values = [&](const std::string& path) {
-    const Matrix matrix = read_matrix(*open_matrix(files.emplace_back(path)));
-    return std::vector(matrix.data(), matrix.data() + matrix.rows() * matrix.cols());
+  const auto read = [&](const std::string& path) {
+    return read_matrix(*open_matrix(files.emplace_back(path)));
   };
   MixtureClass group;
   std::istringstream settings(text);
   for (std::string setting; std::getline(settings, setting, ',');) {
-    const std::string key = setting.substr(0, setting.find('='));
-    const std::string value = setting.substr(std::min(key.size() + 1, setting.size()));
+    const auto [key, value] = split(setting, '=');
     const std::string option = "--class " + key;
     const std::size_t at = value.find('@');
     if (key == "rows") {
@@ -27,11 +25,11 @@ MixtureClass parse_mixture_class(const std::string& text, Index dims,
     } else if (key == "toeplitz") {
       group.toeplitz = parse_real(option, value);
     } else if (key == "variances") {
-      group.variances = read_values(value);
+      group.variances = values_of(read(value));
     } else if (key == "covariance") {
-      group.covariance = read_matrix(*open_matrix(files.emplace_back(value)));
+      group.covariance = read(value);
     } else if (key == "mean" && at == std::string::npos) {
-      group.mean = read_values(value);
+      group.mean = values_of(read(value));
     } else if (key == "mean") {
       const Index axis = parse_count(option, value.substr(at + 1));
       if (axis >= dims)

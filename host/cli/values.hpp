@@ -9,6 +9,16 @@
 
 namespace gramscope::cli {
 
+/// What stands before the first `mark`, and what after.
+inline std::pair<std::string, std::string> split(const std::string& text, char mark) {
+  const std::size_t at = text.find(mark);
+  return {text.substr(0, at), at == std::string::npos ? "" : text.substr(at + 1)};
+}
+
+inline std::vector<double> values_of(const Matrix& matrix) {
+  return {matrix.data(), matrix.data() + matrix.rows() * matrix.cols()};
+}
+
 /// A whole number, also as 3e6, 30,000 or 30_000. These throw `invalid_input` that names `option`.
 Index parse_count(const std::string& option, const std::string& text);
 

@@ -13,16 +13,6 @@ namespace {
   throw Error(ErrorKind::invalid_input, message);
 }
 
-/// What stands before the first `mark`, and what after.
-std::pair<std::string, std::string> split(const std::string& text, char mark) {
-  const std::size_t at = text.find(mark);
-  return {text.substr(0, at), at == std::string::npos ? "" : text.substr(at + 1)};
-}
-
-std::vector<double> values_of(const Matrix& matrix) {
-  return {matrix.data(), matrix.data() + matrix.rows() * matrix.cols()};
-}
-
 void set_law(const std::string& text, Noise& noise) {
   const std::map<std::string, NoiseLaw> laws{{"gaussian", NoiseLaw::gaussian},
                                              {"uniform", NoiseLaw::uniform},

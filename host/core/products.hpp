@@ -2,10 +2,16 @@
 // has what all cases share. Noise and kernels have their own rules, beside their code.
 #pragma once
 
+#include <cmath>
+
 #include "backend/backend.hpp"
 #include "core/log.hpp"
 
 namespace gramscope::detail {
+
+/// A power of two, which brings data with this sum or mean of squares into float32's range,
+/// exactly.
+inline double unit_scale(double squares) { return std::ldexp(1.0, -std::ilogb(squares) / 2); }
 
 /// The type that a mode names, on this device. Logs the mode as it will run.
 inline ElementType plain_products(const Backend& device, Precision precision, Log& log) {

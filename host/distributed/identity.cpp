@@ -4,6 +4,7 @@
 
 #include <map>
 
+#include "core/options.hpp"
 #include "distributed/collectives.hpp"
 #include "io/bytes.hpp"
 #include "io/packing.hpp"
@@ -37,10 +38,9 @@ NamedValues stamps_of(const std::vector<std::string>& files) {
 }
 
 Identity identity_of(const char* command, const PcaOptions& options) {
-  constexpr std::array kPrecisions{"double", "mixed", "fast"};
   Identity identity;
   identity.add("command", command);
-  identity.add("precision", kPrecisions.at(static_cast<std::size_t>(options.precision)));
+  identity.add("precision", name_of(options.precision));
   identity.add("components", options.components);
   identity.add("spectrum", options.spectrum == Spectrum::full ? "full" : "top");
   return identity;

@@ -3,6 +3,7 @@
 #include <map>
 #include <set>
 
+#include "core/options.hpp"
 #include "core/text.hpp"
 #include "distributed/archive.hpp"
 #include "distributed/collectives.hpp"
@@ -13,7 +14,6 @@
 #include "features/kmeans.hpp"
 #include "features/matching.hpp"
 #include "features/network.hpp"
-#include "features/option_names.hpp"
 #include "features/spectrum.hpp"
 #include "features/spike.hpp"
 #include "features/statistics.hpp"

@@ -1,10 +1,10 @@
 #include "features/column_scales.hpp"
 
 #include <cmath>
-#include <numeric>
 
+#include "core/options.hpp"
+#include "core/statistics.hpp"
 #include "core/text.hpp"
-#include "features/option_names.hpp"
 
 namespace gramscope::detail {
 namespace {
@@ -49,7 +49,7 @@ void warn_of_loud_columns(Backend& device, Log& log, ConstMatrixView rows) {
   std::ranges::sort(sorted, std::greater());
   const Index varying = std::ssize(sorted);
   if (varying < 2) return;
-  const double total = std::inner_product(sorted.begin(), sorted.end(), sorted.begin(), 0.0);
+  const double total = dot(sorted, sorted);
   Index loud = 0;
   double held = 0;
   for (; loud < varying && held < 0.9 * total; ++loud) held += sorted[loud] * sorted[loud];

@@ -1,10 +1,10 @@
 // The public kernel functions: checks, loading, and delivering tiles to their outputs.
 #include "gramscope/kernel.hpp"
 
+#include "core/options.hpp"
 #include "core/text.hpp"
 #include "features/feature_count.hpp"
 #include "features/network.hpp"
-#include "features/option_names.hpp"
 
 namespace gramscope {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <cmath>
 
+#include "core/options.hpp"
 #include "core/text.hpp"
-#include "features/option_names.hpp"
 #include "math/kernel_scalar.hpp"
 
 namespace gramscope::detail {

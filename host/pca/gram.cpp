@@ -4,6 +4,7 @@
 
 #include "core/eigenpairs.hpp"
 #include "core/options.hpp"
+#include "core/products.hpp"
 #include "core/symmetric.hpp"
 #include "cpu/packed.hpp"
 #include "distributed/collectives.hpp"
@@ -120,9 +121,8 @@ bool GramReducer::add(Region /*region*/, ConstMatrixView panel) {
   const double mean_square = variance / static_cast<double>(panel.rows * panel.cols);
   if (mean_square < 1e-290) return true;
 
-  // φ is the lag-one correlation. A power of two brings any data into float32's range, exactly.
-  const Whitening wanted{one_run() ? 1 - motion / variance / 2 : 1,
-                         std::ldexp(1.0, -std::ilogb(mean_square) / 2), true};
+  // φ is the lag-one correlation.
+  const Whitening wanted{one_run() ? 1 - motion / variance / 2 : 1, unit_scale(mean_square), true};
   if (pending_variance_ > 0 && !suits(wanted)) undo_filter();
   const bool first = pending_variance_ == 0;
   if (first) filter_ = {total_.envelope.nearest_phi(wanted.phi), wanted.scale, one_run()};

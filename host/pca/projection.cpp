@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "core/products.hpp"
 #include "core/text.hpp"
 
 namespace gramscope::detail {
@@ -53,8 +54,7 @@ bool ProjectionReducer::add(Region region, ConstMatrixView panel) {
   device_.column_moments(panel, moments);
   const double variance = lookahead_->sums_of(rows_of(moments, kVariance, 1))[0];
   if (!std::isfinite(variance) || variance < 1e-290) return std::isfinite(variance);
-  // A power of two brings any data into float32's range, exactly.
-  const double scale = std::ldexp(1.0, -std::ilogb(variance) / 2);
+  const double scale = unit_scale(variance);
   device_.whiten(panel, moments.row<double>(kMean), {.scale = scale},
                  cols_of(centred_, 0, region.cols), {moments.row<double>(kRounding), steps_});
   lookahead_->defer([this, region, scale] { multiply(region, scale); });

@@ -52,7 +52,7 @@ struct Chart {
 std::string svg_of(const Chart& chart);
 
 /// Each of the first five columns against each other one, coloured by row.
-std::string tableau_of(const Matrix& scores, const std::string& title);
+std::string pairs_plot(const Matrix& scores, const std::string& title);
 
 std::vector<double> column_of(const Matrix& matrix, Index col);
 

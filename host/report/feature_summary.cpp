@@ -1,7 +1,7 @@
 // What `kernel`, `cluster` and `mixture` print.
+#include "core/options.hpp"
 #include "core/text.hpp"
 #include "features/derived.hpp"
-#include "features/option_names.hpp"
 #include "gramscope/results.hpp"
 #include "report/run_text.hpp"
 

@@ -69,7 +69,7 @@ void draw_key(Svg& svg, const std::string& title) {
 
 }  // namespace
 
-std::string tableau_of(const Matrix& scores, const std::string& title) {
+std::string pairs_plot(const Matrix& scores, const std::string& title) {
   constexpr double kLeft = 66, kTop = 28, kGap = 8;
   const Index panels = std::min<Index>(scores.cols(), 5) - 1;
   const double pitch = (kSize - kLeft - 6) / static_cast<double>(panels);

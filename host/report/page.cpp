@@ -120,6 +120,7 @@ std::string Page::html() const {
 std::string to_html(const PcaResult& result) { return detail::page_of(result).html(); }
 std::string to_html(const Comparison& result) { return detail::page_of(result).html(); }
 std::string to_html(const SimulationResult& result) { return detail::page_of(result).html(); }
+std::string to_html(const SweepResult& result) { return detail::page_of(result).html(); }
 std::string to_html(const RegressionResult& result) { return detail::page_of(result).html(); }
 std::string to_html(const ClusterResult& result) { return detail::page_of(result).html(); }
 

@@ -113,10 +113,10 @@ void add_components(Page& page, const PcaResult& result, const std::vector<doubl
               scores_chart(result.scores, expected, source, time_axis(result), times_of(result)),
               "The rows along their first components.");
   if (result.scores.cols() > 1) {
-    page.figure("tableau", tableau_of(result.scores, "Measured"),
+    page.figure("tableau", pairs_plot(result.scores, "Measured"),
                 "The rows in the plane of each two components.");
     if (expected.cols() > 1) {
-      page.figure("tableau_predicted", tableau_of(expected, "For comparison: " + source),
+      page.figure("tableau_predicted", pairs_plot(expected, "For comparison: " + source),
                   "Any long walk in many dimensions gives smooth curves like these, so a likeness "
                   "proves little.");
     }

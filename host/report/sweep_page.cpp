@@ -170,8 +170,6 @@ Page page_of(const SweepResult& result) {
 
 namespace gramscope {
 
-std::string to_html(const SweepResult& result) { return detail::page_of(result).html(); }
-
 std::string summary(const SweepResult& result) {
   using namespace detail;
   std::string text = describe_sweep(result) + "\n\n";

@@ -169,9 +169,9 @@ Page page_of(const SimulationResult& result, const std::vector<double>& finite) 
   page.heading("Components");
   add_spectrum(page, result, finite_where_different(result, finite));
   if (result.scores.cols() > 1) {
-    page.figure("tableau", tableau_of(result.scores, "Measured"),
+    page.figure("tableau", pairs_plot(result.scores, "Measured"),
                 "The walk in the plane of each two components.");
-    page.figure("tableau_predicted", tableau_of(theory.scores, "Predicted"),
+    page.figure("tableau_predicted", pairs_plot(theory.scores, "Predicted"),
                 "The same from theory. For a plain walk these are Lissajous curves.");
   }
   page.figure("scores",

@@ -134,7 +134,7 @@ void linear_classifier(ExperimentContext& lab) {
   for (std::size_t at = 0; at < windows.size(); ++at) {
     const std::vector<std::string>& verdict = results[at].verdict.sentences;
     lab.gallery.figure("figure12_" + windows[at].name,
-                       tableau_of(results[at].scores, "Window: " + windows[at].name),
+                       pairs_plot(results[at].scores, "Window: " + windows[at].name),
                        verdict.empty() ? "" : verdict[0]);
   }
   // The paper finds the start more directed than a walk, and the spectrum flatter later on.

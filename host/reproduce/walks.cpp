@@ -92,9 +92,9 @@ void add_flat_spectrum(ExperimentContext& lab, const SimulationResult& result) {
 void lissajous_curves(ExperimentContext& lab) {
   const SimulationResult result =
       simulate(lab.context, walk_of(lab, 1000, 10'000), {5, Spectrum::top});
-  lab.gallery.figure("figure1", tableau_of(result.scores, "Measured"),
+  lab.gallery.figure("figure1", pairs_plot(result.scores, "Measured"),
                      describe_walk(result.walk) + ".");
-  lab.gallery.figure("figure1_predicted", tableau_of(result.prediction.scores, "Predicted"),
+  lab.gallery.figure("figure1_predicted", pairs_plot(result.prediction.scores, "Predicted"),
                      "The Lissajous curves of equation 16.");
   expect_cosines(lab, "", result, 5);
 }
@@ -181,7 +181,7 @@ void anisotropic_curves(ExperimentContext& lab) {
     const SimulationResult result = simulate(
         lab.context, mixed ? anisotropic_walk(lab) : walk_of(lab, 1000, 1000), {5, Spectrum::top});
     lab.gallery.figure(mixed ? "figure8_random" : "figure8_isotropic",
-                       tableau_of(result.scores, mixed ? "Random covariance" : "Isotropic"),
+                       pairs_plot(result.scores, mixed ? "Random covariance" : "Isotropic"),
                        describe_walk(result.walk) + ".");
     expect_cosines(lab, mixed ? ", random covariance" : ", isotropic", result, 3);
   }
@@ -235,7 +235,7 @@ void confined_curves(ExperimentContext& lab) {
     walk.alpha = alpha;
     const SimulationResult result = simulate(lab.context, walk, {5});
     const std::string label = fmt::format("α = {:g}", alpha);
-    lab.gallery.figure(fmt::format("figure11_{}", ++number), tableau_of(result.scores, label),
+    lab.gallery.figure(fmt::format("figure11_{}", ++number), pairs_plot(result.scores, label),
                        describe_walk(walk) + ".");
     lab.expect_relative(label + ": total variance", {{}, result.prediction.total_variance},
                         result.total_variance, 4 * deviation(walk.dims));
@@ -257,9 +257,9 @@ void regression_steps(ExperimentContext& lab) {
 void regression_curves(ExperimentContext& lab) {
   const RegressionResult result = regression_of(lab);
   const SimulationResult& walk = result.decayed_walk;
-  lab.gallery.figure("figure15_regression", tableau_of(result.scores, "Regression"),
+  lab.gallery.figure("figure15_regression", pairs_plot(result.scores, "Regression"),
                      describe_regression(result.regression) + ".");
-  lab.gallery.figure("figure15_walk", tableau_of(walk.scores, "Decayed walk"),
+  lab.gallery.figure("figure15_walk", pairs_plot(walk.scores, "Decayed walk"),
                      describe_walk(walk.walk) + ".");
   lab.expect_within("share of the first, against the decayed walk's",
                     {{}, walk.prediction.explained_variance_ratio[0]},

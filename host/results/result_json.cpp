@@ -4,11 +4,6 @@
 
 namespace gramscope::detail {
 
-const char* name_of(Precision precision) {
-  if (precision == Precision::float64) return "double";
-  return precision == Precision::mixed ? "mixed" : "fast";
-}
-
 Json result_head(const char* command, const Json& options, const RunInfo& run) {
   Json json;
   json["format_version"] = kResultFormatVersion;

@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 #include <optional>
 
+#include "core/options.hpp"
 #include "gramscope/walk.hpp"
 
 namespace gramscope::detail {
@@ -18,8 +19,6 @@ Json result_head(const char* command, const Json& options, const RunInfo& run);
 
 /// Bytes that are not UTF-8, as a file name may have, are replaced and not refused.
 std::string dump(const Json& json);
-
-const char* name_of(Precision precision);
 
 /// The options with which a text file, or a whole run, was read.
 void add_text_options(Json& options, const ReadOptions& reading);

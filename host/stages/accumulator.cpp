@@ -41,8 +41,7 @@ class UncentredReducer final : public PanelReducer {
     device_.add_row_moments(panel, moments_);
     const double squares = lookahead_->sums_of(rows_of(moments_, 1, 1))[0];
     if (!std::isfinite(squares) || squares < 1e-290) return std::isfinite(squares);
-    // A power of two brings any data into float32's range, exactly.
-    const double scale = std::ldexp(1.0, -std::ilogb(squares) / 2);
+    const double scale = unit_scale(squares);
     const MatrixView scaled = cols_of(rounded_, 0, panel.cols);
     device_.axpby(scale, panel, 0, scaled);
     lookahead_->defer([this, scaled, scale] {

@@ -40,11 +40,16 @@ endif()
 if(GRAMSCOPE_SANITIZE)
   add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all -g1)
   add_link_options(-fsanitize=address,undefined)
+  if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+    # The same checks as calls, for code that takes longer to compile than to run.
+    set(GRAMSCOPE_OUTLINED_CHECKS --param=asan-instrumentation-with-call-threshold=0
+                                  --param=use-after-scope-direct-emission-threshold=0)
+  endif()
 endif()
 
-# Compiles the files of each folder as one, up to `size` of them, since parsing their headers takes
-# most of the time. The last file includes the others. Unlike CMake's own unity build, that works for
-# CUDA, and names no build folder, so all builds share the compiler cache.
+# Compiles the files of each folder or UNITY_GROUP as one, up to `size` of them, since their headers
+# take most of the time. The last file includes the others. Unlike CMake's own unity build, that works
+# for CUDA, and names no build folder, so all builds share the compiler cache.
 function(gramscope_unity target size)
   get_target_property(sources ${target} SOURCES)
   foreach(source ${sources})
@@ -54,8 +59,11 @@ function(gramscope_unity target size)
     if(alone OR source MATCHES "/main\\.cpp$" OR NOT GRAMSCOPE_UNITY)
       continue()
     endif()
-    cmake_path(GET source PARENT_PATH folder)
-    if(NOT folder STREQUAL last_folder OR count EQUAL size)
+    get_source_file_property(group ${source} UNITY_GROUP)
+    if(NOT group)
+      cmake_path(GET source PARENT_PATH group)
+    endif()
+    if(NOT group STREQUAL last_group OR count EQUAL size)
       set(includes "")
       set(count 0)
     else()
@@ -63,7 +71,7 @@ function(gramscope_unity target size)
       set_source_files_properties(${last_source} PROPERTIES HEADER_FILE_ONLY ON)
       set_property(SOURCE ${source} APPEND PROPERTY COMPILE_OPTIONS ${includes})
     endif()
-    set(last_folder ${folder})
+    set(last_group ${group})
     set(last_source ${source})
     math(EXPR count "${count} + 1")
   endforeach()

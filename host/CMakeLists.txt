@@ -1,21 +1,33 @@
 set(library_sources "")
-foreach(folder cpu core io io/arrays io/checkpoints io/text distributed verdict pca walk features
-        report results reproduce stages)
-  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
-  list(APPEND library_sources ${sources})
-  # The optimiser's time is spent only where the run's is.
-  if(folder MATCHES "^(report|results|reproduce)$")
-    set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS
-                                $<IF:$<BOOL:${GRAMSCOPE_SANITIZE}>,-O0,-O1>)
-  elseif(GRAMSCOPE_SANITIZE AND NOT folder MATCHES "^(cpu|verdict)$")
-    set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS -O0)
+# Takes the options for the optimised and the sanitized build, which spend the optimiser's time only
+# where the run's is. With sanitizers the standard library's templates take longer to compile than
+# our own code, so the folders of one call share them in one unit.
+function(add_folders optimised sanitized)
+  foreach(folder ${ARGN})
+    file(GLOB files CONFIGURE_DEPENDS ${folder}/*.cpp)
+    list(APPEND sources ${files})
+  endforeach()
+  set(library_sources ${library_sources} ${sources} PARENT_SCOPE)
+  if(GRAMSCOPE_SANITIZE)
+    set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS "${sanitized}"
+                                UNITY_GROUP ${ARGV2})
+  else()
+    set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS "${optimised}")
   endif()
-endforeach()
+endfunction()
+add_folders("" -O1 cpu)
+add_folders("" "-O0;${GRAMSCOPE_OUTLINED_CHECKS}" core io io/arrays io/checkpoints io/text distributed)
+add_folders("" -O1 verdict)
+add_folders("" -O0 pca walk features stages)
+add_folders(-O1 "-O0;${GRAMSCOPE_OUTLINED_CHECKS}" report results reproduce)
+set_property(SOURCE cpu/kernel_map.cpp APPEND PROPERTY COMPILE_OPTIONS ${GRAMSCOPE_OUTLINED_CHECKS})
+# Else only AVX-512, with its masks, vectorises the branches of `rounding_weight`.
+set_property(SOURCE cpu/whiten.cpp APPEND PROPERTY COMPILE_OPTIONS -fno-trapping-math)
 file(GLOB program_sources CONFIGURE_DEPENDS cli/*.cpp)
 
 # Tests and benchmarks link the objects, to reach what the shared library hides.
 add_library(gramscope_objects OBJECT ${library_sources})
-gramscope_unity(gramscope_objects 20)
+gramscope_unity(gramscope_objects 60)
 target_include_directories(gramscope_objects PUBLIC ${PROJECT_SOURCE_DIR}/include .)
 target_link_libraries(gramscope_objects PUBLIC
   hwy::hwy fmt::fmt nlohmann_json::nlohmann_json LAPACK::LAPACK OpenMP::OpenMP_CXX
@@ -42,7 +54,7 @@ target_include_directories(gramscope_program PRIVATE . ${PROJECT_SOURCE_DIR})
 target_link_libraries(gramscope_program PRIVATE gramscope CLI11::CLI11 fmt::fmt Threads::Threads
                       ${CMAKE_DL_LIBS})
 set_target_properties(gramscope_program PROPERTIES OUTPUT_NAME gramscope)
-if(NOT PROJECT_IS_TOP_LEVEL AND NOT GRAMSCOPE_INSTALL)
+if(GRAMSCOPE_SANITIZE OR NOT (PROJECT_IS_TOP_LEVEL OR GRAMSCOPE_INSTALL))
   set_target_properties(gramscope_program PROPERTIES EXCLUDE_FROM_ALL ON)
 endif()
 # Parsing options is not worth the optimiser's time.

@@ -10,4 +10,7 @@ if [[ -d .conda/conda-meta ]]; then
   for script in .conda/etc/conda/activate.d/*.sh; do [[ ! -f $script ]] || source "$script" >/dev/null; done
   set -u
 fi
+# Without stored bytecode, each process that imports PyTorch compiles it for a quarter of a minute.
+unset PYTHONDONTWRITEBYTECODE
+export PYTHONPYCACHEPREFIX=$PWD/build/pycache
 export CMAKE_BUILD_PARALLEL_LEVEL=${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}

@@ -15,14 +15,18 @@ else()
   set(cuda_headers "")
 endif()
 
-add_executable(gramscope_tests ${unit_sources})
-gramscope_unity(gramscope_tests 6)
+# Only the plain references have loops that are worth the optimiser's time.
+set(references ${unit_sources})
+list(FILTER references INCLUDE REGEX "(support|reference).cpp$")
+list(REMOVE_ITEM unit_sources ${references})
+set_source_files_properties(${unit_sources} PROPERTIES COMPILE_OPTIONS -O0)
+set_source_files_properties(${references} PROPERTIES COMPILE_OPTIONS -O1 UNITY_GROUP references)
+add_executable(gramscope_tests ${references} ${unit_sources})
+gramscope_unity(gramscope_tests 10)
 target_include_directories(gramscope_tests SYSTEM PRIVATE ${cuda_headers})
 target_link_libraries(gramscope_tests PRIVATE gramscope_objects GTest::gtest)
 target_compile_definitions(gramscope_tests PRIVATE
                            GRAMSCOPE_FUZZ_SEEDS="${CMAKE_CURRENT_SOURCE_DIR}/fuzz/seeds")
-# The code under test is optimised; the tests themselves would only be slow to compile.
-target_compile_options(gramscope_tests PRIVATE -O1)
 
 # What `make unit` builds.
 add_custom_target(unit_tests)

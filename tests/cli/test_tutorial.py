@@ -1,6 +1,7 @@
 """The tutorial's commands run, and print what it shows."""
 
 import difflib
+import os
 import re
 import shlex
 import subprocess
@@ -19,7 +20,11 @@ def run_tutorial(folder):
         for command, shown in re.findall(r"^\$ ([^\n]*)\n(.*?)(?=^\$ |\Z)", block, re.S | re.M):
             name, *words = shlex.split(command)
             program = {"python": sys.executable, "gramscope": Program.path}[name]
-            done = subprocess.run([program, *words], cwd=folder, capture_output=True, text=True)
+            # So small a network only keeps PyTorch's threads waiting for each other.
+            env = os.environ | {"OMP_NUM_THREADS": "1"} if name == "python" else None
+            done = subprocess.run(
+                [program, *words], cwd=folder, env=env, capture_output=True, text=True
+            )
             assert done.returncode == 0, done.stderr
             yield command, shown, done.stdout
 

@@ -34,8 +34,11 @@ endfunction()
 
 add_emulated_library(gramscope_emulated MODULE ${GRAMSCOPE_KERNEL_SOURCES})
 gramscope_unity(gramscope_emulated 20)
+# Its time goes to switching threads, which no optimiser shortens.
+target_compile_options(gramscope_emulated PRIVATE $<IF:$<BOOL:${GRAMSCOPE_SANITIZE}>,-Og,-O1>)
 add_emulated_library(planted_faults SHARED planted_faults.cu)
 
+set_source_files_properties(emulator_test.cpp caller_test.cpp PROPERTIES COMPILE_OPTIONS -O0)
 add_executable(emulator_tests emulator_test.cpp)
 target_include_directories(emulator_tests PRIVATE ${PROJECT_SOURCE_DIR}/include)
 target_link_libraries(emulator_tests PRIVATE planted_faults cuda_emulator GTest::gtest_main)

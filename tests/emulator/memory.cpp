@@ -166,9 +166,9 @@ cudaError_t cudaMalloc(void** pointer, std::size_t size) {
   allocation.protect(true);
   // Only the start of a huge allocation is filled, so that an unused workspace costs nothing.
   const std::size_t filled = std::min(size, std::size_t{4} << 20);
-  std::ranges::fill(allocation.bytes.first(filled), '\xFF');
+  std::memset(allocation.bytes.data(), 0xFF, filled);
   for (const std::span<char> slack : {allocation.slack_before(), allocation.slack_after()}) {
-    std::ranges::fill(slack, kSlackPattern);
+    std::memset(slack.data(), kSlackPattern, slack.size());
     ASAN_POISON_MEMORY_REGION(slack.data(), slack.size());
   }
   allocation.protect(accesses > 0);

@@ -5,6 +5,7 @@
 #include <cmath>
 #include <cstdlib>
 #include <fstream>
+#include <numeric>
 #include <random>
 
 #include "core/cuda_module.hpp"
@@ -127,9 +128,8 @@ Matrix transposition(const Matrix& matrix) {
 
 Matrix products(const Matrix& a, const Matrix& b) {
   return tabulate(a.rows(), b.rows(), [&](Index i, Index j) {
-    double sum = 0;
-    for (Index k = 0; k < a.cols(); ++k) sum += a(i, k) * b(j, k);
-    return sum;
+    const double* row = a.data() + i * a.cols();
+    return std::inner_product(row, row + a.cols(), b.data() + j * b.cols(), 0.0);
   });
 }
 

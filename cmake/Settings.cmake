@@ -40,11 +40,6 @@ endif()
 if(GRAMSCOPE_SANITIZE)
   add_compile_options(-fsanitize=address,undefined -fno-sanitize-recover=all -g1)
   add_link_options(-fsanitize=address,undefined)
-  if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
-    # The same checks as calls, for code that takes longer to compile than to run.
-    set(GRAMSCOPE_OUTLINED_CHECKS --param=asan-instrumentation-with-call-threshold=0
-                                  --param=use-after-scope-direct-emission-threshold=0)
-  endif()
 endif()
 
 # Compiles the files of each folder or UNITY_GROUP as one, up to `size` of them, since their headers

@@ -180,8 +180,11 @@ bool PanelDriver::synchronize_ranks(const Sums& sums, const Sequence& sequence, 
                                               "; " + option::resume() + " goes on from there");
     }
     // The run may still finish, and the earlier state is whole.
-    if (!failure.empty())
-      job_.log.warn(Topic::restart, "a restart state was not saved: " + failure);
+    if (!failure.empty()) {
+      const std::string message = "a restart state was not saved: " + failure;
+      job_.log.warn(Topic::restart, message);
+      if (team_.rank == 0 && job_.restart().on_failure) job_.restart().on_failure(message);
+    }
   }
   synchronized_ = Clock::now();
   return finished;

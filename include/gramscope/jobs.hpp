@@ -38,6 +38,8 @@ struct Restart {
   double interval = 600;  ///< Seconds between saves.
   /// Asked as often as progress is reported. Stopping throws `interrupted`.
   std::function<SaveRequest()> request = {};
+  /// Called at once, on rank 0, when a save fails. The call goes on, and warns at its end too.
+  std::function<void(const std::string& message)> on_failure = {};
 };
 
 /// What a call would do.

@@ -29,6 +29,7 @@ struct Option {
 
 // clang-format off
 inline constexpr Option
+  adapter_factors {".adapter_factors = true",        "adapter_factors=True",    "--adapter-factors"},
   band            {".band_draws = {}",               "band={}",                 "--band {}"},
   cpu             {R"(.device = "cpu")",             R"(device="cpu")",         "--device cpu"},
   decimal         {".decimal = '{}'",                R"(decimal="{}")",         "--decimal {}"},
@@ -43,6 +44,7 @@ inline constexpr Option
   gain            {".gain",                          "gain=",                  "--gain"},
   header          {".header = true",                 "header=True",             "--header yes"},
   no_header       {".header = false",                "header=False",            "--header no"},
+  include         {R"(.include = {{"{}"}})",         R"(include="{}")",         "--include {}"},
   label_column    {R"(.label_column = "{}")",        R"(label_column="{}")",    "--label-column {}"},
   labels          {"ClusterOptions::labels",         "labels=",                 "--labels"},
   memory          {"ContextOptions::memory",         "memory=",                 "--memory"},

@@ -31,11 +31,27 @@ struct NamedArray {
   std::vector<Index> shape;
   const void* data = nullptr;
   ElementType type = ElementType::float32;
+  /// The keys of the dicts and lists around it, outermost first, such as {"optimizer", "state"}.
+  std::vector<std::string> keys = {};
+  /// NumPy's name for a type that `type` cannot tell, such as "int8" or "bool".
+  std::string other_type = {};
+  /// It is a plain number beside the tensors, such as a step, and so never a weight.
+  bool is_number = false;
 };
 
 /// Checkpoints in memory, one row each. Their data must outlive the source.
 GRAMSCOPE_API std::unique_ptr<Source> open_state_dicts(
     const std::vector<std::vector<NamedArray>>& rows, const RunOptions& options = {});
+
+struct ChosenWeights {
+  std::vector<Index> places;       ///< In the snapshot, rising.
+  std::vector<std::string> notes;  ///< What was left out.
+};
+
+/// Which arrays of one snapshot are weights, by the rules for checkpoints that need no values. No
+/// data is read, so it may lie on a GPU. Throws `invalid_input` where the choice is open.
+GRAMSCOPE_API ChosenWeights choose_weights(const std::vector<NamedArray>& snapshot,
+                                           const RunOptions& options = {});
 
 /// All of a source. Throws `too_large`.
 GRAMSCOPE_API Matrix read_matrix(const Source& source);

@@ -27,7 +27,8 @@ enum class Grouping {
 };
 
 struct RunOptions {
-  /// Tensors by name: a piece of it, or a glob for all of it. No `include` means all.
+  /// Tensors by name: a piece of it, or a glob for all of it. No `include` means all weights. A
+  /// pattern that matches none of those brings back what was left out as no weight.
   std::vector<std::string> include = {};
   std::vector<std::string> exclude = {};
   /// "FIRST:LAST", both inclusive and either optional, in steps where they are known, else in rows
@@ -44,6 +45,7 @@ struct RunOptions {
   /// run's own trainer_state.json is taken.
   std::string log = {};
   Grouping group_by = Grouping::layer;
+  bool adapter_factors = false;  ///< Analyse LoRA's stored factors A and B, and not its updates.
 };
 
 /// What was logged during training, by step. A value that was not logged is NaN.
@@ -76,7 +78,8 @@ class GRAMSCOPE_API Source {
   /// Several threads call it at once, for blocks that do not overlap.
   virtual void read(Index first_row, Index first_col, MatrixView out) const = 0;
 
-  /// What results and messages call this source.
+  /// What results and messages call this source. Results get shared, so it holds no path above the
+  /// source's own file or folder, and neither do the rows' names, the notes and the warnings.
   virtual std::string name() const { return "the matrix"; }
 
   /// Says where an entry is, for a message about its value.
@@ -92,6 +95,9 @@ class GRAMSCOPE_API Source {
 
   /// The rising training step of each row, or nothing where they are not known.
   virtual std::vector<Index> steps() const { return {}; }
+  /// What `steps` counts, in the singular: "step", "epoch", "1/4 epoch", "token", "day" and the
+  /// like, or "row". It is empty for a number in the names that nothing explains.
+  virtual std::string step_unit() const { return steps().empty() ? "row" : "step"; }
   virtual std::string row_name(Index row) const { return "row " + std::to_string(row); }
   /// All columns, in order.
   virtual std::vector<Part> parts() const { return {{"data", {cols()}, "data"}}; }
@@ -99,8 +105,10 @@ class GRAMSCOPE_API Source {
   /// One for each row, where the source has them.
   virtual std::vector<std::string> labels() const { return {}; }
 
-  /// The files behind it, by whose sizes and times a restart notices a change.
+  /// The paths of all files that it reads, by whose sizes and times a restart notices a change.
   virtual std::vector<std::string> files() const { return {name()}; }
+  /// Where each row is a checkpoint on disk: the paths of the files that hold its weights.
+  virtual std::vector<std::string> files_of_row(Index /*row*/) const { return {}; }
 
   /// Whether reads of a few kilobytes, in any order, are quick. Otherwise columns are read in
   /// order.

@@ -129,6 +129,7 @@ RunOptions run_options(const nb::dict& given) {
   read("skip_columns", options.text.skip_columns)("header", options.text.header);
   read("delimiter", options.text.delimiter)("decimal", options.text.decimal);
   read("weights", options.weights)("log", options.log)("group_by", options.group_by);
+  read("adapter_factors", options.adapter_factors);
   return options;
 }
 

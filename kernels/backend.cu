@@ -8,9 +8,11 @@ CudaBackend::CudaBackend(int device, const ContextOptions& options) : runtime_(d
     handles_ = acquire_handles(device);
     if (blas() == nullptr) check(cublasCreate(&handles_->blas), "start cuBLAS");
     check(cublasSetStream(blas(), stream()), "set cuBLAS's stream");
-    workspace_ = Array(runtime_, 1, kWorkspaceBytes / 8);
+    workspace_ = Array(runtime_, 1, kCudaWorkspaceBytes / 8);
     // A GPU that this build has no code for fails here, while "auto" can still take the CPU.
-    zero(cols_of(workspace_, 0, 1));
+    const MatrixView entry = cols_of(workspace_, 0, 1);
+    zero(entry);
+    hadamard(entry, entry);
     runtime_.synchronize();
   } catch (...) {
     close();

@@ -33,38 +33,33 @@ class CudaBackend final : public Backend {
   void product(ConstMatrixView a, ConstMatrixView b, ProductOptions form, MatrixView out) override;
   void add_noise_gram(const NoiseBlock& block, Index cols, MatrixView panel, MatrixView gram,
                       MatrixView moments) override;
-  Index noise_panel_rows(Index rows, ElementType type) const override;
   void gemm(double alpha, ConstMatrixView a, Transpose op_a, ConstMatrixView b, Transpose op_b,
             double beta, MatrixView c) override;
   void unit_rows(ConstMatrixView matrix, MatrixView unit, double* norms) override;
   void kernel_map(const KernelFormula& formula, const KernelTile& tile, MatrixView out) override;
   void activate(const Activation& sigma, ConstMatrixView in, const double* norms,
                 MatrixView out) override;
+  void nearest_centres(ConstMatrixView points, ConstMatrixView centres,
+                       const Assignment& out) override;
+  void draw_points(ConstMatrixView points, ConstMatrixView weights, ConstMatrixView fractions,
+                   MatrixView out) override;
   void inverse_cholesky(MatrixView gram) override;
   std::vector<double> eigh(ConstMatrixView symmetric, MatrixView vectors,
                            const ProgressCallback& poll) override;
-  Index eigh_bytes(Index order, Index vectors, Index batch) override;
 
  private:
-  /// For partial sums. It is held from the start, so that no panel loop allocates.
-  static constexpr Index kWorkspaceBytes = Index{128} << 20;
-
-  struct SolverBytes {
-    std::size_t device = 0;
-    std::size_t host = 0;
-  };
-
   cudaStream_t stream() const { return runtime_.stream(); }
   void close() noexcept;
   cublasHandle_t blas() const { return handles_->blas; }
   /// Made on first use, since that takes long and the iterative solver does without.
   cusolverDnHandle_t solver();
-  SolverBytes solver_bytes(Index order, Index batch, cusolverEigMode_t mode);
+  /// Appends the eigenvalues of a stack. False, having done nothing, if cuSOLVER refuses so many.
+  bool solve_group(ConstMatrixView symmetric, MatrixView vectors, std::vector<double>& values);
   void product_in_slices(ConstMatrixView a, ConstMatrixView b, ProductOptions form, MatrixView out);
 
   CudaRuntime runtime_;
   PooledHandles handles_;
-  Array workspace_;
+  Array workspace_;  ///< For partial sums, and small eigenproblems.
 };
 
 }  // namespace gramscope::detail

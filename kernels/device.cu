@@ -1,6 +1,7 @@
 #include <map>
 #include <mutex>
 
+#include "batched_solver.cuh"
 #include "device.cuh"
 
 namespace gramscope::detail {
@@ -43,25 +44,17 @@ cudaMemPool_t make_pool(int ordinal) {
   return pool;
 }
 
+int attribute_of(int ordinal, cudaDeviceAttr which) {
+  int value = 0;
+  check(cudaDeviceGetAttribute(&value, which, ordinal), "describe the device");
+  return value;
+}
+
 Device describe(int ordinal) {
-  constexpr int kAmpere = 8;
   cudaDeviceProp properties{};
   check(cudaGetDeviceProperties(&properties, ordinal), "describe the device");
-  int float64_slowdown = 0;
-  check(cudaDeviceGetAttribute(&float64_slowdown, cudaDevAttrSingleToDoublePrecisionPerfRatio,
-                               ordinal),
-        "describe the device");
-  // Earlier tensor cores have no bfloat16, and truncate more than our bounds allow for.
-  const bool tensor_cores = properties.major >= kAmpere;
-  return {ordinal,
-          "cuda:" + std::to_string(ordinal) + " (" + properties.name + ")",
-          {.ideal_panel_bytes = Index{1} << 30,
-           .bfloat16_products = tensor_cores,
-           .tensor_cores = tensor_cores,
-           // Tensor cores make up for the factor of 2.
-           .full_rate_float64 = tensor_cores && float64_slowdown <= 2,
-           .asynchronous = true,
-           .largest_batched_eigh = GRAMSCOPE_HAS_BATCHED_EIGH ? 1024 : 0},
+  return {ordinal, "cuda:" + std::to_string(ordinal) + " (" + properties.name + ")",
+          device_traits(ordinal),
           properties.memoryPoolsSupported != 0 ? make_pool(ordinal) : nullptr};
 }
 
@@ -77,6 +70,19 @@ OpenDevices& open_devices() {
 }
 
 }  // namespace
+
+Traits device_traits(int ordinal) {
+  const auto get = [ordinal](cudaDeviceAttr which) { return attribute_of(ordinal, which); };
+  // Clocks come in kilohertz, and memory moves its bus's bits twice in a cycle.
+  return gpu_traits({.major = get(cudaDevAttrComputeCapabilityMajor),
+                     .minor = get(cudaDevAttrComputeCapabilityMinor),
+                     .multiprocessors = get(cudaDevAttrMultiProcessorCount),
+                     .clock_hertz = 1e3 * get(cudaDevAttrClockRate),
+                     .float64_slowdown = get(cudaDevAttrSingleToDoublePrecisionPerfRatio),
+                     .peak_bandwidth = 2e3 * get(cudaDevAttrMemoryClockRate) *
+                                       get(cudaDevAttrGlobalMemoryBusWidth) / 8,
+                     .batched_eigh = has_batched_solver()});
+}
 
 const Device& open_device(int ordinal) {
   auto& [mutex, all] = open_devices();

@@ -4,6 +4,7 @@
 #include <cuda.h>
 
 #include "backend/backend.hpp"
+#include "backend/gpu_traits.hpp"
 #include "errors.cuh"
 
 namespace gramscope::detail {
@@ -16,6 +17,9 @@ struct Device {
   /// Our own, which keeps its memory. Null on a GPU without pools.
   cudaMemPool_t pool = nullptr;
 };
+
+/// Creates no context.
+Traits device_traits(int ordinal);
 
 /// The GPU must be current.
 const Device& open_device(int ordinal);

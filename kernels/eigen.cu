@@ -2,15 +2,12 @@
 #include <algorithm>
 
 #include "backend.cuh"
+#include "batched_solver.cuh"
 #include "launch.cuh"
 #include "math/inverse_cholesky.hpp"
 
 namespace gramscope::detail {
 namespace {
-
-cusolverEigMode_t mode_for(Index vectors) {
-  return vectors > 0 ? CUSOLVER_EIG_MODE_VECTOR : CUSOLVER_EIG_MODE_NOVECTOR;
-}
 
 /// cuSOLVER's columns, in ascending order, are our rows.
 struct TakeLastRows {
@@ -57,13 +54,6 @@ cusolverStatus_t call_solver(Index batch, Single single, Batched batched, Argume
   return single(arguments...);
 }
 
-#if GRAMSCOPE_HAS_BATCHED_EIGH
-constexpr auto kSizeBatch = cusolverDnXsyevBatched_bufferSize;
-constexpr auto kSolveBatch = cusolverDnXsyevBatched;
-#else
-constexpr std::nullptr_t kSizeBatch = nullptr, kSolveBatch = nullptr;
-#endif
-
 }  // namespace
 
 cusolverDnHandle_t CudaBackend::solver() {
@@ -76,62 +66,88 @@ cusolverDnHandle_t CudaBackend::solver() {
   return handles.solver;
 }
 
-CudaBackend::SolverBytes CudaBackend::solver_bytes(Index order, Index batch,
-                                                   cusolverEigMode_t mode) {
-  SolverBytes bytes;
+bool CudaBackend::solve_group(ConstMatrixView symmetric, MatrixView vectors,
+                              std::vector<double>& values) {
+  const Index order = symmetric.cols;
+  const Index batch = symmetric.rows / order;
+  const auto mode = vectors.rows > 0 ? CUSOLVER_EIG_MODE_VECTOR : CUSOLVER_EIG_MODE_NOVECTOR;
+  const auto is_refusal = [batch](cusolverStatus_t status) {
+    return batch > 1 &&
+           (status == CUSOLVER_STATUS_INVALID_VALUE || status == CUSOLVER_STATUS_NOT_SUPPORTED);
+  };
   cusolverDnHandle_t handle = solver();
+  std::size_t device_bytes = 0, host_bytes = 0;
   // The query reads sizes only, so any device pointer stands in for the matrix and the values.
-  const cusolverStatus_t status = call_solver(
-      batch, cusolverDnXsyevd_bufferSize, kSizeBatch, handle, handles_->solver_parameters, mode,
-      CUBLAS_FILL_MODE_LOWER, order, CUDA_R_64F, workspace_.data, order, CUDA_R_64F,
-      workspace_.data, CUDA_R_64F, &bytes.device, &bytes.host);
+  cusolverStatus_t status = call_solver(batch, cusolverDnXsyevd_bufferSize, kSizeBatch, handle,
+                                        handles_->solver_parameters, mode, CUBLAS_FILL_MODE_LOWER,
+                                        order, CUDA_R_64F, workspace_.data, order, CUDA_R_64F,
+                                        workspace_.data, CUDA_R_64F, &device_bytes, &host_bytes);
+  if (is_refusal(status)) return false;
   if (status == CUSOLVER_STATUS_INVALID_VALUE) {
     throw Error(
         ErrorKind::too_large,
         "cuSOLVER's dense eigensolver does not take a matrix of order " + std::to_string(order));
   }
   check(status, "size the eigensolver's workspace");
-  return bytes;
-}
 
-Index CudaBackend::eigh_bytes(Index order, Index vectors, Index batch) {
-  return 8 * batch * order * (order + 1) +
-         static_cast<Index>(solver_bytes(order, batch, mode_for(vectors)).device);
-}
-
-std::vector<double> CudaBackend::eigh(ConstMatrixView symmetric, MatrixView vectors,
-                                      const ProgressCallback& /*poll*/) {
-  const ProfileRange range("eigh");
-  const Index order = symmetric.cols;
-  const Index batch = symmetric.rows / order;
-  const cusolverEigMode_t mode = mode_for(vectors.rows);
-  const SolverBytes bytes = solver_bytes(order, batch, mode);
   const Array matrix = upload(*this, symmetric);
-  const Array values(*this, batch, order);
-  const Array device_work(*this, 1, ceil_div(static_cast<Index>(bytes.device), 8));
-  std::vector<char> host_work(bytes.host);
-  auto* device_info = static_cast<int*>(workspace_.data);
-  check(call_solver(batch, cusolverDnXsyevd, kSolveBatch, solver(), handles_->solver_parameters,
-                    mode, CUBLAS_FILL_MODE_LOWER, order, CUDA_R_64F, matrix.data, order, CUDA_R_64F,
-                    values.data, CUDA_R_64F, device_work.data, bytes.device, host_work.data(),
-                    bytes.host, device_info),
-        "solve the eigenproblem");
-  std::vector<int> infos(batch);
-  check(cudaMemcpyAsync(infos.data(), device_info, batch * sizeof(int), cudaMemcpyDeviceToHost,
-                        stream()),
-        "copy");
-  runtime_.synchronize();
-  for (const int info : infos) {
-    if (info != 0) fail_on_gpu(false, "solve the eigenproblem", "info is " + std::to_string(info));
-  }
-
+  const Array ascending(*this, batch, order);
+  const auto held = static_cast<Index>(traits().eigh.held_bytes) / 8;
+  const Index words = ceil_div(static_cast<Index>(device_bytes), 8);
+  const Array own_work = words > held ? Array(*this, 1, words) : Array();
+  const MatrixView work = words > held ? MatrixView(own_work) : cols_of(workspace_, 0, words);
+  // The batched solver of cuSOLVER 11.7.1 reads parts of its workspace before it writes them.
+  if (batch > 1) zero(work);
+  std::vector<char> host_work(host_bytes);
+  // The seam has no integers, and float32 has their size.
+  static_assert(sizeof(int) == sizeof(float));
+  const MatrixView infos{workspace_.values() + held, 1,      batch, batch,
+                         ElementType::float32,       space()};
+  status = call_solver(batch, cusolverDnXsyevd, kSolveBatch, handle, handles_->solver_parameters,
+                       mode, CUBLAS_FILL_MODE_LOWER, order, CUDA_R_64F, matrix.data, order,
+                       CUDA_R_64F, ascending.data, CUDA_R_64F, work.data, device_bytes,
+                       host_work.data(), host_bytes, static_cast<int*>(infos.data));
+  if (is_refusal(status)) return false;
+  check(status, "solve the eigenproblem");
   for_each_entry(stream(), vectors.rows, order,
                  TakeLastRows{device_matrix<double>(matrix), order, vectors.rows / batch,
                               device_matrix<double>(vectors)});
-  std::vector<double> descending = download_values(*this, values);
-  for (auto first = descending.begin(); first != descending.end(); first += order)
-    std::reverse(first, first + order);
-  return descending;
+
+  std::vector<int> host_infos(batch);
+  Matrix host_values(batch, order);
+  runtime_.copy_all(std::array{Copy{infos, {host_infos.data(), 1, batch, batch, infos.type}},
+                               Copy{ascending, host_values.view()}});
+  for (Index item = 0; item < batch; ++item) {
+    if (host_infos[item] != 0)
+      fail_on_gpu(false, "solve the eigenproblem", "info is " + std::to_string(host_infos[item]));
+    const double* first = &host_values(item, 0);
+    std::reverse_copy(first, first + order, std::back_inserter(values));
+  }
+  return true;
+}
+
+std::vector<double> CudaBackend::eigh(ConstMatrixView symmetric, MatrixView vectors,
+                                      const ProgressCallback& poll) {
+  const ProfileRange range("eigh");
+  const Index order = symmetric.cols;
+  const Index batch = symmetric.rows / order;
+  const Index each = vectors.rows / batch;
+  std::vector<double> values;
+  values.reserve(symmetric.rows);
+  // Groups of one size, since a small last one would take nearly as long as the others.
+  Index group = ceil_div(batch, ceil_div(batch, largest_eigh_batch(traits(), order)));
+  for (Index done = 0; done < batch;) {
+    if (done > 0) poll(static_cast<double>(done) / static_cast<double>(batch));
+    group = std::min(group, batch - done);
+    const bool solved = solve_group(rows_of(symmetric, done * order, group * order),
+                                    rows_of(vectors, done * each, group * each), values);
+    if (solved) {
+      done += group;
+    } else {
+      group = ceil_div(group, 2);
+    }
+  }
+  return values;
 }
 
 void CudaBackend::inverse_cholesky(MatrixView gram) {

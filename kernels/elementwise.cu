@@ -85,6 +85,9 @@ void launch_transpose(cudaStream_t stream, Index rows, Index cols, const Op& op)
 }  // namespace
 
 void CudaBackend::zero(MatrixView matrix) {
+  const Index bytes = matrix.rows * matrix.cols * size_of(matrix.type);
+  if (bytes > 0 && (matrix.rows == 1 || matrix.stride == matrix.cols))
+    return check(cudaMemsetAsync(matrix.data, 0, bytes, stream()), "clear memory");
   with_any_type(matrix.type, [&]<class T>(T) {
     for_each_entry(stream(), matrix.rows, matrix.cols, Zero<T>{device_matrix<T>(matrix)});
   });

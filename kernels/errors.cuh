@@ -12,9 +12,6 @@
 
 #include "gramscope/error.hpp"
 
-// `cusolverDnXsyevBatched` came with CUDA 12.6.2.
-#define GRAMSCOPE_HAS_BATCHED_EIGH (CUSOLVER_VERSION >= 11701)
-
 namespace gramscope::detail {
 
 [[noreturn]] inline void fail_on_gpu(bool out_of_memory, const char* action,

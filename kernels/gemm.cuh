@@ -6,9 +6,6 @@
 
 namespace gramscope::detail {
 
-/// Tensor cores want rows aligned to this many entries.
-inline constexpr Index kAlignedEntries = 8;
-
 /// The first of several matrices that lie `spacing` elements apart.
 template <class View>
 struct Strided {

@@ -109,7 +109,7 @@ void CudaBackend::product_in_slices(ConstMatrixView a, ConstMatrixView b, Produc
                                     MatrixView out) {
   // Blocks small enough for one partial result to fit the workspace.
   constexpr Index kMostRows = 2048;
-  constexpr Index kMostCols = kWorkspaceBytes / 8 / kMostRows;
+  constexpr Index kMostCols = kCudaWorkspaceBytes / 8 / kMostRows;
   const auto multiply =
       a.type == ElementType::float64 ? multiply_slices<double> : multiply_slices<float>;
   if (form.batch > 1) return multiply(blas(), stream(), workspace_, a, b, form, out);

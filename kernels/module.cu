@@ -63,7 +63,7 @@ void release_idle_memory() {
 }  // namespace
 
 extern "C" GRAMSCOPE_API const CudaModule gramscope_cuda_module{
-    GRAMSCOPE_VERSION, device_count,   describe_device,    describe_libraries,
-    make_backend,      current_device, release_idle_memory};
+    GRAMSCOPE_VERSION, device_count,   describe_device,     describe_libraries,
+    make_backend,      current_device, release_idle_memory, device_traits};
 
 }  // namespace gramscope::detail

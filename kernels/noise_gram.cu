@@ -171,13 +171,6 @@ void add_level(cublasHandle_t blas, cudaStream_t stream, const SlicedPanel& pane
 
 }  // namespace
 
-Index CudaBackend::noise_panel_rows(Index rows, ElementType type) const {
-  if (type != ElementType::float16) return rows;
-  // With room to round the slices up.
-  const Index padded = TriangleTiling(rows).padded_rows;
-  return padded + ceil_div(padded, 64);
-}
-
 void CudaBackend::add_noise_gram(const NoiseBlock& block, Index cols, MatrixView panel,
                                  MatrixView gram, MatrixView moments) {
   if (panel.type != ElementType::float16)

@@ -178,9 +178,17 @@ std::unique_ptr<Event> CudaRuntime::make_event() { return std::make_unique<Strea
 void CudaRuntime::synchronize() { check(cudaStreamSynchronize(stream()), "finish its work"); }
 
 void CudaRuntime::copy(ConstMatrixView from, MatrixView to) {
-  if (to.rows == 0 || to.cols == 0) return;
-  queue_copy(stream(), from, to);
-  if (from.space == MemorySpace::host || to.space == MemorySpace::host) synchronize();
+  copy_all(std::array{Copy{from, to}});
+}
+
+void CudaRuntime::copy_all(std::span<const Copy> copies) {
+  bool uses_host_memory = false;
+  for (const auto& [from, to] : copies) {
+    if (to.rows == 0 || to.cols == 0) continue;
+    queue_copy(stream(), from, to);
+    uses_host_memory |= from.space == MemorySpace::host || to.space == MemorySpace::host;
+  }
+  if (uses_host_memory) synchronize();
 }
 
 void CudaRuntime::copy_after(Event& event, ConstMatrixView from, MatrixView to) {

@@ -23,6 +23,7 @@ class CudaRuntime final : public Runtime {
   void release(void* memory, Index bytes) noexcept override;
   std::shared_ptr<void> allocate_shared(Index bytes) override;
   void copy(ConstMatrixView from, MatrixView to) override;
+  void copy_all(std::span<const Copy> copies) override;
   void copy_after(Event& event, ConstMatrixView from, MatrixView to) override;
   std::unique_ptr<Uploader> make_uploader(Index slot_bytes) override;
   std::unique_ptr<Event> make_event() override;

@@ -2,20 +2,13 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <utility>
 #include <vector>
 
 #include "backend/backend.hpp"
 
 namespace gramscope::detail {
-
-constexpr Index ceil_div(Index value, Index divisor) { return (value + divisor - 1) / divisor; }
-constexpr Index round_up(Index value, Index step) { return ceil_div(value, step) * step; }
-
-/// The bytes of a float64 matrix, safe from overflow.
-inline double bytes_of(Index rows, Index cols) {
-  return 8.0 * static_cast<double>(rows) * static_cast<double>(cols);
-}
 
 /// A stride that aligns every row to a cache line and is an odd number of them, so that rows
 /// spread over the cache's sets.
@@ -95,6 +88,16 @@ inline Matrix download(Backend& backend, ConstMatrixView view) {
   Matrix matrix(view.rows, view.cols);
   backend.copy(view, matrix.view());
   return matrix;
+}
+
+/// Several matrices for one wait.
+template <class... Views>
+std::array<Matrix, sizeof...(Views)> download_all(Backend& backend, const Views&... views) {
+  std::array matrices{Matrix(views.rows, views.cols)...};
+  auto next = matrices.begin();
+  const std::array copies{Copy{views, (next++)->view()}...};
+  backend.runtime().copy_all(copies);
+  return matrices;
 }
 
 inline std::vector<double> download_values(Backend& backend, ConstMatrixView view) {

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "backend/runtime.hpp"
+#include "backend/traits.hpp"
 #include "gramscope/activation.hpp"
 #include "gramscope/error.hpp"
 #include "gramscope/matrix.hpp"
@@ -22,21 +23,6 @@ namespace gramscope::detail {
 enum class Transpose : bool { no, yes };
 
 inline constexpr Index kLargestBatched = 1024;
-
-/// What a backend does well. Algorithms choose by these, and never by which backend they have.
-struct Traits {
-  /// The panel size beyond which nothing is gained.
-  Index ideal_panel_bytes = 0;
-  bool bfloat16_products = false;
-  /// It multiplies float16, and can leave the product of 16-bit operands in float32.
-  bool tensor_cores = false;
-  /// Float64 products cost no more than float32 ones.
-  bool full_rate_float64 = false;
-  /// Calls return before their work is done, and waiting for it costs more than a small product.
-  bool asynchronous = false;
-  /// Up to this order, `eigh` takes a stack of matrices and is faster for it.
-  Index largest_batched_eigh = 0;
-};
 
 struct ProductOptions {
   /// The result is symmetric, and only the lower triangle is wanted; the rest may change too.
@@ -86,6 +72,21 @@ struct KernelTarget {
   const KernelFormula* formula;
   bool wide;  ///< As in `KernelTile`.
   MatrixView out;
+};
+
+/// What `nearest_centres` finds for each of several sets of centres. All distances are squared. All
+/// but `costs` may be left empty.
+struct Assignment {
+  /// A column for each set: the sum of its distances.
+  MatrixView costs;
+  /// A row for each set, or for each few adjacent ones: a limit on each point's distance.
+  ConstMatrixView ceilings = {};
+  /// A row for each set: each point's distance to the nearest centre. It may be `ceilings`.
+  MatrixView distances = {};
+  /// A row for each set: that centre's number in the set. Not with `ceilings`.
+  MatrixView labels = {};
+  /// A row for each centre: the sum of its points, and then their count. It needs `labels`.
+  MatrixView sums = {};
 };
 
 /// Calls are ordered as on one stream, and return early unless they say that they wait. Views lie
@@ -154,7 +155,9 @@ class Backend {
       product(part, part, {.lower = true, .accumulate = true, .batch = batch}, gram);
     }
   }
-  virtual Index noise_panel_rows(Index rows, ElementType /*type*/) const { return rows; }
+  Index noise_panel_rows(Index rows, ElementType type) const {
+    return detail::noise_panel_rows(traits(), rows, type);
+  }
   /// c = alpha · op(a) op(b) + beta · c
   virtual void gemm(double alpha, ConstMatrixView a, Transpose op_a, ConstMatrixView b,
                     Transpose op_b, double beta, MatrixView c) = 0;
@@ -177,6 +180,15 @@ class Backend {
   virtual void activate(const Activation& sigma, ConstMatrixView in, const double* norms,
                         MatrixView out) = 0;
 
+  /// Each column of `points` is a point, and `centres` is a stack of sets with a centre in each
+  /// row.
+  virtual void nearest_centres(ConstMatrixView points, ConstMatrixView centres,
+                               const Assignment& out) = 0;
+  /// For each entry of `fractions`, in [0, 1), writes a row of `out`: the column of `points` where
+  /// the running sum of the same row of `weights` passes that fraction of its total.
+  virtual void draw_points(ConstMatrixView points, ConstMatrixView weights,
+                           ConstMatrixView fractions, MatrixView out) = 0;
+
   /// Replaces the Gram matrix of some rows by the weights that make them orthonormal, as
   /// `invert_cholesky_factor` does.
   virtual void inverse_cholesky(MatrixView gram) = 0;
@@ -185,7 +197,14 @@ class Backend {
   virtual std::vector<double> eigh(ConstMatrixView symmetric, MatrixView vectors,
                                    const ProgressCallback& poll) = 0;
   /// What `eigh` allocates. Throws `too_large` for an order that it cannot take at all.
-  virtual Index eigh_bytes(Index order, Index vectors, Index batch) = 0;
+  Index eigh_bytes(Index order, Index vectors, Index batch) const {
+    if (order > traits().eigh.largest_order) {
+      throw Error(ErrorKind::too_large,
+                  "the dense eigensolver does not take a matrix of order " + std::to_string(order));
+    }
+    return static_cast<Index>(
+        std::min(detail::eigh_bytes(traits(), order, vectors, batch), 0x1p62));
+  }
 };
 
 }  // namespace gramscope::detail

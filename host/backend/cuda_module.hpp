@@ -19,6 +19,8 @@ struct CudaModule {
   std::unique_ptr<Backend> (*make_backend)(int device, const ContextOptions& options);
   int (*current_device)();
   void (*release_memory)();
+  /// Creates no context on the device, and queues nothing.
+  Traits (*traits)(int device);
 };
 
 inline constexpr const char* kCudaModuleSymbol = "gramscope_cuda_module";

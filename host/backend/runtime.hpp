@@ -2,6 +2,7 @@
 #pragma once
 
 #include <memory>
+#include <span>
 
 #include "gramscope/matrix.hpp"
 
@@ -29,6 +30,11 @@ class Uploader {
   virtual ConstMatrixView upload(int slot, ConstMatrixView filled) = 0;
 };
 
+struct Copy {
+  ConstMatrixView from;
+  MatrixView to;
+};
+
 class Runtime {
  public:
   virtual ~Runtime() = default;
@@ -43,11 +49,16 @@ class Runtime {
   virtual Index free_memory() const = 0;
   virtual void* allocate(Index bytes) = 0;
   virtual void release(void* memory, Index bytes) noexcept = 0;
-  /// Memory that may outlive the runtime, and that others may use on any stream.
+  /// Memory that may outlive the runtime, and that others may use on any stream or GPU.
   virtual std::shared_ptr<void> allocate_shared(Index bytes) = 0;
 
-  /// Any one type, between any spaces. Waits if either side is on the host.
+  /// Any one type, between any spaces. It is done with host memory when it returns, for which a
+  /// download waits and a small upload need not.
   virtual void copy(ConstMatrixView from, MatrixView to) = 0;
+  /// The same for several, with one wait for all.
+  virtual void copy_all(std::span<const Copy> copies) {
+    for (const auto& [from, to] : copies) copy(from, to);
+  }
   /// Copies to the host as soon as one of this runtime's events is reached, and waits for that copy
   /// alone. Work that is queued behind the event must leave `from` as it is.
   virtual void copy_after(Event& event, ConstMatrixView from, MatrixView to) = 0;

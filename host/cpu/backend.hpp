@@ -40,15 +40,19 @@ class CpuBackend : public Backend {
                      const ProgressCallback& progress) override;
   void activate(const Activation& sigma, ConstMatrixView in, const double* norms,
                 MatrixView out) override;
+  void nearest_centres(ConstMatrixView points, ConstMatrixView centres,
+                       const Assignment& out) override;
+  void draw_points(ConstMatrixView points, ConstMatrixView weights, ConstMatrixView fractions,
+                   MatrixView out) override;
   void inverse_cholesky(MatrixView gram) override;
   std::vector<double> eigh(ConstMatrixView symmetric, MatrixView vectors,
                            const ProgressCallback& poll) override;
-  Index eigh_bytes(Index order, Index vectors, Index batch) override;
 
   /// Scratch for one product at a time.
   float* packing_space(Index words);
 
  private:
+  EighTraits eigh_traits() const;
   void add_step_moments(ConstMatrixView panel, const double* rounding, MatrixView moments);
 
   CpuRuntime runtime_;
@@ -59,5 +63,7 @@ void add_moments_of_rows(ConstMatrixView rows, MatrixView moments);
 
 /// The instruction set that Highway dispatches to.
 std::string simd_target();
+/// The float32 lanes of its vectors.
+Index simd_lanes();
 
 }  // namespace gramscope::detail

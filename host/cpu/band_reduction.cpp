@@ -232,9 +232,11 @@ void BandReduction::undo(MatrixView vectors) const {
   }
 }
 
-Index BandReduction::bytes(Index order, int threads) {
-  const Index rows = round_up(order, kEdge) + kEdge;
-  return 8 * rows * (rows + Band::kColumn + kWidth * (7 + parts_for(rows / kEdge, threads)));
+SolverWorkspace BandReduction::workspace(int threads) {
+  // It holds (n + padding) · (n + padding + strips) doubles, of which n² count as the copy.
+  constexpr double kPadding = 2 * kEdge;
+  const auto strips = static_cast<double>(Band::kColumn + kWidth * (7 + threads));
+  return {.constant = 8 * kPadding * (kPadding + strips), .per_row = 8 * (2 * kPadding + strips)};
 }
 
 }  // namespace gramscope::detail

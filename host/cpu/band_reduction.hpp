@@ -16,7 +16,7 @@ class BandReduction {
   /// Turns rows that are eigenvectors of the band into those of the matrix.
   void undo(MatrixView vectors) const;
 
-  static Index bytes(Index order, int threads);
+  static SolverWorkspace workspace(int threads);
 
  private:
   /// I − V T Vᵀ, on the rows from `first` on.

@@ -20,19 +20,16 @@ namespace gramscope::detail {
 namespace {
 
 constexpr double kEpsilon = std::numeric_limits<double>::epsilon();
-/// Beyond this, dsyevd's workspace of 2n² overflows its 32-bit size.
-constexpr Index kLargestLapackOrder = 32000;
-
-bool band_is_faster(Index order, Index vectors) {
-  return order > kLargestLapackOrder || (order >= 8 * Band::kWidth && vectors * 16 <= order);
-}
+/// dsyevd's workspace in doubles, for each row and beside the 2n² for vectors.
+constexpr Index kLapackWorkEachRow = 70;
 
 std::vector<double> eigh_by_lapack(Backend& backend, ConstMatrixView symmetric,
                                    MatrixView vectors) {
   const Index order = symmetric.rows;
   const int n = blas_int(order);
   const Array matrix = upload(backend, symmetric);
-  const Array work(backend, 1, 1 + 70 * order + (vectors.rows > 0 ? 2 * order * order : 0));
+  const Array work(backend, 1,
+                   1 + kLapackWorkEachRow * order + (vectors.rows > 0 ? 2 * order * order : 0));
   std::vector<int> integers(3 + 5 * order);
   std::vector<double> values(order);
   int info = 0;
@@ -187,7 +184,8 @@ std::vector<double> CpuBackend::eigh(ConstMatrixView symmetric, MatrixView vecto
                                      const ProgressCallback& poll) {
   const Index order = symmetric.rows;
   const SerialIf small(order <= 640);
-  if (!band_is_faster(order, vectors.rows)) return eigh_by_lapack(*this, symmetric, vectors);
+  if (!eigh_traits().reduces_to_band(order, vectors.rows))
+    return eigh_by_lapack(*this, symmetric, vectors);
 
   const auto part = [&](double begin, double end) -> ProgressCallback {
     return [=, &poll](double fraction) { poll(begin + fraction * (end - begin)); };
@@ -212,9 +210,15 @@ std::vector<double> CpuBackend::eigh(ConstMatrixView symmetric, MatrixView vecto
   return values;
 }
 
-Index CpuBackend::eigh_bytes(Index order, Index vectors, Index /*batch*/) {
-  if (band_is_faster(order, vectors)) return BandReduction::bytes(order, runtime_.threads());
-  return 8 * order * ((vectors == 0 ? 1 : 3) * order + 80);
+EighTraits CpuBackend::eigh_traits() const {
+  // With dsyevd's integers and the values.
+  constexpr double kRowBytes = 8 * (kLapackWorkEachRow + 9);
+  return {.values_only = {.per_row = kRowBytes},
+          .with_vectors = {.per_row = kRowBytes, .per_entry = 16},
+          .banded = BandReduction::workspace(runtime_.threads()),
+          .smallest_banded_order = 8 * Band::kWidth,
+          // Beyond this, dsyevd's workspace of 2n² overflows its 32-bit size.
+          .largest_unbanded_order = 32'000};
 }
 
 }  // namespace gramscope::detail

@@ -36,14 +36,6 @@ void add_by_slices(Backend& backend, ConstMatrixView a, ConstMatrixView b, bool 
 
 }  // namespace
 
-std::string CpuBackend::name() const { return "cpu (" + simd_target() + ")"; }
-
-Traits CpuBackend::traits() const {
-  // About a core's share of the last cache.
-  return {.ideal_panel_bytes = (Index{4} << 20) * runtime_.threads(),
-          .bfloat16_products = has_native_bfloat16()};
-}
-
 float* CpuBackend::packing_space(Index words) {
   // The products prefetch up to two slivers past the end.
   words += 2 * kSliverRows * kNoiseRunWords;

@@ -106,6 +106,7 @@ void fill_strip(const NoiseBlock& block, MatrixView out) {
 }
 
 const char* target_name() { return hwy::TargetName(HWY_TARGET); }
+Index target_lanes() { return kLanes; }
 
 }  // namespace
 }  // namespace gramscope::detail::HWY_NAMESPACE
@@ -118,6 +119,7 @@ HWY_EXPORT(philox_words);
 HWY_EXPORT(draw_noise);
 HWY_EXPORT(fill_strip);
 HWY_EXPORT(target_name);
+HWY_EXPORT(target_lanes);
 
 void philox_words(const NoiseBlock& block, Index cols, std::uint32_t* words) {
   HWY_DYNAMIC_DISPATCH(philox_words)(block, cols, words);
@@ -132,6 +134,7 @@ void fill_noise_strip(const NoiseBlock& block, MatrixView out) {
 }
 
 std::string simd_target() { return HWY_DYNAMIC_DISPATCH(target_name)(); }
+Index simd_lanes() { return HWY_DYNAMIC_DISPATCH(target_lanes)(); }
 
 void CpuBackend::noise(const NoiseBlock& block, MatrixView out) {
   for_each_tile(out.rows, out.cols, 2 * kNormalsPerDraw, 16 * kNoiseStrip,

@@ -36,6 +36,9 @@ struct Counts {
 };
 Counts& counts();
 
+/// The batched eigensolver refuses a workspace larger than this. Tests may lower it.
+std::size_t& most_batch_bytes();
+
 // Memory
 
 /// Device memory can be read and written only while one of these lives.

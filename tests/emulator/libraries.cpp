@@ -28,8 +28,8 @@ using gramscope::detail::blas_int;
 using gramscope::detail::Float16;
 using std::int64_t;
 
-/// The order at which the real workspace query has been reported to fail.
-constexpr int64_t kLargestOrder = 25000;
+/// The largest order for which the real workspace query is known to succeed.
+constexpr int64_t kLargestOrder = 65536;
 constexpr std::size_t kSolverHostBytes = 48;
 
 /// Checks a column-major operand that is rows × cols after `op`.
@@ -114,9 +114,22 @@ cublasStatus_t multiply_batches(cudaStream_t stream, int64_t m, int64_t n, int64
   return CUBLAS_STATUS_SUCCESS;
 }
 
-std::size_t solver_device_bytes(int64_t n) { return sizeof(double) * (1 + 6 * n + 2 * n * n); }
+/// For one matrix, as cuSOLVER 12.0 asked on an H100.
+std::size_t solver_device_bytes(int64_t n) {
+  return 524'288 + 32 * n * n + std::min<int64_t>(5'696 * n, 1'100'000);
+}
+
+bool takes_batch(int64_t n, int64_t lda, int64_t batch) {
+  return n * lda * batch <= INT32_MAX &&
+         batch * solver_device_bytes(n) <= emulator::most_batch_bytes();
+}
 
 }  // namespace
+
+std::size_t& emulator::most_batch_bytes() {
+  static std::size_t bytes = sizeof(double) << 31U;
+  return bytes;
+}
 
 cublasStatus_t cublasCreate(cublasHandle_t* handle) {
   *handle = new cublasContext;
@@ -257,9 +270,12 @@ cusolverStatus_t cusolverDnXsyevBatched_bufferSize(cusolverDnHandle_t handle,
                                                    int64_t lda, cudaDataType w_type, const void* w,
                                                    cudaDataType compute, size_t* device_bytes,
                                                    size_t* host_bytes, int64_t batch) {
-  if (n * lda * batch > INT32_MAX) return CUSOLVER_STATUS_INVALID_VALUE;
-  return cusolverDnXsyevd_bufferSize(handle, parameters, mode, fill, n, a_type, a, lda, w_type, w,
-                                     compute, device_bytes, host_bytes);
+  if (!takes_batch(n, lda, batch)) return CUSOLVER_STATUS_INVALID_VALUE;
+  const cusolverStatus_t status =
+      cusolverDnXsyevd_bufferSize(handle, parameters, mode, fill, n, a_type, a, lda, w_type, w,
+                                  compute, device_bytes, host_bytes);
+  *device_bytes *= batch;
+  return status;
 }
 
 cusolverStatus_t cusolverDnXsyevBatched(cusolverDnHandle_t handle, cusolverDnParams_t parameters,
@@ -268,6 +284,14 @@ cusolverStatus_t cusolverDnXsyevBatched(cusolverDnHandle_t handle, cusolverDnPar
                                         cudaDataType w_type, void* w, cudaDataType compute,
                                         void* device_work, size_t device_bytes, void* host_work,
                                         size_t host_bytes, int* info, int64_t batch) {
+  if (!takes_batch(n, lda, batch) || device_bytes < batch * solver_device_bytes(n))
+    return CUSOLVER_STATUS_INVALID_VALUE;
+  emulator::require_device_memory(device_work, device_bytes, "the eigensolver's workspace");
+  // The real one of cuSOLVER 11.7.1 gives wrong results instead.
+  emulator::enqueue(handle->stream, [work = static_cast<const char*>(device_work), device_bytes] {
+    if (work[0] != 0 || std::memcmp(work, work + 1, device_bytes - 1) != 0)
+      emulator::fault("the batched eigensolver's workspace is not zeroed");
+  });
   cusolverStatus_t status = CUSOLVER_STATUS_SUCCESS;
   for (int64_t item = 0; item < batch && status == CUSOLVER_STATUS_SUCCESS; ++item) {
     status = cusolverDnXsyevd(handle, parameters, mode, fill, n, a_type,

@@ -1,9 +1,11 @@
 // Devices, streams and events. Work runs as late as the program's waits allow.
 #include <cuda.h>
 
+#include <array>
 #include <cstdio>
 #include <cstdlib>
 #include <deque>
+#include <map>
 #include <memory>
 #include <set>
 
@@ -185,20 +187,28 @@ cudaError_t cudaGetDriverEntryPointByVersion(const char* name, void** function,
   return cudaSuccess;
 }
 
+/// Device 0 poses as an H100. Device 1 poses as a T4, without bfloat16, fast float64 or memory
+/// pools.
 cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr which, int device) {
-  *value = visible_devices().at(device) == '0' ? 2 : 32;
-  return which == cudaDevAttrSingleToDoublePrecisionPerfRatio ? cudaSuccess : cudaErrorInvalidValue;
+  static const std::map<cudaDeviceAttr, std::array<int, 2>> attributes{
+      {cudaDevAttrComputeCapabilityMajor, {9, 7}},
+      {cudaDevAttrComputeCapabilityMinor, {0, 5}},
+      {cudaDevAttrMultiProcessorCount, {132, 40}},
+      {cudaDevAttrClockRate, {1'980'000, 1'590'000}},
+      {cudaDevAttrSingleToDoublePrecisionPerfRatio, {2, 32}},
+      {cudaDevAttrMemoryClockRate, {2'619'000, 5'001'000}},
+      {cudaDevAttrGlobalMemoryBusWidth, {5120, 256}}};
+  if (!attributes.contains(which)) return cudaErrorInvalidValue;
+  *value = attributes.at(which)[visible_devices().at(device) - '0'];
+  return cudaSuccess;
 }
 
-/// Device 0 poses as Hopper. Device 1 poses as Turing, without bfloat16, fast float64 or memory
-/// pools.
 cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int device) {
   *properties = {};
-  device = visible_devices().at(device) - '0';
   std::snprintf(properties->name, sizeof properties->name, "test emulator, not a GPU");
-  properties->major = device == 0 ? 9 : 7;
-  properties->minor = device == 0 ? 0 : 5;
-  properties->memoryPoolsSupported = device == 0 ? 1 : 0;
+  cudaDeviceGetAttribute(&properties->major, cudaDevAttrComputeCapabilityMajor, device);
+  cudaDeviceGetAttribute(&properties->minor, cudaDevAttrComputeCapabilityMinor, device);
+  properties->memoryPoolsSupported = visible_devices().at(device) == '0' ? 1 : 0;
   std::size_t free = 0;
   return cudaMemGetInfo(&free, &properties->totalGlobalMem);
 }

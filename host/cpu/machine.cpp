@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <cstdlib>
 #include <fstream>
 #include <optional>
@@ -89,10 +90,13 @@ Index free_host_memory(const fs::path& root) {
   const std::optional<Index> kibibytes = number_in(root / "proc/meminfo", "MemAvailable:");
   Index bytes = kibibytes ? *kibibytes * 1024 : sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
   for (const fs::path& folder : cgroup_folders(root, "memory")) {
-    for (const auto& [limit_file, used_key] :
-         {std::pair{"memory.max", "anon"}, std::pair{"memory.limit_in_bytes", "total_rss"}}) {
-      // The page cache counts towards the limit too, but gives way.
-      const Index used = number_in(folder / "memory.stat", used_key).value_or(0);
+    for (const auto& [limit_file, private_key, shared_key] :
+         {std::array{"memory.max", "anon", "shmem"},
+          std::array{"memory.limit_in_bytes", "total_rss", "total_shmem"}}) {
+      // The page cache counts towards the limit too, but gives way. Its shared memory, such as
+      // /dev/shm and other tmpfs, does not.
+      const Index used = number_in(folder / "memory.stat", private_key).value_or(0) +
+                         number_in(folder / "memory.stat", shared_key).value_or(0);
       if (const auto limit = number_in(folder / limit_file)) bytes = std::min(bytes, *limit - used);
     }
   }

@@ -24,7 +24,17 @@ std::string counted(Index count, std::string_view noun) {
 
 std::string printable(std::string_view text) {
   constexpr std::size_t kLongest = 120;
-  return escape_controls(text.substr(0, kLongest)) + (text.size() > kLongest ? "..." : "");
+  if (text.size() <= kLongest) return escape_controls(text);
+  std::size_t end = kLongest;
+  while (end > 0 && (text[end] & 0xC0) == 0x80) --end;  // Not within a character.
+  return escape_controls(text.substr(0, end)) + "...";
+}
+
+std::string own_name(const std::filesystem::path& path) {
+  if (path.empty()) return "";
+  std::error_code ignored;
+  const std::filesystem::path whole = std::filesystem::absolute(path, ignored).lexically_normal();
+  return (whole.has_filename() ? whole : whole.parent_path()).filename();
 }
 
 std::string listing(const std::vector<std::string>& items, std::size_t most) {

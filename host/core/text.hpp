@@ -3,6 +3,7 @@
 
 #include <fmt/core.h>
 
+#include <filesystem>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -25,6 +26,9 @@ std::string counted(Index count, std::string_view noun);
 /// Text from a file, made safe for one line of a terminal: escaped and cut short.
 std::string printable(std::string_view text);
 inline std::string quote(std::string_view text) { return '"' + printable(text) + '"'; }
+
+/// A file's or a folder's name without the path above it, which is all that a result may hold.
+std::string own_name(const std::filesystem::path& path);
 
 /// Such as "a, b and c", or "a, b, c and 7 more".
 std::string listing(const std::vector<std::string>& items, std::size_t most = 12);

@@ -5,6 +5,8 @@
 
 #include <algorithm>
 
+#include "gramscope/error.hpp"
+
 namespace gramscope::detail {
 namespace {
 
@@ -15,7 +17,7 @@ std::size_t character_size(std::string_view text) {
   ucs4_t code = 0;
   const int size =
       u8_mbtoucr(&code, reinterpret_cast<const std::uint8_t*>(text.data()), text.size());
-  return size < 0 || code < 0x20 || code == 0x7F || code == 0xFFFE || code == 0xFFFF ? 0 : size;
+  return size < 0 || code == 0xFFFE || code == 0xFFFF ? 0 : size;
 }
 
 }  // namespace
@@ -29,7 +31,7 @@ std::string escaped(std::string_view text) {
     } else if (std::string_view("&<>\"'").find(text[0]) != std::string_view::npos) {
       result += fmt::format("&#{};", int{text[0]});
     } else {
-      result += text.substr(0, size);
+      result += escape_controls(text.substr(0, size));
     }
     text.remove_prefix(std::max<std::size_t>(size, 1));
   }

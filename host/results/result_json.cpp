@@ -1,5 +1,6 @@
 #include "results/result_json.hpp"
 
+#include "core/text.hpp"
 #include "gramscope/results.hpp"
 
 namespace gramscope::detail {
@@ -41,13 +42,15 @@ void add_run_options(Json& options, const RunOptions& reading) {
   options["running_stats"] = reading.running_stats;
   options["group_by"] =
       std::array{"layer", "tensor", "kind"}.at(static_cast<std::size_t>(reading.group_by));
-  options["log"] = reading.log;
-  options["weights"] = reading.weights;
+  options["log"] = own_name(reading.log);
+  options["weights"] = std::filesystem::path(reading.weights).is_absolute()
+                           ? own_name(reading.weights)
+                           : reading.weights;
   add_text_options(options, reading.text);
 }
 
 std::string dump(const Json& json) {
-  return json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
+  return json.dump(2, ' ', true, Json::error_handler_t::replace) + "\n";
 }
 
 }  // namespace gramscope::detail

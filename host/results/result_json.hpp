@@ -17,7 +17,8 @@ inline constexpr int kResultFormatVersion = 1;
 /// The versions, the options, the device, the timings, the warnings and the notes.
 Json result_head(const char* command, const Json& options, const RunInfo& run);
 
-/// Bytes that are not UTF-8, as a file name may have, are replaced and not refused.
+/// In ASCII, so that no name steers a terminal. Bytes that are not UTF-8, as a file name may have,
+/// are replaced and not refused.
 std::string dump(const Json& json);
 
 /// The options with which a text file, or a whole run, was read.

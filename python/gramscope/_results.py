@@ -129,7 +129,10 @@ class Result:
         return result
 
     def save(self, folder: str | os.PathLike[str], *, force: bool = False) -> None:
-        """Writes the files that the program writes. `force` replaces an earlier result."""
+        """Writes the files that the program writes.
+
+        `force` replaces an earlier result, but no input and no file of the user's.
+        """
         if self._native is None:
             raise ValueError("a copied or unpickled result cannot be saved; save the original")
         self._native.save(Path(folder), force, self._inputs)
@@ -146,7 +149,8 @@ class Result:
         return f'<iframe sandbox style="{style}" srcdoc="{html.escape(page)}"></iframe>'
 
     def __getstate__(self) -> dict[str, Any]:
-        return self.__dict__ | {"_native": None}
+        # Pickles get shared, and the inputs' paths serve only `save`.
+        return self.__dict__ | {"_native": None, "_inputs": []}
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)

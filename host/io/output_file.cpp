@@ -29,9 +29,14 @@ void OutputFile::expect(double bytes) const {
   const std::filesystem::space_info space = std::filesystem::space(temporary_, error);
   // Some network file systems report no capacity at all.
   if (error || space.capacity == 0 || bytes <= static_cast<double>(space.available)) return;
-  throw Error(ErrorKind::too_large,
+  throw Error(ErrorKind::write_failed,
               fmt::format("{} needs {} of disk space, but {} is free", path_.filename().string(),
                           format_bytes(bytes), format_bytes(static_cast<double>(space.available))));
+}
+
+ErrorKind kind_of_failed_creation(std::error_code error) {
+  const bool disk_is_full = error.value() == ENOSPC || error.value() == EDQUOT;
+  return disk_is_full ? ErrorKind::write_failed : ErrorKind::unusable_path;
 }
 
 int write_at(const Descriptor& descriptor, Index offset, std::string_view bytes) {

@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <string_view>
 
+#include "gramscope/error.hpp"
 #include "gramscope/matrix.hpp"
 #include "io/descriptor.hpp"
 
@@ -29,6 +30,9 @@ class OutputFile {
   std::filesystem::path temporary_;
   Descriptor descriptor_;
 };
+
+/// Where a file or a folder could not be made: a full disk is no fault of the path.
+ErrorKind kind_of_failed_creation(std::error_code error);
 
 /// Returns 0, or the `errno` of the write that failed.
 int write_at(const Descriptor& descriptor, Index offset, std::string_view bytes);

@@ -6,6 +6,7 @@
 #include "io/file_lock.hpp"
 #include "io/output_file.hpp"
 #include "io/packing.hpp"
+#include "stages/resume_point.hpp"
 
 namespace gramscope {
 namespace {
@@ -75,9 +76,9 @@ struct Recorder::State {
     if (file) fdatasync(file->descriptor().get());
   }
 
-  [[noreturn]] void refuse(const std::string& reason) const {
-    throw Error(ErrorKind::unusable_path,
-                fmt::format("cannot record to {}: {}", path.string(), reason));
+  [[noreturn]] void refuse(const std::string& reason,
+                           ErrorKind kind = ErrorKind::unusable_path) const {
+    throw Error(kind, fmt::format("cannot record to {}: {}", path.string(), reason));
   }
 
   void lock() {
@@ -87,7 +88,8 @@ struct Recorder::State {
       file.emplace(path);
     } catch (const std::system_error& error) {
       refuse(error.code().value() == EWOULDBLOCK ? "another recorder is writing to it"
-                                                 : error.code().message());
+                                                 : error.code().message(),
+             kind_of_failed_creation(error.code()));
     }
   }
 
@@ -113,30 +115,35 @@ struct Recorder::State {
     return displacement;
   }
 
-  void resume(const Recording& recording, const RecordingHeader& now) {
+  void resume(Recording recording, const RecordingHeader& now) {
     header = recording.header();
     if (header.width() != now.width() || header.seed != now.seed) {
       reject("{} was started with width {} and seed {}", path.string(), header.width(),
              header.seed);
     }
     end = recording.end();
-    const std::vector<float> wanted = displacement_of(now);
-    std::vector<float> stored(wanted.size());
-    const auto holds_them = [&](Index row) {
-      recording.read(row, 0, view_of(stored.data(), 1, header.width()));
-      double gap = 0;
-      double rounding = 0;
-      for (Index at = 0; at < header.width(); ++at) {
-        gap += std::abs(static_cast<double>(stored[at]) - wanted[at]);
-        // Another device adds in another order, which may move a last bit.
-        rounding += 1e-8 * std::abs(wanted[at]) + 1e-13 * std::abs(now.start[at]);
-      }
-      return gap <= rounding;
-    };
-    Index row = recording.rows() - 1;
-    while (row >= 0 && !holds_them(row)) --row;
-    continuous = row >= 0;
-    if (recording.rows() > 0) step = recording.steps()[continuous ? row : recording.rows() - 1];
+    weights = displacement_of(now);
+    continuous = recording.rows() > 0;
+    if (!continuous) return;
+    resumed.emplace(std::move(recording), weights);
+    step = resumed->step();
+    continuous = resumed->is_exact();
+  }
+
+  /// Whether the file lacks this row. Throws where adding it would hide one of the run's own.
+  bool is_new(Index number, const std::vector<float>& now) {
+    std::optional<std::string> objection;
+    if (resumed) {
+      if (resumed->replays(number, now)) return false;
+      objection = resumed->objection(number, now);
+    } else if (number <= step) {
+      if (number == step && header.are_same_weights(weights, now)) return false;
+      objection = fmt::format("it holds step {} already, and steps must rise; {}", step,
+                              step == 0 ? "that is the start, so count from 1"
+                                        : "count them over the whole run, or give none");
+    }
+    if (objection) reject("cannot record step {} to {}: {}", number, path.string(), *objection);
+    return true;
   }
 
   Context& context;
@@ -145,6 +152,8 @@ struct Recorder::State {
   RecordingHeader header;
   Index end = 0;
   Index step = 0;
+  std::vector<float> weights;  ///< At that step, as their displacement's sketch.
+  std::optional<ResumePoint> resumed;
   bool continuous = true;
 };
 
@@ -165,6 +174,7 @@ Recorder::Recorder(Context& context, const std::filesystem::path& path, const Sk
   if (existing->size() < std::ssize(beginning) &&
       beginning.starts_with(existing->head(existing->size()))) {
     state.header = std::move(now);
+    state.weights.resize(options.width);
     state.append(beginning);
   } else if (options.resume) {
     state.resume(Recording(existing), now);
@@ -187,8 +197,13 @@ void Recorder::record(const Sketch& sketch, std::optional<Index> step) {
   const Index number = step.value_or(state.step + 1);
   if (number < 0 || number > Index{1} << 53) reject("a step is from 0 to 2^53, not {}", number);
   const RecordingHeader now = header_of(sketch, state.header.width(), state.header.seed);
-  state.append(encode_record(number, state.displacement_of(now)));
+  std::vector<float> weights = state.displacement_of(now);
+  if (state.is_new(number, weights)) {
+    state.append(encode_record(number, weights));
+    state.resumed.reset();
+  }
   state.step = number;
+  state.weights = std::move(weights);
 }
 
 Index Recorder::step() const { return state_->step; }

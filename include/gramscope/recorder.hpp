@@ -40,8 +40,8 @@ GRAMSCOPE_API std::vector<double> sketch(Context& context, std::span<const Param
 class GRAMSCOPE_API Recorder {
  public:
   /// A new file gets these parameters as step 0. A resumed one goes on from the step at which it
-  /// holds them, or else from its last. Throws `unusable_path`, and `invalid_input` for a file of
-  /// other sizes or options.
+  /// holds them, or else from the nearest if they lie between two rows or just after the last.
+  /// Throws `unusable_path`, and `invalid_input` for a file of other sizes, options or weights.
   Recorder(Context& context, const std::filesystem::path& path,
            std::span<const ConstMatrixView> parameters, const RecorderOptions& options = {});
   Recorder(Context& context, const std::filesystem::path& path, const Sketch& sketch,
@@ -50,8 +50,10 @@ class GRAMSCOPE_API Recorder {
   Recorder& operator=(Recorder&&) noexcept;
   ~Recorder();
 
-  /// Without a step, takes the one after `step()`. Readers ignore what was recorded before for this
-  /// step and later ones. Waits. Throws `write_failed`, and the file then stays readable.
+  /// Without a step, takes the one after `step()`. Steps must rise, though repeating a record
+  /// does no harm. A resumed run's first new row supersedes those that were lost with the job, so
+  /// it must go on from the row before it. Waits. Throws `invalid_input` where one of these does
+  /// not hold, and `write_failed`; the file then keeps all that it had.
   void record(std::span<const ConstMatrixView> parameters, std::optional<Index> step = {});
   void record(const Sketch& sketch, std::optional<Index> step = {});
 

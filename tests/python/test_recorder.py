@@ -110,7 +110,7 @@ def test_resuming_finds_the_step_of_the_checkpoint(path, walk):
     record(path, np.concatenate([walk[:11], walk[11:20] + 5]), resume=True)
     assert record(path, walk[10:], resume=True).step == 29
     assert_holds(path, walk)
-    with pytest.warns(UserWarning, match="after its last step, 29"):
+    with pytest.raises(ValueError, match="never had these parameters"):
         record(path, walk[:1] + 1, resume=True)
 
 

@@ -1,5 +1,7 @@
 #include "io/arrays/recording.hpp"
 
+#include <cmath>
+
 #include "core/options.hpp"
 #include "core/text.hpp"
 #include "io/packing.hpp"
@@ -22,6 +24,18 @@ std::string RecordingHeader::encode() const {
   bytes += raw_bytes(start);
   pack(bytes, checksum(bytes));
   return bytes;
+}
+
+bool RecordingHeader::are_same_weights(std::span<const float> one,
+                                       std::span<const float> other) const {
+  double gap = 0;
+  double rounding = 0;
+  for (Index at = 0; at < width(); ++at) {
+    gap += std::abs(static_cast<double>(one[at]) - other[at]);
+    // Another device adds in another order, which may move a last bit.
+    rounding += 1e-8 * std::abs(other[at]) + 1e-13 * std::abs(start[at] + other[at]);
+  }
+  return std::isfinite(gap) && gap <= rounding;
 }
 
 std::string encode_record(Index step, std::span<const float> displacement) {
@@ -83,9 +97,11 @@ Recording::Recording(SharedBytes bytes) : bytes_(std::move(bytes)) {
   if (end_ < bytes_->size()) notes_.emplace_back("left out the last record, which is unfinished");
   if (damaged > 0) {
     warnings_.push_back(
-        fmt::format("left out {} of {}", counted(damaged, "damaged record"), bytes_->name()));
+        fmt::format("left out {} of {}", counted(damaged, "damaged record"), Recording::name()));
   }
 }
+
+std::string Recording::name() const { return own_name(bytes_->name()); }
 
 void Recording::read(Index first_row, Index first_col, MatrixView out) const {
   for (Index row = 0; row < out.rows; ++row) {

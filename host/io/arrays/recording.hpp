@@ -24,6 +24,8 @@ struct RecordingHeader {
 
   Index width() const { return std::ssize(start); }
   std::string encode() const;
+  /// Whether two displacements from `start` differ by no more than rounding.
+  bool are_same_weights(std::span<const float> one, std::span<const float> other) const;
 };
 
 std::string encode_record(Index step, std::span<const float> displacement);
@@ -37,7 +39,8 @@ class Recording : public Source {
   Index rows() const override { return std::ssize(steps_); }
   Index cols() const override { return header_.width(); }
   ElementType type() const override { return ElementType::float32; }
-  std::string name() const override { return bytes_->name(); }
+  std::string name() const override;
+  std::vector<std::string> files() const override { return {bytes_->name()}; }
   std::vector<Index> steps() const override { return steps_; }
   std::vector<std::string> notes() const override { return notes_; }
   std::vector<std::string> warnings() const override { return warnings_; }

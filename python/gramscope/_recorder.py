@@ -12,7 +12,7 @@ from typing import Any
 
 from gramscope import _core
 from gramscope._arrays import context_for, gpu_of, take_parameters
-from gramscope._sharded import is_dtensor, local_part, on_first_process, sketch_together
+from gramscope._sharded import as_trained, is_dtensor, local_part, on_first_process, sketch_together
 
 
 def _tensors_in(tree: Any) -> list[Any]:
@@ -42,7 +42,8 @@ class Recorder:
     where the parameters lie. The file survives a kill.
 
     An existing file is refused unless `resume` is set. Make the recorder after loading the
-    checkpoint: it finds the step with those weights, and goes on from there.
+    checkpoint: it finds the step with those weights, and goes on from there. Another run's weights
+    are refused.
 
     Under FSDP every process makes the recorder and calls `record`, and the first one writes.
     """
@@ -57,7 +58,7 @@ class Recorder:
         resume: bool = False,
         threads: int = 0,
     ) -> None:
-        tensors = _tensors_in(parameters)
+        tensors = as_trained(_tensors_in(parameters))
         # A generator can be gone through only once.
         is_lasting = not isinstance(parameters, Iterable) or iter(parameters) is not parameters
         self._parameters = parameters if is_lasting else tensors
@@ -83,8 +84,8 @@ class Recorder:
             self._step, continuous = self._native.step, self._native.continuous
         if not continuous:
             warnings.warn(
-                f"no step in {os.fspath(path)} has these parameters, so the recording goes on "
-                f"after its last step, {self._step}, unless record() is given another",
+                f"no step in {os.fspath(path)} has exactly these parameters, so the recording goes "
+                f"on after the nearest, {self._step}, unless record() is given another",
                 stacklevel=2,
             )
 
@@ -99,7 +100,7 @@ class Recorder:
         return self._step
 
     def record(self, step: int | None = None, *, parameters: Any = None) -> None:
-        """Appends the present parameters, as `step` or else as the next one.
+        """Appends the present parameters, as `step` or else as the next one. Steps must rise.
 
         Pass `parameters` where each step makes new arrays, as in JAX.
         """
@@ -111,9 +112,9 @@ class Recorder:
             number = None if step is None else operator.index(step)
             tensors = _tensors_in(self._parameters)
             if self._sharded:
-                sums, sizes = sketch_together(tensors, self._context, self._options)
-                if self._native is not None:
-                    self._native.record_sketch(sums, sizes, number)
+                sums, sizes = sketch_together(as_trained(tensors), self._context, self._options)
+                native: Any = self._native
+                on_first_process(lambda: native.record_sketch(sums, sizes, number))
             elif self._native is not None:
                 self._native.record(self._take(tensors), number)
             self._step = self._step + 1 if number is None else number

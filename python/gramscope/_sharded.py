@@ -20,6 +20,37 @@ def local_part(tensor: Any) -> Any:
     return tensor.detach().to_local() if is_dtensor(tensor) else tensor
 
 
+def as_trained(tensors: list[Any]) -> list[Any]:
+    """The tensors, with FSDP's shards in place of any copies that it has gathered.
+
+    After a forward pass without a backward one, `fully_shard` leaves such copies in the model, in
+    the type that it computes in. Nothing on a copy leads to its shard, and `reshard()` would serve
+    neither a submodule nor a list of parameters, so this reads FSDP's own register.
+    """
+    register = sys.modules.get("torch.distributed._composable_state")
+    if register is None:
+        return tensors
+    shards = {}
+    for module in list(register._module_state_mapping):
+        state = register._get_module_state(module)
+        groups = getattr(state, "_fsdp_param_groups", None)
+        if groups is None:  # Earlier versions have one group at most.
+            groups = [getattr(state, "_fsdp_param_group", None)]
+        for parameter in (each for group in groups if group for each in group.fsdp_params):
+            for name in ("_unsharded_param", "_sharded_post_forward_param"):
+                shards[id(getattr(parameter, name, None))] = parameter.sharded_param
+    return [shards.get(id(tensor), tensor) for tensor in tensors]
+
+
+def _device_for_sums(tensors: list[Any]) -> str:
+    """A kind of device that the default process group serves; the model's own, if it does."""
+    # Such as "cpu:gloo,cuda:nccl", whatever the group calls its backend.
+    config: str = sys.modules["torch.distributed"].get_backend_config()
+    served = [pair.partition(":")[0] for pair in config.split(",")]
+    meshes = (tensor.device_mesh.device_type for tensor in tensors if is_dtensor(tensor))
+    return next((kind for kind in meshes if kind in served), served[0])
+
+
 def _first_in_whole(tensor: Any) -> int | None:
     """Where this process's part starts, or None where another process has the same part."""
     distributed = sys.modules["torch.distributed"]
@@ -59,8 +90,7 @@ def sketch_together(
         start += size
     own = _core.sketch(context, take_parameters(shards, context), firsts, options)
     torch: Any = sys.modules["torch"]
-    on_gpu = "nccl" in torch.distributed.get_backend()
-    sums = torch.tensor(own, dtype=torch.float64, device="cuda" if on_gpu else "cpu")
+    sums = torch.tensor(own, dtype=torch.float64, device=_device_for_sums(tensors))
     torch.distributed.all_reduce(sums)
     return sums.tolist(), sizes
 

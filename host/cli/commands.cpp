@@ -7,6 +7,7 @@
 #include <optional>
 
 #include "cli/mixture_class.hpp"
+#include "cli/outputs.hpp"
 #include "cli/run.hpp"
 
 namespace gramscope::cli {
@@ -26,6 +27,24 @@ bool default_finite_spectrum(const CommonArguments& common, Index features, Inde
   return !common.out.empty() && features > 0 && rows <= 2000;
 }
 
+/// No data set has a file with a result's name, so only a link in one can lead to a result.
+std::vector<std::filesystem::path> links_in(const std::vector<std::string>& folders) {
+  namespace fs = std::filesystem;
+  constexpr int kDeepestRead = 2;
+  std::vector<fs::path> links;
+  for (const std::string& folder : folders) {
+    std::error_code error;
+    for (fs::recursive_directory_iterator
+             entry(folder, fs::directory_options::skip_permission_denied, error),
+         end;
+         !error && entry != end; entry.increment(error)) {
+      if (entry.depth() == kDeepestRead) entry.disable_recursion_pending();
+      if (entry->is_symlink(error)) links.push_back(entry->path());
+    }
+  }
+  return links;
+}
+
 }  // namespace
 
 void run_simulate(const CommonArguments& common, const SimulateArguments& arguments) {
@@ -38,16 +57,14 @@ void run_simulate(const CommonArguments& common, const SimulateArguments& argume
     if (arguments.save_trajectory || arguments.band) {
       throw Error(ErrorKind::invalid_input, "--save-trajectory and --band are for a single walk");
     }
-    Run run(common, Reach::ranks_and_restart, inputs,
-            {"members.csv", "summary.csv", "report.html"});
+    Run run(common, Reach::ranks_and_restart, inputs, outputs_of_sweep(std::ssize(walks)));
     if (run.is_done({inputs.begin(), inputs.end()})) return;
     return run.perform(
         [&] { return sweep(run.context(), walks, arguments.repeats.value_or(1), options); });
   }
   options.band_draws =
       arguments.band.value_or(common.out.empty() ? 0 : default_band_draws(walks[0]));
-  Run run(common, Reach::ranks_and_restart, inputs,
-          {"eigenvalues.npy", "scores.npy", "report.html"});
+  Run run(common, Reach::ranks_and_restart, inputs, outputs_of_walk(arguments, options));
   if (run.is_done({inputs.begin(), inputs.end()})) return;
   // First, since it is what a full disk or the wishart method refuses.
   if (arguments.save_trajectory && run.folder() != nullptr) {
@@ -58,12 +75,13 @@ void run_simulate(const CommonArguments& common, const SimulateArguments& argume
 }
 
 void run_regression(const CommonArguments& common, const RegressionArguments& arguments) {
-  Run run(common, Reach::one_process, {}, {"eigenvalues.npy", "scores.npy", "report.html"});
+  Run run(common, Reach::one_process, {}, outputs_of_regression());
   run.deliver(train_regression(run.context(), arguments.regression, arguments.options));
 }
 
 void run_reproduce(const CommonArguments& common, const ReproduceOptions& options) {
-  Run run(common, Reach::one_process, {}, {"report.html"});
+  Run run(common, Reach::one_process, links_in({options.images, options.mnist, options.eeg}),
+          outputs_of_reproduce(options));
   const Reproduction result = reproduce(run.context(), options);
   run.deliver(result);
   const auto failures =
@@ -78,10 +96,11 @@ void run_pca(const CommonArguments& common, const PcaArguments& arguments) {
   const std::vector<std::filesystem::path> inputs(arguments.inputs.begin(), arguments.inputs.end());
   std::vector<std::filesystem::path> protected_files = inputs;
   protected_files.emplace_back(arguments.reading.log);
-  Run run(common, Reach::ranks_and_restart, protected_files,
-          {"eigenvalues.npy", "scores.npy", "report.html"});
+  Run run(common, Reach::ranks_and_restart, protected_files, outputs_of_pca(arguments));
   const auto source = open_run(inputs, arguments.reading);
   if (run.is_done(source->files())) return;
+  run.expect(outputs_of_log(source->training_log));
+  run.expect(outputs_of_directions(arguments, source->rows()));
   run.perform([&] {
     PcaResult result = pca(run.context(), *source, arguments.options);
     if (arguments.save_directions && run.folder() != nullptr) {
@@ -93,16 +112,19 @@ void run_pca(const CommonArguments& common, const PcaArguments& arguments) {
 
 void run_compare(const CommonArguments& common, const PcaArguments& arguments) {
   Run run(common, Reach::ranks_and_restart, {arguments.inputs.begin(), arguments.inputs.end()},
-          {"eigenvalues.npy", "scores.npy", "report.html"});
+          outputs_of_comparison(arguments));
   std::vector<std::unique_ptr<Source>> sources;
   std::vector<const Source*> runs;
   runs.reserve(arguments.inputs.size());
   std::vector<std::string> files;
+  Index rows = 0;
   for (const std::string& input : arguments.inputs) {
     runs.push_back(sources.emplace_back(open_run({input}, arguments.reading)).get());
     std::ranges::copy(runs.back()->files(), std::back_inserter(files));
+    rows += runs.back()->rows();
   }
   if (run.is_done(files)) return;
+  run.expect(outputs_of_directions(arguments, rows));
   run.perform([&] {
     Comparison result = compare(run.context(), runs, arguments.options);
     if (arguments.save_directions && run.folder() != nullptr)
@@ -122,14 +144,14 @@ void run_kernel(const CommonArguments& common, const KernelArguments& arguments)
   options.finite_spectrum = arguments.finite_spectrum.value_or(
       !against && options.batch == 1 &&
       default_finite_spectrum(common, options.features, data->rows()));
+  if (options.finite_spectrum) run.expect(outputs_of_finite_spectrum(false));
   run.deliver(kernel(run.context(), *data, against.get(), activations, options));
 }
 
 void run_cluster(const CommonArguments& common, const ClusterArguments& arguments) {
   ClusterOptions options = arguments.options;
   if (arguments.activation != "auto") options.activation = Activation::parse(arguments.activation);
-  Run run(common, Reach::ranks, {arguments.input, arguments.labels},
-          {"labels.npy", "rows.npy", "eigenvalues.npy", "eigenvectors.npy", "report.html"});
+  Run run(common, Reach::ranks, {arguments.input, arguments.labels}, outputs_of_cluster());
   const auto data = open_matrix(arguments.input, arguments.reading);
   const Labels labels = arguments.labels.empty() ? Labels{data->labels(), {}}
                                                  : read_labels(arguments.labels, data->rows());
@@ -138,6 +160,7 @@ void run_cluster(const CommonArguments& common, const ClusterArguments& argument
   for (const std::string& name : options.classes) rows += std::ranges::count(options.labels, name);
   options.finite_spectrum =
       arguments.finite_spectrum.value_or(default_finite_spectrum(common, options.features, rows));
+  if (options.finite_spectrum) run.expect(outputs_of_finite_spectrum(true));
   run.perform([&] {
     ClusterResult result = cluster(run.context(), *data, options);
     result.run.notes.insert(result.run.notes.end(), labels.notes.begin(), labels.notes.end());
@@ -158,7 +181,7 @@ void run_mixture(const CommonArguments& common, const MixtureArguments& argument
 void run_doctor() {
   bool failed = false;
   for (const Finding& finding : diagnose()) {
-    fmt::print("{:<13} {}\n", finding.subject, finding.text);
+    fmt::print("{:<13} {}\n", finding.subject, detail::escape_controls(finding.text));
     failed = failed || finding.failed;
   }
   if (failed) throw Error(ErrorKind::failed, "a backend failed its check");

@@ -28,8 +28,15 @@ Watch& watch() {
 }
 
 void on_signal(int number) {
-  watch().signal = number;
+  if (watch().signal != SIGINT) watch().signal = number;
   sem_post(&watch().arrived);
+}
+
+/// A caller that ignores a signal, as a shell does for a job in the background, means it for us.
+void handle_unless_ignored(int number, void (*handler)(int)) {
+  if (struct sigaction inherited{};
+      sigaction(number, nullptr, &inherited) != 0 || inherited.sa_handler != SIG_IGN)
+    std::signal(number, handler);
 }
 
 void exit_if_still_running() {
@@ -42,6 +49,7 @@ void exit_if_still_running() {
   const std::scoped_lock guard(watch().mutex);
   if (watch().clean_up) watch().clean_up();
   std::fputs("\ngramscope: interrupted\n", stderr);
+  die_if_interrupted();
   _exit(128 + watch().signal);
 }
 
@@ -49,9 +57,9 @@ void exit_if_still_running() {
 
 void watch_for_interrupts() {
   sem_init(&watch().arrived, 0, 0);
-  std::signal(SIGINT, on_signal);
-  std::signal(SIGTERM, on_signal);
-  std::signal(SIGUSR1, [](int) { watch().save_wanted = true; });
+  handle_unless_ignored(SIGINT, on_signal);
+  handle_unless_ignored(SIGTERM, on_signal);
+  handle_unless_ignored(SIGUSR1, [](int) { watch().save_wanted = true; });
   // A limit on file size then shows as a failed write, with a message.
   std::signal(SIGXFSZ, SIG_IGN);
   std::thread(exit_if_still_running).detach();
@@ -67,6 +75,12 @@ SaveRequest take_save_request() {
 bool must_stop() { return watch().signal != 0 && !(watch().saves && watch().signal == SIGTERM); }
 
 int pending_interrupt() { return watch().signal; }
+
+void die_if_interrupted() {
+  if (watch().signal != SIGINT) return;
+  std::signal(SIGINT, SIG_DFL);
+  std::raise(SIGINT);
+}
 
 void set_interrupt_clean_up(std::function<void()> clean_up) {
   const std::scoped_lock guard(watch().mutex);

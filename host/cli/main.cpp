@@ -372,23 +372,30 @@ int parse_and_run(int count, char** words) {
   return app.get_subcommands().empty() ? fail_ranks("name a command; see --help", kBadInput) : 0;
 }
 
-}  // namespace
-}  // namespace gramscope::cli
-
-int main(int count, char** words) {
-  using namespace gramscope::cli;
+int run_program(int count, char** words) {
   try {
     restart_with_short_spins(words);
-    gramscope::set_option_style(gramscope::OptionStyle::command_line);
+    set_option_style(OptionStyle::command_line);
     watch_for_interrupts();
     const int status = parse_and_run(count, words);
+    if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0)
+      throw Error(ErrorKind::write_failed, "cannot write to standard output");
     leave_ranks();
     return status;
-  } catch (const gramscope::Error& error) {
+  } catch (const Error& error) {
     return fail_ranks(error.what(), status_of(error.kind()));
   } catch (const std::bad_alloc&) {
     return fail_ranks("out of memory; a lower --memory makes the panels smaller", kFailure);
   } catch (const std::exception& error) {
     return fail_ranks(error.what(), kFailure);
   }
+}
+
+}  // namespace
+}  // namespace gramscope::cli
+
+int main(int count, char** words) {
+  const int status = gramscope::cli::run_program(count, words);
+  gramscope::cli::die_if_interrupted();
+  return status;
 }

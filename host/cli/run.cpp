@@ -28,6 +28,7 @@ Run::Run(const CommonArguments& common, Reach reach, std::vector<std::filesystem
   if (writes && reach == Reach::ranks_and_restart) {
     options.restart.file = state_ = std::filesystem::path(common.out) / "restart.state";
     options.restart.request = take_save_request;
+    options.restart.on_failure = [this](const std::string& message) { warn(message); };
     save_on_termination();
   }
   context_.emplace(options);
@@ -38,8 +39,8 @@ Run::~Run() { set_interrupt_clean_up({}); }
 
 void Run::open_folder(std::vector<std::filesystem::path> inputs, std::vector<std::string> outputs) {
   const bool resume = common_.context.restart.resume;
-  folder_.emplace(common_.out,
-                  FolderOptions{common_.force, std::move(inputs), std::move(outputs), resume});
+  folder_.emplace(common_.out, FolderOptions{common_.force, std::move(inputs), std::move(outputs),
+                                             resume, state_.filename()});
   if (std::error_code error; !common_.force && !resume && std::filesystem::exists(state_, error)) {
     throw Error(ErrorKind::unusable_path,
                 fmt::format("{} holds a run that is not finished; --resume goes on with it, and "
@@ -72,6 +73,14 @@ void Run::check_not_stopped() {
   if (must_stop()) throw Error(ErrorKind::interrupted, "interrupted");
 }
 
+void Run::warn(const std::string& text) {
+  const auto [line, is_new] = warned_.insert(detail::escape_controls(text));
+  if (!is_new) return;
+  display_.clear();
+  // A log on the full disk must not end the job.
+  std::fprintf(stderr, "gramscope: warning: %s\n", line->c_str());
+}
+
 void Run::print(const std::string& text) {
   display_.clear();
   if (leads_ && (std::fwrite(text.data(), 1, text.size(), stdout) < text.size() ||
@@ -85,8 +94,7 @@ void Run::conclude(const std::string& text, const RunInfo& run) {
   print(folder_ && !common_.json && !common_.quiet
             ? text + "Results are in " + detail::escape_controls(common_.out) + "\n"
             : text);
-  for (const std::string& warning : run.warnings)
-    fmt::print(stderr, "gramscope: warning: {}\n", warning);
+  for (const std::string& warning : run.warnings) warn(warning);
 }
 
 }  // namespace gramscope::cli

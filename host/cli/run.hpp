@@ -2,6 +2,7 @@
 #pragma once
 
 #include <optional>
+#include <set>
 
 #include "cli/commands.hpp"
 #include "cli/progress.hpp"
@@ -25,6 +26,11 @@ class Run {
   Context& context() { return context_.value(); }
   /// Only rank 0 has a folder, and none in a dry run.
   ResultFolder* folder() { return folder_ ? &*folder_ : nullptr; }
+
+  /// Checks now that these further files can be written.
+  void expect(const std::vector<std::string>& outputs) {
+    if (folder_) folder_->expect({}, outputs);
+  }
 
   /// Whether a resumed job that reads these files has finished already, which it then says. Every
   /// rank asks.
@@ -55,6 +61,8 @@ class Run {
  private:
   void open_folder(std::vector<std::filesystem::path> inputs, std::vector<std::string> outputs);
   void check_not_stopped();
+  /// Says each warning once, on standard error.
+  void warn(const std::string& text);
   void print(const std::string& text);
   void conclude(const std::string& text, const RunInfo& run);
 
@@ -62,6 +70,7 @@ class Run {
   Team team_;
   bool leads_ = true;
   std::filesystem::path state_;
+  std::set<std::string> warned_;
   ProgressDisplay display_;
   std::optional<Context> context_;
   std::optional<ResultFolder> folder_;

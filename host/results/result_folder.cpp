@@ -2,12 +2,13 @@
 // which marks a finished run, is the first to go and the last to come. The subfolder is renamed
 // once it is whole, so that the next run can complete what a kill cut short.
 #include <fcntl.h>
+#include <fnmatch.h>
+#include <sys/stat.h>
 
 #include <algorithm>
 #include <cerrno>
-#include <fstream>
 #include <mutex>
-#include <nlohmann/json.hpp>
+#include <set>
 
 #include "core/options.hpp"
 #include "core/text.hpp"
@@ -16,6 +17,7 @@
 #include "io/bytes.hpp"
 #include "io/file_lock.hpp"
 #include "io/output_file.hpp"
+#include "results/manifest.hpp"
 
 namespace gramscope {
 namespace {
@@ -27,48 +29,30 @@ constexpr const char* kResult = "result.json";
 constexpr const char* kLock = ".gramscope-lock";
 constexpr const char* kWhole = ".gramscope-whole";
 
-nlohmann::ordered_json parse_result(const fs::path& result) {
-  std::ifstream stream(result);
-  const auto json = nlohmann::ordered_json::parse(stream, nullptr, false);
-  return json.is_object() ? json : nlohmann::ordered_json::object();
+/// What a file is under all of its names: its device and its inode.
+using FileId = std::pair<dev_t, ino_t>;
+
+std::optional<FileId> id_of_file(const fs::path& path) {
+  struct stat status{};
+  if (stat(path.c_str(), &status) != 0) return std::nullopt;
+  return FileId{status.st_dev, status.st_ino};
 }
 
-/// The files that a finished run says it wrote. Only plain names count, so that an edited
-/// result.json cannot have anything outside its folder removed.
-std::vector<std::string> files_listed_in(const fs::path& result) {
-  std::vector<std::string> names;
-  auto json = parse_result(result);
-  for (const auto& entry : json["files"]) {
-    const std::string name = entry.is_string() ? entry.get<std::string>() : "";
-    if (!name.empty() && name[0] != '.' && name.find('/') == std::string::npos) {
-      names.push_back(name);
+/// Those of the names, or of their matches where they have a `*`, that are taken in the folder.
+std::set<std::string> taken_among(const fs::path& folder, const std::vector<std::string>& names) {
+  std::set<std::string> taken;
+  for (const std::string& name : names) {
+    if (name.find('*') == std::string::npos) {
+      if (is_taken(folder / name)) taken.insert(name);
+      continue;
+    }
+    std::error_code ignored;
+    for (const fs::directory_entry& entry : fs::directory_iterator(folder, ignored)) {
+      const std::string found = entry.path().filename();
+      if (fnmatch(name.c_str(), found.c_str(), 0) == 0) taken.insert(found);
     }
   }
-  return names;
-}
-
-/// Moves whole results into place, if there are any. It may be repeated from any point.
-void move_into_place(const fs::path& path) try {
-  const fs::path whole = path / kWhole;
-  if (fs::exists(whole / kResult)) {
-    const Descriptor folder(open(path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
-    const fs::path replaced = whole / ".replaced";
-    if (fs::exists(path / kResult)) fs::rename(path / kResult, replaced);
-    const std::vector<std::string> names = files_listed_in(whole / kResult);
-    for (const std::string& name : files_listed_in(replaced)) {
-      if (std::ranges::count(names, name) == 0) fs::remove(path / name);
-    }
-    for (const std::string& name : names) {
-      if (fs::exists(whole / name)) fs::rename(whole / name, path / name);
-    }
-    fsync(folder.get());
-    fs::rename(whole / kResult, path / kResult);
-    fsync(folder.get());
-  }
-  fs::remove_all(whole);
-} catch (const fs::filesystem_error& error) {
-  throw Error(ErrorKind::write_failed,
-              fmt::format("cannot write {}: {}", error.path1().string(), error.code().message()));
+  return taken;
 }
 
 }  // namespace
@@ -77,33 +61,104 @@ struct ResultFolder::State {
   fs::path path;
   fs::path staging;
   FolderOptions options;
+  std::set<FileId> inputs;
   std::vector<fs::path> created;  ///< Folders that did not exist, innermost first.
   std::optional<FileLock> lock;
+  std::optional<Manifest> earlier;  ///< Of the results that are there.
   std::string job;
   std::vector<std::string> staged;
   std::string json;
   std::mutex mutex;
 
-  [[noreturn]] void refuse(const std::string& reason) const {
-    throw Error(ErrorKind::unusable_path,
-                fmt::format("cannot write results to {}: {}", path.string(), reason));
+  [[noreturn]] void refuse(const std::string& reason,
+                           ErrorKind kind = ErrorKind::unusable_path) const {
+    throw Error(kind, fmt::format("cannot write results to {}: {}", path.string(), reason));
   }
 
-  void check_replaceable(const std::string& name) const {
-    std::error_code error;
-    if (!fs::exists(path / name, error)) return;
-    for (const fs::path& input : options.inputs) {
-      if (fs::equivalent(split_key(input).first, path / name, error)) {
-        refuse(fmt::format("that would replace the input {}; choose another folder", name));
-      }
+  [[noreturn]] void fail(std::error_code error) const {
+    refuse(error.value() == EWOULDBLOCK ? "another run is writing there" : error.message(),
+           kind_of_failed_creation(error));
+  }
+
+  void add_inputs(const std::vector<fs::path>& files) {
+    for (const fs::path& file : files) {
+      if (const auto id = id_of_file(split_key(file).first)) inputs.insert(*id);
     }
-    if (fs::is_directory(path / name, error)) refuse(name + " is a folder");
-    if (!options.force)
-      refuse(fmt::format("it holds {} already; use {} to replace it", name, option::force()));
   }
 
-  bool may_be_done() const {
-    return options.resume && !options.force && fs::exists(path / kResult);
+  void check_not_read(const std::string& name) const {
+    if (const auto id = id_of_file(path / name); id && inputs.contains(*id))
+      refuse(fmt::format("that would replace the input {}; choose another folder", name));
+  }
+
+  bool is_own(const std::string& name) const {
+    return name == kResult ? earlier->is_own() : earlier->vouches_for(path / name);
+  }
+
+  [[noreturn]] void refuse_foreign(const std::vector<std::string>& names) const {
+    refuse(
+        fmt::format("it holds {}, which gramscope did not write, or not in that form; move {} "
+                    "away, or choose another folder",
+                    listing(names), names.size() == 1 ? "it" : "them"));
+  }
+
+  /// Refuses what no option allows.
+  void check_own(const std::set<std::string>& taken) const {
+    std::vector<std::string> foreign;
+    for (const std::string& name : taken) {
+      check_not_read(name);
+      if (!is_own(name)) foreign.push_back(name);
+    }
+    if (!foreign.empty()) refuse_foreign(foreign);
+  }
+
+  /// Earlier results go as a whole, also the files that no new one replaces.
+  void check_earlier_not_read() const {
+    for (const std::string& name : earlier->names()) {
+      if (is_own(name)) check_not_read(name);
+    }
+  }
+
+  void check_replaceable(std::vector<std::string> names) const {
+    names.emplace_back(kResult);
+    const std::set<std::string> taken = taken_among(path, names);
+    check_own(taken);
+    if (!taken.empty() && !options.force)
+      refuse(fmt::format("it holds {} already; use {} to replace it", kResult, option::force()));
+  }
+
+  bool may_be_done() const { return options.resume && !options.force && earlier->is_own(); }
+
+  /// Moves whole results into place, if there are any. It may be repeated from any point.
+  void move_into_place() try {
+    const fs::path whole = path / kWhole;
+    if (const Manifest coming(whole / kResult); coming.is_own()) {
+      const fs::path replaced = whole / ".replaced";
+      earlier.emplace(is_taken(replaced) ? replaced : path / kResult);
+      std::vector<std::string> waiting{kResult};
+      std::ranges::copy_if(coming.names(), std::back_inserter(waiting),
+                           [&](const std::string& name) { return is_taken(whole / name); });
+      check_own(taken_among(path, waiting));
+      std::vector<std::string> stale;
+      for (const std::string& name : earlier->names()) {
+        if (std::ranges::count(coming.names(), name) == 0 && is_own(name))
+          check_not_read(stale.emplace_back(name));
+      }
+
+      const Descriptor folder(::open(path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+      if (is_taken(path / kResult)) fs::rename(path / kResult, replaced);
+      for (const std::string& name : stale) fs::remove(path / name);
+      for (const std::string& name : waiting) {
+        if (name != kResult) fs::rename(whole / name, path / name);
+      }
+      fsync(folder.get());
+      fs::rename(whole / kResult, path / kResult);
+      fsync(folder.get());
+    }
+    fs::remove_all(whole);
+  } catch (const fs::filesystem_error& error) {
+    throw Error(ErrorKind::write_failed,
+                fmt::format("cannot write {}: {}", error.path1().string(), error.code().message()));
   }
 
   void unlock() {
@@ -118,22 +173,25 @@ struct ResultFolder::State {
       created.push_back(level);
     }
     fs::create_directories(path, error);
-    if (error) refuse(error.message());
+    if (error) fail(error);
     try {
       lock.emplace(path / kLock);
     } catch (const std::system_error& failure) {
-      refuse(failure.code().value() == EWOULDBLOCK ? "another run is writing there"
-                                                   : failure.code().message());
+      fail(failure.code());
     }
-    move_into_place(path);
+    add_inputs(options.inputs);
+    move_into_place();
+    earlier.emplace(path / kResult);
+    if (const fs::path state = path / options.restart_state;
+        !options.restart_state.empty() && is_taken(state) && !is_restart_state(state))
+      refuse_foreign({options.restart_state});
     if (!may_be_done()) {
-      check_replaceable(kResult);
-      for (const std::string& name : options.outputs) check_replaceable(name);
-      for (const std::string& name : files_listed_in(path / kResult)) check_replaceable(name);
+      check_earlier_not_read();
+      check_replaceable(options.outputs);
     }
     fs::remove_all(staging, error);
     fs::create_directory(staging, error);
-    if (error) refuse(error.message());
+    if (error) fail(error);
   }
 };
 
@@ -152,20 +210,30 @@ ResultFolder::ResultFolder(const fs::path& path, const FolderOptions& options)
 
 ResultFolder::~ResultFolder() { discard(); }
 
+void ResultFolder::expect(const std::vector<fs::path>& inputs,
+                          const std::vector<std::string>& outputs) {
+  State& state = *state_;
+  const std::scoped_lock guard(state.mutex);
+  state.add_inputs(inputs);
+  if (state.may_be_done()) return;
+  state.check_earlier_not_read();
+  state.check_replaceable(outputs);
+}
+
 bool ResultFolder::holds_results_of(const std::string& options,
                                     const std::vector<std::string>& files) {
+  expect({files.begin(), files.end()});
   State& state = *state_;
   const std::scoped_lock guard(state.mutex);
   state.job = digest(options) + digest(stamps_of(files));
   if (!state.may_be_done()) return false;
-  auto result = parse_result(state.path / kResult);
-  if (result["job"] != state.job) {
+  if (state.earlier->json().value("job", Json()) != state.job) {
     state.refuse(
         fmt::format("it holds the results of other options or inputs; use {} to replace them",
                     option::force()));
   }
-  state.json = result.dump(2) + "\n";
-  for (const std::string& name : files_listed_in(state.path / kResult)) {
+  state.json = dump(state.earlier->json());
+  for (const std::string& name : state.earlier->names()) {
     if (!fs::exists(state.path / name))
       state.refuse(
           fmt::format("its results lack {}; use {} to make them again", name, option::force()));
@@ -175,7 +243,7 @@ bool ResultFolder::holds_results_of(const std::string& options,
 
 fs::path ResultFolder::stage(const std::string& name) {
   const std::scoped_lock guard(state_->mutex);
-  state_->check_replaceable(name);
+  state_->check_replaceable({name});
   if (std::ranges::count(state_->staged, name) == 0) state_->staged.push_back(name);
   return state_->staging / name;
 }
@@ -183,12 +251,14 @@ fs::path ResultFolder::stage(const std::string& name) {
 void ResultFolder::publish(const std::string& json) {
   State& state = *state_;
   const std::scoped_lock guard(state.mutex);
-  state.check_replaceable(kResult);
   std::erase_if(state.staged, [&](const auto& name) { return !fs::exists(state.staging / name); });
-  auto result = nlohmann::ordered_json::parse(json);
+  state.earlier.emplace(state.path / kResult);
+  state.check_earlier_not_read();
+  state.check_replaceable(state.staged);
+  Json result = Json::parse(json);
   if (!state.job.empty()) result["job"] = state.job;
-  result["files"] = state.staged;
-  state.json = result.dump(2) + "\n";
+  add_manifest(result, state.staging, state.staged);
+  state.json = dump(result);
   write_file(state.staging / kResult, state.json);
   std::error_code error;
   fs::rename(state.staging, state.path / kWhole, error);
@@ -196,7 +266,7 @@ void ResultFolder::publish(const std::string& json) {
     throw Error(ErrorKind::write_failed,
                 fmt::format("cannot write {}: {}", state.path.string(), error.message()));
   }
-  move_into_place(state.path);
+  state.move_into_place();
   state.unlock();
 }
 

@@ -15,23 +15,32 @@
 namespace gramscope {
 
 struct FolderOptions {
-  bool force = false;  ///< Replace a finished result.
-  /// Files that the run reads. A folder where results would replace one of them is refused.
+  bool force = false;  ///< Replace a finished result of gramscope's. No other file is replaced.
+  /// Files that the run reads, under any name. A folder where results would replace one of them is
+  /// refused. `save` adds those that the result was made from.
   std::vector<std::filesystem::path> inputs = {};
-  /// Files that the run will write, so that one in their way is found now and not at its end.
+  /// Files that the run will write, so that one in their way is found now and not at its end. A `*`
+  /// stands for any text.
   std::vector<std::string> outputs = {};
   bool resume = false;  ///< Leave it to `holds_results_of` to accept or refuse finished results.
+  /// The name of `Restart::file`, if it lies in this folder. Another kind of file there is refused.
+  std::string restart_state = {};
 };
 
 /// A folder that is about to take one run's results. Open it before the work, so that an unusable
 /// one is found early. Files wait under temporary names until `save`, and vanish without it.
 class GRAMSCOPE_API ResultFolder {
  public:
-  /// Throws `unusable_path` if the folder is not writable, is in use, or holds results already.
+  /// Throws `unusable_path` if the folder is not writable, is in use, holds results already, or
+  /// holds a file in their way; and `write_failed` if the disk is full.
   explicit ResultFolder(const std::filesystem::path& path, const FolderOptions& options = {});
   ResultFolder(const ResultFolder&) = delete;
   ResultFolder& operator=(const ResultFolder&) = delete;
   ~ResultFolder();
+
+  /// Adds inputs and outputs that were not known at first. Throws as the constructor does.
+  void expect(const std::vector<std::filesystem::path>& inputs,
+              const std::vector<std::string>& outputs = {});
 
   /// Names the job by any text of its options and by the files that it reads, and returns whether
   /// it has finished here already. Throws `unusable_path` if another job has.

@@ -116,7 +116,7 @@ def test_a_running_job_owns_its_folder_and_stops_cleanly(program, number):
             wait_for(program.folder / "out/.gramscope-partial")
             assert "another run" in program.run(*SMALL, "--out", "out").stderr
             job.send_signal(number)
-            assert job.wait(60) == 128 + number
+            assert job.wait(60) == (-number if number == signal.SIGINT else 128 + number)
         finally:
             job.kill()
     assert {path.name for path in program.folder.rglob("*")} <= (

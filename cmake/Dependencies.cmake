@@ -35,10 +35,11 @@ find_package(ZLIB QUIET)
 gramscope_require(ZLIB_FOUND zlib zlib1g-dev zlib)
 find_package(PkgConfig QUIET)
 if(PkgConfig_FOUND)
-  pkg_check_modules(minizip QUIET IMPORTED_TARGET minizip)
+  # For zip archives. ISA-L's CRC-32 keeps up with reading, which zlib's does not.
+  pkg_check_modules(minizip QUIET IMPORTED_TARGET minizip libisal)
 endif()
-gramscope_require(minizip_FOUND "minizip and pkg-config" "libminizip-dev pkg-config"
-                  "minizip pkg-config")
+gramscope_require(minizip_FOUND "minizip, ISA-L and pkg-config"
+                  "libminizip-dev libisal-dev pkg-config" "minizip isa-l pkg-config")
 find_library(unistring_LIBRARY unistring)
 find_path(unistring_INCLUDE_DIR uniconv.h)
 gramscope_require(unistring_INCLUDE_DIR libunistring libunistring-dev libunistring)

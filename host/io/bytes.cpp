@@ -101,6 +101,11 @@ class Memory : public Bytes {
 
 }  // namespace
 
+std::string Bytes::short_name() const {
+  const auto [file, key] = split_key(name_);
+  return file.filename().string() + (key.empty() ? "" : ":" + key);
+}
+
 void Bytes::require(Index offset, Index count) const {
   if (offset >= 0 && count >= 0 && offset <= size_ && count <= size_ - offset) return;
   reject("{} is truncated: it has {}, but its contents need {:.0f}", name_, counted(size_, "byte"),

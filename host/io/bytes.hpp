@@ -15,8 +15,10 @@ class Bytes {
   Bytes(std::string name, Index size) : name_(std::move(name)), size_(size) {}
   virtual ~Bytes() = default;
 
-  /// For messages.
+  /// For errors: a path, or PATH:MEMBER.
   const std::string& name() const { return name_; }
+  /// For results, which get shared: the same without the folders above the file.
+  std::string short_name() const;
   Index size() const { return size_; }
 
   /// Safe on several threads at once. Throws `invalid_input` for a range past the end.

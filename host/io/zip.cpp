@@ -11,6 +11,7 @@
 
 #include "core/text.hpp"
 #include "io/inflate.hpp"
+#include "io/zip_checksums.hpp"
 
 namespace gramscope::detail {
 namespace {
@@ -111,11 +112,35 @@ Extent extent_of(const Bytes& archive, Index at, const unz_file_info64& entry) {
           static_cast<std::uint32_t>(entry.crc)};
 }
 
+/// torch.save writes zeros when it is told to compute no checksums.
+bool has_stored_checksum(const ZipMember& member, const Extent& extent) {
+  return !member.deflated && extent.checksum != 0;
+}
+
+/// Gives each member its `bytes`, from the extent of the same index.
+void open_members(const SharedBytes& archive, const std::vector<Extent>& extents,
+                  std::vector<ZipMember>& members) {
+  std::vector<Extent> summed;
+  for (std::size_t at = 0; at < members.size(); ++at) {
+    if (has_stored_checksum(members[at], extents[at])) summed.push_back(extents[at]);
+  }
+  const SharedBytes verified = summed.empty() ? archive : verifying(archive, std::move(summed));
+  for (std::size_t at = 0; at < members.size(); ++at) {
+    ZipMember& member = members[at];
+    std::string_view key = member.name;
+    if (key.ends_with(".npy")) key.remove_suffix(4);
+    const std::string title = archive->name() + ":" + printable(key);
+    member.bytes = member.deflated ? inflating(title, archive, extents[at])
+                                   : std::make_shared<Slice>(title, verified, extents[at]);
+    if (has_stored_checksum(member, extents[at])) member.verified_archive = verified;
+  }
+}
+
 }  // namespace
 
 void locate_in_archive(ZipMember& member, const SharedBytes& archive, Tensor& tensor) {
   if (!member.deflated) {
-    tensor.bytes = archive;
+    tensor.bytes = member.verified_archive ? member.verified_archive : archive;
     tensor.offset += member.offset;
   } else if (!tensor.strides.empty()) {
     tensor.bytes = member.bytes = spooled(*member.bytes);
@@ -143,6 +168,7 @@ std::vector<ZipMember> read_zip(const SharedBytes& archive) {
   if (directory.number_entry > kMostMembers)
     reject("{} has more than {} members", archive->name(), format_count(kMostMembers));
   std::vector<ZipMember> members;
+  std::vector<Extent> extents;
   std::string name_buffer(UINT16_MAX, '\0');
   while (members.size() < directory.number_entry) {
     unz_file_info64 entry{};
@@ -161,14 +187,10 @@ std::vector<ZipMember> read_zip(const SharedBytes& archive) {
                        extent.size <= extent.stored_size * (deflated ? kLargestRatio : 1),
                    quote(name) + " has an impossible size");
     archive->require(extent.offset, extent.stored_size);
-    const std::string title =
-        archive->name() + ":" +
-        printable(name.substr(0, name.size() - (name.ends_with(".npy") ? 4 : 0)));
-    members.push_back({std::string(name),
-                       deflated ? inflating(title, archive, extent)
-                                : std::make_shared<Slice>(title, archive, extent),
-                       deflated, extent.offset});
+    members.push_back({std::string(name), nullptr, deflated, extent.offset});
+    extents.push_back(extent);
   }
+  open_members(archive, extents, members);
   return members;
 }
 

@@ -13,6 +13,8 @@ struct ZipMember {
   SharedBytes bytes;  ///< Named "archive:member", without a ".npy" at the end.
   bool deflated = false;
   Index offset = 0;  ///< Of its data in the archive.
+  /// The archive as bytes that verify this member, where it is stored with a checksum.
+  SharedBytes verified_archive = {};
 };
 
 /// Points a validated tensor of the member at bytes that thousands of checkpoints can hold at once:
@@ -25,7 +27,7 @@ SharedBytes slice_of(std::string name, SharedBytes whole, Index offset, Index si
 bool is_zip(const Bytes& bytes);
 
 /// Throws `invalid_input` for a damaged archive, or one that is encrypted or not deflated or
-/// stored.
+/// stored. A member's checksum is verified once all of it has been read.
 std::vector<ZipMember> read_zip(const SharedBytes& archive);
 
 }  // namespace gramscope::detail

@@ -21,6 +21,17 @@ SharedBytes npz_array(const SharedBytes& archive, const std::string& key) {
         "checkpoints to `pca` as a folder or a list",
         archive->name());
   }
+  const auto holds = [&](std::string_view name) {
+    return std::ranges::count(arrays, name, &ZipMember::name) > 0;
+  };
+  // What scipy.sparse.save_npz writes for every format. No one of its arrays is the matrix.
+  const bool has_positions = holds("indptr") || holds("row") || holds("coords") || holds("offsets");
+  if (holds("data") && holds("shape") && holds("format") && has_positions) {
+    reject(
+        "{} holds a sparse matrix, which is not read; convert it with "
+        "numpy.save(NEW_PATH, scipy.sparse.load_npz(PATH).toarray())",
+        archive->name());
+  }
   const auto found = key.empty() && arrays.size() == 1
                          ? arrays.begin()
                          : std::ranges::find(arrays, key, &ZipMember::name);

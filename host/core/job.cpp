@@ -33,7 +33,13 @@ RunInfo Job::finish() {
   return run;
 }
 
+void Log::reads(const std::vector<std::string>& files) {
+  std::error_code ignored;
+  for (const std::string& file : files) inputs_.push_back(std::filesystem::absolute(file, ignored));
+}
+
 void Log::write_to(RunInfo& run) const {
+  run.inputs = inputs_;
   constexpr std::array kTypeNames{"float64", "float32", "bfloat16", "float16"};
   for (const auto& [severity, topic, text] : diagnostics_)
     (severity == Severity::note ? run.notes : run.warnings).push_back(escape_controls(text));

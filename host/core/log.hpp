@@ -48,6 +48,9 @@ class Log {
     return type;
   }
 
+  /// Records the files behind a source.
+  void reads(const std::vector<std::string>& files);
+
   void write_to(RunInfo& run) const;
 
   Precision precision = Precision::mixed;  ///< As run.
@@ -60,6 +63,7 @@ class Log {
 
   std::vector<Diagnostic> diagnostics_;
   std::vector<std::pair<ElementType, bool>> products_;
+  std::vector<std::filesystem::path> inputs_;
 };
 
 }  // namespace gramscope::detail

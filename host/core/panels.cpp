@@ -148,6 +148,7 @@ std::string Panels::locate(Index row, Index col) const { return MatrixSource({})
 std::unique_ptr<Panels> panels_of(const Backends& backends, const Source& source, Log& log) {
   for (const std::string& text : source.notes()) log.note(Topic::input, text);
   for (const std::string& text : source.warnings()) log.warn(Topic::input, text);
+  log.reads(source.files());
   return std::make_unique<ReadPanels>(backends, source);
 }
 

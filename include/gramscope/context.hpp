@@ -73,6 +73,8 @@ struct RunInfo {
   /// The type of the large products: "float64", "float32", "bfloat16", "float16" or
   /// "split float16". Several are joined by " and ".
   std::string product = {};
+  /// The absolute paths of the files that were read, so that `save` spares them. It writes none.
+  std::vector<std::filesystem::path> inputs = {};
 };
 
 namespace detail {

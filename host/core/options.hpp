@@ -45,6 +45,7 @@ inline constexpr Option
   header          {".header = true",                 "header=True",             "--header yes"},
   no_header       {".header = false",                "header=False",            "--header no"},
   include         {R"(.include = {{"{}"}})",         R"(include="{}")",         "--include {}"},
+  keep_columns    {R"(.keep_columns = {{"{}"}})",    R"(keep_columns=["{}"])",  "--keep-columns {}"},
   label_column    {R"(.label_column = "{}")",        R"(label_column="{}")",    "--label-column {}"},
   labels          {"ClusterOptions::labels",         "labels=",                 "--labels"},
   memory          {"ContextOptions::memory",         "memory=",                 "--memory"},

@@ -17,6 +17,8 @@ struct ReadOptions {
   char delimiter = 0;  ///< A space stands for any run of blanks.
   char decimal = 0;
   std::optional<bool> header = {};
+  /// Columns that are data, though they seem to count the rows or to hold labels.
+  std::vector<std::string> keep_columns = {};
 };
 
 /// What counts as one group of tensors, for results by layer.

@@ -127,6 +127,7 @@ RunOptions run_options(const nb::dict& given) {
   read("every", options.every)("skip_damaged", options.skip_damaged);
   read("running_stats", options.running_stats)("label_column", options.text.label_column);
   read("skip_columns", options.text.skip_columns)("header", options.text.header);
+  read("keep_columns", options.text.keep_columns);
   read("delimiter", options.text.delimiter)("decimal", options.text.decimal);
   read("weights", options.weights)("log", options.log)("group_by", options.group_by);
   read("adapter_factors", options.adapter_factors);

@@ -64,6 +64,9 @@ void add_reading(CLI::App& command, ReadOptions& reading) {
                   "A name, a number from 1, or -1 for the last");
   add_repeated(text, "--skip-columns", reading.skip_columns, "Columns to leave out, given likewise")
       ->delimiter(',');
+  add_repeated(text, "--keep-columns", reading.keep_columns,
+               "Columns that are data, though they seem to count rows or hold labels")
+      ->delimiter(',');
   add_parsed(text, "--delimiter", "CHAR", reading.delimiter, parse_character,
              "Also tab or space; default: detected");
   add_parsed(text, "--decimal", "CHAR", reading.decimal, parse_character,

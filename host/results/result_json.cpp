@@ -28,6 +28,7 @@ void add_text_options(Json& options, const ReadOptions& reading) {
   };
   options["label_column"] = reading.label_column;
   options["skip_columns"] = reading.skip_columns;
+  options["keep_columns"] = reading.keep_columns;
   options["delimiter"] = character(reading.delimiter);
   options["decimal"] = character(reading.decimal);
   options["header"] = or_null(reading.header);

@@ -21,7 +21,8 @@ OutputFile::~OutputFile() {
 }
 
 void OutputFile::fail(const std::string& reason) const {
-  throw Error(ErrorKind::write_failed, fmt::format("cannot write {}: {}", path_.string(), reason));
+  // No path, since a result repeats this where its restart state was not saved.
+  throw Error(ErrorKind::write_failed, fmt::format("cannot write {}: {}", own_name(path_), reason));
 }
 
 void OutputFile::expect(double bytes) const {

@@ -170,7 +170,7 @@ void save(ResultFolder& folder, const KernelResult& result) {
   }
   writer.finish();
   stage_spectra(folder, result.finite_spectra);
-  folder.publish(to_json(result));
+  publish(folder, result);
 }
 
 void save(ResultFolder& folder, const ClusterResult& result) {
@@ -180,13 +180,13 @@ void save(ResultFolder& folder, const ClusterResult& result) {
   write_npy(folder.stage("eigenvectors.npy"), result.eigenvectors.view());
   if (result.finite_spectrum) stage_spectra(folder, {&*result.finite_spectrum, 1});
   stage_report(folder, page_of(result));
-  folder.publish(to_json(result));
+  publish(folder, result);
 }
 
 void save(ResultFolder& folder, const MixtureSample& result) {
   write_npy(folder.stage("data.npy"), result.data.view());
   write_npy(folder.stage("labels.npy"), result.labels);
-  folder.publish(to_json(result));
+  publish(folder, result);
 }
 
 }  // namespace gramscope

@@ -11,4 +11,11 @@ inline void stage_report(ResultFolder& folder, const Page& page) {
   for (const auto& [name, svg] : page.figures()) write_file(folder.stage(name + ".svg"), svg);
 }
 
+/// Ends a `save`, unless that would remove a file that the result was made from.
+template <class Result>
+void publish(ResultFolder& folder, const Result& result) {
+  folder.expect(result.run.inputs);
+  folder.publish(to_json(result));
+}
+
 }  // namespace gramscope::detail

@@ -104,6 +104,8 @@ struct ResultFolder::State {
 
   /// Refuses what no option allows.
   void check_own(const std::set<std::string>& taken) const {
+    // Then nothing vouches for the others, and naming them all would hide the cause.
+    if (taken.contains(kResult) && !is_own(kResult)) refuse_foreign({kResult});
     std::vector<std::string> foreign;
     for (const std::string& name : taken) {
       check_not_read(name);

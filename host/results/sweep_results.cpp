@@ -97,7 +97,7 @@ void save(ResultFolder& folder, const SweepResult& result) {
               result.ensembles[setting].eigenvalues.view());
   }
   stage_report(folder, page_of(result));
-  folder.publish(to_json(result));
+  publish(folder, result);
 }
 
 }  // namespace gramscope

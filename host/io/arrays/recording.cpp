@@ -97,11 +97,9 @@ Recording::Recording(SharedBytes bytes) : bytes_(std::move(bytes)) {
   if (end_ < bytes_->size()) notes_.emplace_back("left out the last record, which is unfinished");
   if (damaged > 0) {
     warnings_.push_back(
-        fmt::format("left out {} of {}", counted(damaged, "damaged record"), Recording::name()));
+        fmt::format("left out {} of {}", counted(damaged, "damaged record"), bytes_->short_name()));
   }
 }
-
-std::string Recording::name() const { return own_name(bytes_->name()); }
 
 void Recording::read(Index first_row, Index first_col, MatrixView out) const {
   for (Index row = 0; row < out.rows; ++row) {

@@ -39,7 +39,7 @@ class Recording : public Source {
   Index rows() const override { return std::ssize(steps_); }
   Index cols() const override { return header_.width(); }
   ElementType type() const override { return ElementType::float32; }
-  std::string name() const override;
+  std::string name() const override { return bytes_->short_name(); }
   std::vector<std::string> files() const override { return {bytes_->name()}; }
   std::vector<Index> steps() const override { return steps_; }
   std::vector<std::string> notes() const override { return notes_; }

@@ -8,6 +8,7 @@ import resource
 import signal
 import struct
 import subprocess
+import unicodedata
 
 import numpy as np
 import pytest
@@ -89,6 +90,36 @@ def test_control_characters_are_escaped(program, rng):
         text = (done.stdout + done.stderr).decode()
         assert not set(text) & set("\x1b\x9b\r"), text
         assert "a\\x1b[2J\\x9b\\x0d\\x0a" in text
+
+
+def test_invisible_format_controls_are_escaped_everywhere(program, rng):
+    controls = [
+        chr(code)
+        for code in range(0x110000)
+        if unicodedata.category(chr(code)) in ("Cf", "Zl", "Zp")
+    ]
+    for at in range(0, len(controls), 40):
+        name = "é" + "".join(controls[at : at + 40])
+        assert name[0] + ascii(name[1:])[1:-1] in program.refusal("pca", name)
+
+    name = "a\u202eb\u2066\u200b\U000e0041"
+    (program.folder / name).mkdir()
+    for step, row in enumerate(rng.standard_normal((12, 2, 50)).cumsum(0)):
+        tensors = {f"{name}.w": row[0], "c.w": row[1]}
+        np.savez(program.folder / name / f"{name}step_{step}.npz", **tensors)
+    rows = [f"{name}{i % 2},{rng.random()},{rng.random()}" for i in range(20)]
+    (program.folder / f"{name}.csv").write_text("\n".join([f"{name},x,y", *rows]))
+    for words in (
+        ["pca", name, "--per-layer"],
+        ["compare", name, name, "--per-layer"],
+        ["cluster", f"{name}.csv", "--clusters", 2, "--label-column", 1],
+        ["kernel", f"{name}.csv", "--activation", "relu", "--skip-columns", 1],
+    ):
+        done = program.run(*words, "--out", "out", "--force")
+        assert r"a\u202eb\u2066\u200b\U000e0041" in done.stdout, done.stderr
+        shown = [path for path in (program.folder / "out").iterdir() if path.suffix != ".npy"]
+        for text in (done.stdout, done.stderr, *(path.read_text() for path in shown)):
+            assert not set(text) & set(controls)
 
 
 def npy_header(shape):

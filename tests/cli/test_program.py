@@ -1,8 +1,10 @@
 """Options, result folders, progress and interruption."""
 
+import fcntl
 import os
 import pty
 import resource
+import select
 import signal
 import subprocess
 
@@ -122,6 +124,71 @@ def test_a_running_job_owns_its_folder_and_stops_cleanly(program, number):
     assert {path.name for path in program.folder.rglob("*")} <= (
         {"out", "restart.state"} if number == signal.SIGTERM else set()
     )
+
+
+def test_ctrl_c_stops_a_calling_script(program):
+    words = ["bash", "-c", '"$@"; echo went on', "bash", *program.words(*ENDLESS, "--out", "out")]
+    options = {"cwd": program.folder, "stdout": subprocess.PIPE, "start_new_session": True}
+    with subprocess.Popen(words, **options) as script:
+        wait_for(program.folder / "out/.gramscope-partial")
+        os.killpg(script.pid, signal.SIGINT)
+        assert script.communicate(timeout=60)[0] == b""
+
+
+def test_ctrl_c_also_kills_a_job_that_waits_for_a_full_pipe(program):
+    words = program.words(*SMALL, "--out", "out", "--json")
+    reader, writer = os.pipe()
+    os.write(writer, bytes(fcntl.fcntl(writer, fcntl.F_GETPIPE_SZ)))
+    with subprocess.Popen(words, cwd=program.folder, stdout=writer) as job:
+        wait_for(program.folder / "out/result.json")
+        job.send_signal(signal.SIGINT)
+        assert job.wait(60) == -signal.SIGINT
+    os.close(reader)
+    os.close(writer)
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_that_was_inherited_as_ignored_stays_so(program, number):
+    with subprocess.Popen(
+        program.words(*ENDLESS, "--out", "out"),
+        cwd=program.folder,
+        preexec_fn=lambda: signal.signal(number, signal.SIG_IGN),
+    ) as job:
+        try:
+            wait_for(program.folder / "out/.gramscope-partial")
+            job.send_signal(number)
+            job.send_signal(signal.SIGUSR1)
+            wait_for(program.folder / "out/restart.state")
+            (program.folder / "out/restart.state").unlink()
+            job.send_signal(signal.SIGUSR1)
+            wait_for(program.folder / "out/restart.state")
+        finally:
+            job.kill()
+    assert job.returncode == -signal.SIGKILL
+
+
+def test_a_failed_save_is_told_while_the_job_runs(program):
+    with subprocess.Popen(
+        program.words(*ENDLESS, "--out", program.folder / "out", "--quiet", "--save-every", 0.01),
+        stderr=subprocess.PIPE,
+        text=True,
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (5000, 5000)),
+    ) as job:
+        try:
+            assert select.select([job.stderr], [], [], 60)[0]
+            assert (
+                "restart state was not saved: cannot write restart.state" in job.stderr.readline()
+            )
+            assert job.poll() is None
+        finally:
+            job.kill()
+
+
+def test_a_full_disk_gives_status_1(program):
+    assert "of disk space" in program.refusal(*ENDLESS, "--save-trajectory", status=1, timeout=60)
+    with open("/dev/full", "w") as full:
+        for words in (SMALL, ["--version"]):
+            assert subprocess.run(program.words(*words), stdout=full).returncode == 1
 
 
 def test_progress_is_a_bar_on_a_terminal_and_lines_elsewhere(program):

@@ -1,9 +1,11 @@
+import copy
 import resource
 import signal
 import subprocess
 import sys
 import time
 import tracemalloc
+from functools import partial
 
 import numpy as np
 import pytest
@@ -112,6 +114,118 @@ def test_resuming_finds_the_step_of_the_checkpoint(path, walk):
     assert_holds(path, walk)
     with pytest.raises(ValueError, match="never had these parameters"):
         record(path, walk[:1] + 1, resume=True)
+
+
+@pytest.mark.parametrize("step", [0, 1, 28, 29])
+def test_a_step_that_does_not_rise_is_refused(path, walk, step):
+    with Recorder([walk[0]], path, width=1000) as recorder:
+        for row in walk[1:]:
+            recorder.record(parameters=[row])
+        recorder.record(29)
+        with pytest.raises(ValueError, match="steps must rise"):
+            recorder.record(step, parameters=[walk[-1] + 1])
+        assert recorder.step == 29
+    resumed = Recorder([walk[-1]], path, width=1000, resume=True)
+    with resumed, pytest.raises(ValueError, match="steps must rise"):
+        resumed.record(step, parameters=[walk[-1] + 1])
+    assert_holds(path, walk)
+
+
+@pytest.mark.parametrize(
+    ("made_at", "loaded", "step"), [(0, 29, None), (0, 7, None), (0, 29, 1), (8, 20, None)]
+)
+def test_a_checkpoint_loaded_after_the_recorder_hides_nothing(
+    path, walk, rng, made_at, loaded, step
+):
+    record(path, walk)
+    before = path.read_bytes()
+    with Recorder([walk[made_at]], path, width=1000, resume=True) as recorder:
+        onward = [walk[loaded] + rng.standard_normal(900)]
+        with pytest.raises(ValueError, match=f"go on from step {loaded}"):
+            recorder.record(step, parameters=onward)
+        assert path.read_bytes() == before
+        recorder.record(loaded, parameters=[walk[loaded]])
+        recorder.record(parameters=onward)
+    assert_holds(path, np.r_[walk[: loaded + 1], onward])
+
+
+def test_another_run_is_never_added(path, walk, rng):
+    record(path, walk)
+    before = path.read_bytes()
+    sibling = walk[0] + rng.standard_normal((40, 900)).cumsum(axis=0)
+    for weights in (sibling[0], sibling[29], walk[-1] + 20):
+        with pytest.raises(ValueError, match="never had these parameters"):
+            Recorder([weights], path, width=1000, resume=True)
+    for made_at, weights, step, message in [
+        (0, sibling[0], None, "29 rows would be lost"),
+        (0, sibling[29], 30, "go on from step"),
+        (29, walk[-1] + 20, None, "far from all"),
+    ]:
+        recorder = Recorder([walk[made_at]], path, width=1000, resume=True)
+        with recorder, pytest.raises(ValueError, match=message):
+            recorder.record(step, parameters=[weights])
+    assert path.read_bytes() == before
+
+
+def test_a_job_killed_before_its_first_checkpoint_starts_again(path, walk, rng):
+    record(path, walk[:20])
+    record(path, walk[:5], resume=True)
+    assert_holds(path, walk[:20])
+    # A GPU does not repeat its sums exactly.
+    again = np.r_[walk[:1], walk[1:] + 1e-3 * rng.standard_normal((29, 900))]
+    record(path, again, resume=True)
+    assert_holds(path, again)
+
+
+@pytest.mark.parametrize("checkpoint", [6, 13, 19, 21, 24])
+@pytest.mark.parametrize(("pull", "drift"), [(0, 0), (0, 3), (1, 0)])
+def test_resuming_from_a_checkpoint_that_was_not_recorded(path, rng, checkpoint, pull, drift):
+    def train(weights, steps):
+        rows = [weights]
+        for _ in range(steps):
+            rows.append((1 - pull) * rows[-1] + drift + rng.standard_normal(900))
+        return rows
+
+    killed = train(rng.standard_normal(900), 24)
+    with Recorder([killed[0]], path, width=1000) as recorder:
+        for step in range(5, 21, 5):
+            recorder.record(step, parameters=[killed[step]])
+    rows = np.array(killed[:checkpoint] + train(killed[checkpoint], 40 - checkpoint))
+    with pytest.warns(UserWarning, match="exactly these parameters"):
+        recorder = Recorder([rows[checkpoint]], path, width=1000, resume=True)
+    for step in range(checkpoint // 5 * 5 + 5, 41, 5):
+        recorder.record(step, parameters=[rows[step]])
+    expected = np.linalg.svd(rows[::5] - rows[::5].mean(0), compute_uv=False)[:-1] ** 2
+    np.testing.assert_allclose(gramscope.pca(path, verdict=False).eigenvalues, expected, rtol=1e-4)
+
+
+def test_a_real_job_resumes_from_any_checkpoint_with_a_fresh_optimizer(path):
+    torch = pytest.importorskip("torch")
+    from sklearn.datasets import load_digits
+
+    torch.manual_seed(0)
+    images, labels = map(torch.tensor, load_digits(return_X_y=True))
+    model = torch.nn.Sequential(torch.nn.Linear(64, 32), torch.nn.ReLU(), torch.nn.Linear(32, 10))
+
+    def train(kind, rate, steps):
+        optimizer = kind(model.parameters(), rate)
+        with Recorder(model, path, width=1000, resume=True) as recorder:
+            for batch in torch.randint(len(images), (steps, 32)):
+                optimizer.zero_grad()
+                outputs = model(images[batch].float() / 16)
+                torch.nn.functional.cross_entropy(outputs, labels[batch]).backward()
+                optimizer.step()
+                recorder.record()
+                checkpoints[recorder.step] = copy.deepcopy(model.state_dict())
+
+    for kind, rate in [(torch.optim.Adam, 3e-3), (partial(torch.optim.SGD, momentum=0.9), 0.05)]:
+        checkpoints = {}
+        train(kind, rate, 60)
+        for step in range(60, 0, -7):
+            model.load_state_dict(checkpoints[step])
+            train(kind, rate, 3)
+            assert list(gramscope.pca(path, verdict=False).steps) == list(range(step + 4))
+        path.unlink()
 
 
 def test_a_torn_end_is_written_over_and_a_damaged_record_left_out(path, walk):

@@ -4,11 +4,13 @@ import os
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 import gramscope
+from gramscope import _sharded
 
 pytestmark = pytest.mark.filterwarnings("ignore:no model is fitted")
 
@@ -46,3 +48,25 @@ def test_what_sharded_training_leaves_reads_as_the_unsharded(folder):
     files[-1].unlink()
     with pytest.warns(UserWarning, match="step-8 lacks __1_0.distcp"):
         assert len(gramscope.pca(folder / "dcp", skip_damaged=True, verdict=False).scores) == 7
+
+
+@pytest.mark.parametrize("form", ["model", "generator", "modules"])
+def test_gathered_parameters_are_recorded_by_their_shards(folder, form):
+    assert (folder / f"{form}.gsr").read_bytes() == (folder / "shards.gsr").read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("config", "mesh", "expected"),
+    [
+        ("cuda:nccl", "cuda", "cuda"),
+        ("cuda:nccl", "cpu", "cuda"),
+        ("cpu:gloo,cuda:nccl", "cuda", "cuda"),
+        ("cpu:gloo,cuda:nccl", "cpu", "cpu"),
+    ],
+)
+def test_sums_go_through_a_device_that_the_group_serves(monkeypatch, config, mesh, expected):
+    group = SimpleNamespace(get_backend=lambda: "undefined", get_backend_config=lambda: config)
+    monkeypatch.setitem(sys.modules, "torch.distributed", group)
+    monkeypatch.setattr(_sharded, "is_dtensor", lambda tensor: True)
+    tensor = SimpleNamespace(device_mesh=SimpleNamespace(device_type=mesh))
+    assert _sharded._device_for_sums([tensor]) == expected

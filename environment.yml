@@ -9,6 +9,7 @@ dependencies:
   - fmt
   - gtest
   - gxx=12
+  - isa-l
   - libhwy
   - libopenblas=*=*openmp*
   - libunistring

@@ -6,7 +6,7 @@ source "$(dirname "$0")/env.sh"
 
 packages=(g++ make cmake ninja-build pkg-config ccache libopenblas-openmp-dev libhwy-dev libfmt-dev
   nlohmann-json3-dev libcli11-dev zlib1g-dev libminizip-dev libunistring-dev libgtest-dev
-  libbenchmark-dev)
+  libbenchmark-dev libisal-dev)
 requirements=()
 for group in "$@"; do
   case $group in

@@ -4,13 +4,13 @@
 # GRAMSCOPE_INSTALLER=conda chooses conda-forge even where apt would do.
 source "$(dirname "$0")/env.sh"
 
-packages=(g++ make cmake ninja-build pkg-config ccache libopenblas-openmp-dev libhwy-dev libfmt-dev
-  nlohmann-json3-dev libcli11-dev zlib1g-dev libminizip-dev libunistring-dev libgtest-dev
-  libbenchmark-dev libisal-dev)
+packages=(g++ make cmake ninja-build pkg-config ccache libopenblas-openmp-dev liblapacke-dev
+  libhwy-dev libfmt-dev nlohmann-json3-dev libcli11-dev zlib1g-dev libminizip-dev libunistring-dev
+  libgtest-dev libbenchmark-dev libisal-dev)
 requirements=()
 for group in "$@"; do
   case $group in
-    test) packages+=(python3-venv python3-dev patchelf git libopenmpi-dev openmpi-bin) requirements+=(wheel test) ;;
+    test) packages+=(python3-venv python3-dev patchelf git time libopenmpi-dev openmpi-bin) requirements+=(wheel test) ;;
     wheel) packages+=(python3-venv python3-dev) requirements+=(wheel) ;;
     lint) packages+=(python3-venv python3-dev clang-format-19 clang-tidy-22 libclang-rt-22-dev)
       packages+=(libomp-22-dev libopenmpi-dev)

@@ -26,6 +26,12 @@ std::string describe_kernel(const Options& options) {
 }
 
 std::string describe(const FiniteSpectrum& finite, const Activation& activation) {
+  if (finite.features_within_10_percent == 0) {
+    return fmt::format(
+        "No number of features is advised for {}: some of its ten leading eigenvalues are close to "
+        "zero, or come from rare features.",
+        activation.name());
+  }
   return fmt::format(
       "The leading eigenvalues of {} come within 10% of the exact kernel's with {} features, and "
       "within 1% with {}.",

@@ -44,7 +44,8 @@ SharedBytes open_contents(const std::filesystem::path& path) {
 std::unique_ptr<Source> read_contents(const SharedBytes& bytes, const ReadOptions& options) {
   if (!is_npy(*bytes) && !is_idx(*bytes) && !is_recording(*bytes))
     return read_table(*bytes, options);
-  if (!options.label_column.empty() || !options.skip_columns.empty()) {
+  if (!options.label_column.empty() || !options.skip_columns.empty() ||
+      !options.keep_columns.empty()) {
     reject("{} is not a text table, so it has no columns to pick; give labels with {}",
            bytes->name(), option::labels());
   }

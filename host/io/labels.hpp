@@ -6,11 +6,8 @@
 
 namespace gramscope::detail {
 
-/// Spells "6.0" and "6.000000e+00" as "6", and leaves everything else.
-std::string canonical_label(std::string label);
-
-/// Whether a column with this name usually holds labels.
-bool is_label_heading(std::string_view name);
+/// Spells "6.0" and "6.000000e+00" as "6", composes accents, and leaves everything else.
+std::string canonical_label(const std::string& label);
 
 std::vector<std::string> labels_in_tensor(const Tensor& tensor);
 std::vector<std::string> labels_in_npy(const SharedBytes& bytes);

@@ -1,6 +1,7 @@
 """Text, .npz and IDX input, and labels."""
 
 import gzip
+import resource
 import struct
 import zipfile
 
@@ -43,6 +44,11 @@ FORMS = {
     "r write.table": ('"V1" "V2" "V3"\n' + rows('"{0}" {1}\n', separator=" "), "unnamed index"),
     "excel hint": ("sep=;\n" + rows("{1}\n", separator=";"), None),
     "excel unicode": (FRAME.to_csv(index=False, sep="\t").encode("utf-16"), "header"),
+    "big-endian": (("\ufeff" + CLEAN).encode("utf-16-be"), None),
+    "joined files": (
+        "".join("\ufeff" + FRAME[at : at + 2].to_csv(index=False) for at in range(0, 8, 2)),
+        "again on 3 lines",
+    ),
     "latin-1": (("é,ü,ß\n" + CLEAN).encode("latin-1"), "header"),
     "gzipped": (gzip.compress(CLEAN[:30].encode()) + gzip.compress(CLEAN[30:].encode()), None),
 }
@@ -98,15 +104,14 @@ def test_ambiguous_text_names_the_option_that_settles_it(program, text, words, o
         ("a,b\n", "no rows"),
         ("Title\n?\n", "no rows of numbers"),
         ("", "empty"),
+        (CLEAN.encode("utf-16-le"), "UTF-16 without a byte-order mark"),
+        (CLEAN.encode("utf-16-be"), "UTF-16 without a byte-order mark"),
+        (b"\xef\xbb\xbfa,\xe9\n1,2\n3,5\n", "states that it is UTF-8"),
+        (("a,\ud800\n" + CLEAN).encode("utf-16", "surrogatepass"), "states that it is UTF-16"),
     ],
 )
 def test_broken_text(program, text, words):
     assert words in program.refusal("pca", write(program, text))
-
-
-def test_a_counting_column_is_pointed_out(program):
-    result = program.result("pca", write(program, FRAME.to_csv(header=False)))
-    assert "--skip-columns 1" in result["warnings"][0]
 
 
 def idx(array, code):
@@ -193,13 +198,11 @@ CELLS = [",".join(map(str, row)) for row in BODY]
         ("400,410,420", lambda i, r: r, "", "--header yes"),
         ("400.5,410.2,433.1", lambda i, r: r, "", "--header yes"),
         ("item,2001,2002,2003", lambda i, r: f"k{i},{r}", "--skip-columns 1", "--header yes"),
-        ("step,a,b,c", lambda i, r: f"{500 * i},{r}", "", "--skip-columns 1"),
-        ("a,b,c,Epoch", lambda i, r: f"{r},{i // 5}", "", "--skip-columns 4"),
         ("hue,a,b,c", lambda i, r: f"{('#ff0000', 'red')[i % 2]},{r}", "--label-column hue", ""),
         ("hue,a,b,c", lambda i, r: f"#{i % 2}0a0b0,{r}", "--label-column hue", ""),
         ("a,b,c,remark", lambda i, r: f"{r}," + "recheck" * (i == 9), "", "--skip-columns 4"),
         ("a,b,c,remark", lambda i, r: r + ",recheck" * (i == 9), "--skip-columns remark", ""),
-        ("a,b,c", lambda i, r: f"{i * i + 2},{r}", "", "--skip-columns 1"),
+        ("a,b,c", lambda i, r: f"{i * i + 2},{r}", "", ""),
         ('"a","b","c"', lambda i, r: f'"{i * i + 2}",{r}', "", ""),
     ],
 )
@@ -217,3 +220,45 @@ def test_a_label_file_may_hold_colours(program):
     (program.folder / "labels.txt").write_text("#ff0000\nred\n" * 6)
     result = program.result("cluster", "data.npy", "--clusters", 2, "--labels", "labels.txt")
     assert result["classes"] == ["#ff0000", "red"]
+
+
+def test_long_tables_keep_their_line_numbers(program, rng):
+    data = rng.integers(0, 9, (3000, 2))
+    endings = rng.choice(["\n", "\r\n", "\n\n", "\n# remark\n"], 3000, p=[0.5, 0.48, 0.01, 0.01])
+    names = rng.choice(["p", '"q\nr"', "#00ff00"], 3000, p=[0.98, 0.01, 0.01])
+    text = "k,a,b\n" + "".join(
+        f"{name},{a},{b}{end}" for name, (a, b), end in zip(names, data, endings, strict=True)
+    )
+    words = ("pca", write(program, text + "p,1,1\n"), "--no-verdict", "--skip-columns", "k")
+    program.result(*words)
+    assert_pca_of(program, [*data, [1, 1]])
+    write(program, text + "p,1,x\n")
+    assert f"line {text.count(chr(10)) + 1}, column 3" in program.refusal(*words)
+
+
+def test_notes_do_not_grow_with_the_file(program, rng):
+    data = rng.random((400, 300)).round(3)
+    head = ",".join(f"a{col},b{col}" for col in range(300))
+    text = "".join(f"{head}\n{',,'.join(map(str, row))},\n" for row in data)
+    notes = program.result("pca", write(program, text), "--no-verdict")["notes"]
+    assert_pca_of(program, data)
+    header, empty = (note for note in notes if note.startswith("x.csv"))
+    assert "again on 399 lines" in header
+    assert "293 more, which are empty" in empty
+
+
+@pytest.mark.parametrize("piece", [b"1,2\n3,5\n", b"1\n\n", b"#\n", b"1,2,"])
+def test_text_that_cannot_fit_is_refused(program, piece):
+    def limit():
+        resource.setrlimit(resource.RLIMIT_AS, (500 << 20, 500 << 20))
+
+    name = write(program, piece * (36_000_000 // len(piece)))
+    assert "convert it to .npy" in program.refusal("pca", name, "--threads", 1, preexec_fn=limit)
+
+
+def test_a_sparse_matrix_is_named(program):
+    sparse = pytest.importorskip("scipy.sparse")
+    for layout in ("csr", "csc", "coo", "dia", "bsr"):
+        sparse.save_npz(program.folder / "x.npz", sparse.eye(6, format=layout))
+        for name in ("x.npz", "x.npz:data"):
+            assert "sparse matrix" in program.refusal("pca", name)

@@ -1,3 +1,5 @@
+// Bytes as UTF-8 text. What cannot be decoded is refused and never replaced, since two labels could
+// then become one.
 #pragma once
 
 #include <string>
@@ -6,11 +8,18 @@
 
 namespace gramscope::detail {
 
-/// From an encoding that iconv knows. What cannot be decoded becomes a question mark.
-std::string to_utf8(std::string_view bytes, const char* encoding);
+/// For bytes that state no encoding: libunistring takes them as UTF-8, or else as Latin-1.
+inline constexpr const char* kUnstatedEncoding = "autodetect_utf8";
 
-/// The file as UTF-8, from UTF-8, UTF-16 or Latin-1, without a byte-order mark. Throws
-/// `invalid_input` for a binary file, and `too_large`.
+/// From an encoding that libunistring knows. Throws `invalid_input`, about the file `name`.
+std::string to_utf8(std::string_view bytes, const char* encoding, const std::string& name);
+
+/// In Unicode's normal form C, so that the two ways to write an accent compare equal. Bytes that
+/// are not UTF-8 stay as they are.
+std::string composed(const std::string& text);
+
+/// The whole file, without its byte-order mark. Throws `invalid_input` for a binary file, and
+/// `too_large`.
 std::string read_text(const Bytes& bytes);
 
 }  // namespace gramscope::detail

@@ -1,10 +1,11 @@
 #include "io/text/grid.hpp"
 
 #include <algorithm>
-#include <set>
+#include <functional>
 #include <utility>
 
 #include "core/text.hpp"
+#include "io/text/memory.hpp"
 #include "io/text/number.hpp"
 
 namespace gramscope::detail {
@@ -62,88 +63,16 @@ Cells split(std::string_view line, char delimiter) {
   return cells;
 }
 
-}  // namespace
-
-TextGrid::TextGrid(std::string text, char delimiter)
-    : text_(std::move(text)), delimiter_(delimiter) {
-  split_lines();
-  // Excel's hint.
-  if (!lines_.empty() && lines_[0].text.size() == 5 &&
-      lowercase(lines_[0].text).starts_with("sep=")) {
-    if (delimiter_ == 0) delimiter_ = lines_[0].text[4];
-    lines_.erase(lines_.begin());
-  }
-  const bool all_marked = lines_.empty();
-  if (all_marked) lines_ = marked_;
-  if (delimiter_ == 0) delimiter_ = detect_delimiter();
-  if (all_marked) lines_.clear();
-  find_rows_among_comments();
-}
-
-/// Only where the first column holds labels, and the line is no row that was commented out.
-void TextGrid::find_rows_among_comments() {
-  if (marked_.empty()) return;
-  const Cells last = cells(lines_.empty() ? marked_.back() : lines_.back());
-  std::set<std::string_view> labels;
-  const bool has_labels = last.size() > 1 && !is_number(last[0]);
-  for (std::size_t at = 0; has_labels && at < lines_.size(); ++at)
-    labels.insert(cells(lines_[at])[0]);
-  const auto is_row = [&](const Line& line) {
-    const Cells parts = cells(line);
-    if (!has_labels || parts.size() != last.size() ||
-        2 * std::ranges::count_if(parts, is_number) < std::ssize(parts) - 1)
-      return false;
-    const std::string_view rest =
-        parts[0].substr(std::min(parts[0].find_first_not_of("#%/"), parts[0].size()));
-    return !rest.starts_with(' ') && !labels.contains(rest) && (delimiter_ != ' ' || !rest.empty());
-  };
-  for (const Line& line : std::exchange(marked_, {})) {
-    if (is_row(line)) {
-      lines_.push_back(line);
-    } else {
-      marked_.push_back(line);
-      comments_.push_back(
-          {line.number,
-           line.text.substr(std::min(line.text.find_first_not_of("#%/ \t"), line.text.size()))});
-    }
-  }
-  std::ranges::sort(lines_, {}, &Line::number);
-}
-
-void TextGrid::split_lines() {
-  const std::string_view text = text_;
-  Index number = 1;
-  for (std::size_t at = 0; at < text.size();) {
-    const std::size_t first = std::min(text.find_first_not_of(" \t", at), text.size());
-    const std::string_view rest = text.substr(first);
-    // Excel's error values, such as #N/A and #DIV/0!, are cells.
-    const std::string_view word = rest.substr(0, rest.substr(0, 9).find_first_of(",;\t \r\n"));
-    const bool error_value = word == "#N/A" || (word.size() < 9 && word.size() > 3 &&
-                                                (word.back() == '!' || word.back() == '?'));
-    const bool comment =
-        (rest.starts_with('#') && !error_value) || rest.starts_with('%') || rest.starts_with("//");
-    const std::size_t end = comment ? std::min(text.find_first_of("\r\n", at), text.size())
-                                    : find_stop(text, at, '\n', '\r');
-    const std::string_view line = text.substr(at, end - at);
-    if (comment) {
-      marked_.push_back({number, line});
-    } else if (trimmed(line).find_first_not_of(",;|\t \"") != kNone) {
-      lines_.push_back({number, line});
-    }
-    number += 1 + std::ranges::count(line, '\n');
-    at = end + (text.substr(end).starts_with("\r\n") ? 2 : 1);
-  }
-}
-
-// The delimiter that leaves the fewest cells that are no numbers, over a sample of the lines.
-char TextGrid::detect_delimiter() const {
-  const std::size_t step = std::max<std::size_t>(1, lines_.size() / 25);
+/// The delimiter that leaves the fewest cells that are no numbers, over a sample of the lines.
+template <class List>
+char detect_delimiter(const List& lines) {
+  const std::size_t step = std::max<std::size_t>(1, lines.size() / 25);
   char best = '\n';  // One column.
   double best_share = -1;
   for (const char candidate : {'\t', ';', '|', ',', ' '}) {
     double splitting = 0, sampled = 0, numbers = 0, filled = 0;
-    for (std::size_t back = 0; back < lines_.size(); back += step, ++sampled) {
-      const Cells cells = split(lines_[lines_.size() - 1 - back].text, candidate);
+    for (std::size_t back = 0; back < lines.size(); back += step, ++sampled) {
+      const Cells cells = split(lines[lines.size() - 1 - back].text, candidate);
       splitting += cells.size() > 1 ? 1 : 0;
       for (const std::string_view cell : cells) {
         filled += cell.empty() ? 0 : 1;
@@ -159,6 +88,86 @@ char TextGrid::detect_delimiter() const {
     }
   }
   return best;
+}
+
+/// A line's text after its comment marks.
+std::string_view unmarked(std::string_view text, std::string_view marks) {
+  return text.substr(std::min(text.find_first_not_of(marks), text.size()));
+}
+
+}  // namespace
+
+TextGrid::TextGrid(std::string text, char delimiter, std::string name)
+    : name_(std::move(name)), text_(std::move(text)), delimiter_(delimiter), lines_(name_) {
+  split_lines();
+  if (delimiter_ == 0)
+    delimiter_ = lines_.empty() ? detect_delimiter(marked_) : detect_delimiter(lines_);
+  find_rows_among_comments();
+  for (const Line& line : marked_)
+    append_checked(name_, comments_, {line.number, unmarked(line.text, "#%/ \t")});
+}
+
+/// Only where the first column holds labels, and the line is no row that was commented out.
+void TextGrid::find_rows_among_comments() {
+  if (marked_.empty()) return;
+  const Cells last = cells(lines_.empty() ? marked_.back() : lines_.back());
+  if (last.size() < 2 || is_number(last[0])) return;
+  require_text_memory(name_, static_cast<double>((lines_.size() + marked_.size()) * sizeof(Line)));
+  std::vector<std::string_view> labels;
+  labels.reserve(lines_.size());
+  for (const Line& line : lines_) labels.push_back(cells(line)[0]);
+  std::ranges::sort(labels);
+  const auto is_row = [&](const Line& line) {
+    const Cells parts = cells(line);
+    if (parts.size() != last.size() ||
+        2 * std::ranges::count_if(parts, is_number) < std::ssize(parts) - 1)
+      return false;
+    const std::string_view rest = unmarked(parts[0], "#%/");
+    return !rest.starts_with(' ') && !std::ranges::binary_search(labels, rest) &&
+           (delimiter_ != ' ' || !rest.empty());
+  };
+  const auto rows = std::ranges::stable_partition(marked_, std::not_fn(is_row));
+  Lines all(name_);
+  std::ranges::merge(lines_, rows, std::back_inserter(all), {}, &Line::number, &Line::number);
+  lines_ = std::move(all);
+  marked_.erase(rows.begin(), rows.end());
+}
+
+void TextGrid::split_lines() {
+  const std::string_view text = text_;
+  // The cells of the few lines that are held at once, and what is kept about each column.
+  constexpr double kBytesPerColumn = 320;
+  Index number = 1;
+  std::size_t longest = 0;
+  for (std::size_t at = 0; at < text.size();) {
+    const std::size_t first = std::min(text.find_first_not_of(" \t", at), text.size());
+    const std::string_view rest = text.substr(first);
+    // Excel's error values, such as #N/A and #DIV/0!, are cells.
+    const std::string_view word = rest.substr(0, rest.substr(0, 9).find_first_of(",;\t \r\n"));
+    const bool error_value = word == "#N/A" || (word.size() < 9 && word.size() > 3 &&
+                                                (word.back() == '!' || word.back() == '?'));
+    const bool comment =
+        (rest.starts_with('#') && !error_value) || rest.starts_with('%') || rest.starts_with("//");
+    const std::size_t end = comment ? std::min(text.find_first_of("\r\n", at), text.size())
+                                    : find_stop(text, at, '\n', '\r');
+    const std::string_view line = text.substr(at, end - at);
+    if (line.size() > 2 * longest) {
+      longest = line.size();
+      const auto borders = std::ranges::count_if(
+          line, [](char letter) { return std::string_view(",;|\t ").find(letter) != kNone; });
+      require_text_memory(name_, kBytesPerColumn * static_cast<double>(borders));
+    }
+    if (comment) {
+      append_checked(name_, marked_, {number, line});
+    } else if (lines_.empty() && line.size() == 5 && lowercase(line).starts_with("sep=")) {
+      // Excel's hint.
+      if (delimiter_ == 0) delimiter_ = line[4];
+    } else if (trimmed(line).find_first_not_of(",;|\t \"") != kNone) {
+      lines_.push_back({number, line});
+    }
+    number += 1 + std::ranges::count(line, '\n');
+    at = end + (text.substr(end).starts_with("\r\n") ? 2 : 1);
+  }
 }
 
 Cells TextGrid::cells(const Line& line) const { return split(line.text, delimiter_); }

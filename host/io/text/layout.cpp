@@ -1,9 +1,10 @@
 #include "io/text/layout.hpp"
 
 #include <algorithm>
-#include <charconv>
 #include <cmath>
 #include <map>
+#include <optional>
+#include <ranges>
 
 #include "core/options.hpp"
 #include "core/text.hpp"
@@ -25,6 +26,12 @@ Index count_words(const Cells& cells) {
                                [](auto cell) { return !is_number(cell) && !is_missing(cell); });
 }
 
+/// By either decimal mark, or NaN.
+double value_of(std::string_view cell) {
+  const std::optional<double> by_point = parse_number(cell, '.');
+  return by_point ? *by_point : parse_number(cell, ',').value_or(NAN);
+}
+
 /// Whether the numbers among the cells are 0, 1, 2, …, as pandas names columns.
 bool counts_from_zero(const Cells& cells) {
   Index next = 0;
@@ -36,8 +43,12 @@ bool counts_from_zero(const Cells& cells) {
 
 class LayoutFinder {
  public:
-  LayoutFinder(const TextGrid& grid, const std::string& name, const ReadOptions& options)
-      : grid_(grid), lines_(grid.lines()), name_(name), options_(options) {}
+  LayoutFinder(const TextGrid& grid, const ReadOptions& options)
+      : grid_(grid),
+        lines_(grid.lines()),
+        name_(grid.name()),
+        options_(options),
+        layout_{Lines(name_)} {}
 
   TextLayout find() {
     survey();
@@ -49,7 +60,6 @@ class LayoutFinder {
     collect_rows(first);
     add_sparse_columns();
     warn_of_doubts(first);
-    choose_columns();
     return std::move(layout_);
   }
 
@@ -57,7 +67,13 @@ class LayoutFinder {
   /// Learns what a row looks like from the later lines, which no title reaches.
   void survey() {
     std::vector<Cells> sample;
-    const std::size_t step = std::max<std::size_t>(1, lines_.size() / 200);
+    // Cells take several times the memory of their text, so fewer long lines are taken.
+    constexpr std::size_t kSampleBytes = std::size_t{4} << 20;
+    if (lines_.empty()) reject("{} holds no rows of numbers", name_);
+    const std::size_t wanted =
+        std::clamp<std::size_t>(kSampleBytes / lines_.back().text.size(), 5, 200);
+    // An odd step meets rows even where every other line is a header.
+    const std::size_t step = (lines_.size() / wanted) | 1U;
     for (std::size_t back = 0; back < lines_.size(); back += step) {
       Cells cells = grid_.cells(lines_[lines_.size() - 1 - back]);
       if (count_numbers(cells) > 0) sample.push_back(std::move(cells));
@@ -71,26 +87,37 @@ class LayoutFinder {
     std::erase_if(sample, [&](const Cells& cells) { return filled_width(cells) != layout_.width; });
     // The earliest may be a header of numbers.
     if (sample.size() > 1) sample.pop_back();
-    sample_ = sample;
-    numeric_.resize(layout_.width);
-    empty_.resize(layout_.width);
+    sample_ = std::move(sample);
     for (Index col = 0; col < layout_.width; ++col) {
-      const auto numbers =
-          std::ranges::count_if(sample, [&](const Cells& row) { return is_number(row[col]); });
-      numeric_[col] = 2 * numbers >= std::ssize(sample);
-      empty_[col] = std::ranges::all_of(sample, [&](const Cells& row) { return row[col].empty(); });
-      for (const Cells& row : sample) {
+      layout_.kinds.push_back(kind_of(col));
+      for (const Cells& row : sample_) {
         fractions_ = fractions_ || (is_number(row[col]) &&
                                     row[col].find_first_of(".,eE") != std::string_view::npos);
       }
     }
   }
 
+  CellKind kind_of(Index col) const {
+    Index filled = 0, numbers = 0;
+    bool whole = true;
+    for (const Cells& row : sample_) {
+      const double value = value_of(row[col]);
+      filled += row[col].empty() ? 0 : 1;
+      numbers += is_number(row[col]) ? 1 : 0;
+      whole = whole && (std::isnan(value) || value == std::round(value));
+    }
+    if (filled == 0) return CellKind::empty;
+    if (2 * numbers < std::ssize(sample_)) return CellKind::words;
+    return whole ? CellKind::whole : CellKind::fractional;
+  }
+
+  bool is_numeric(Index col) const { return layout_.kinds[col] >= CellKind::whole; }
+
   /// Words where a row has numbers.
   Index misplaced_words(const Cells& cells) const {
     Index count = 0;
     for (Index col = 0; col < std::min(layout_.width, std::ssize(cells)); ++col) {
-      count += numeric_[col] && count_words({cells[col]}) > 0 ? 1 : 0;
+      count += is_numeric(col) && count_words({cells[col]}) > 0 ? 1 : 0;
     }
     return count;
   }
@@ -115,7 +142,7 @@ class LayoutFinder {
     const Cells cells = grid_.cells(lines_[first]);
     if (names_a_column(cells, options_.label_column)) return true;
     if (counts_from_zero(cells)) {
-      const bool indexed = cells[0].empty() && !empty_[0];
+      const bool indexed = cells[0].empty() && layout_.kinds[0] != CellKind::empty;
       const bool long_enough = count_numbers(cells) > 1;
       if (indexed || (long_enough && (fractions_ || misplaced_words(cells) > 0))) return true;
       if (!long_enough) return false;
@@ -136,9 +163,6 @@ class LayoutFinder {
   /// Whether the numbers could be wavelengths or years above the data: in order, and either far
   /// from every column's values, or evenly spaced whole numbers of another kind than those.
   bool stands_apart(const Cells& cells) const {
-    const auto value_of = [](std::string_view cell) {
-      return parse_number(cell, '.').value_or(parse_number(cell, ',').value_or(NAN));
-    };
     std::vector<double> gaps;
     double previous = NAN;
     bool outside = true, whole = true, years = true;
@@ -167,19 +191,24 @@ class LayoutFinder {
   /// R leaves out the name of its column of row names.
   bool lacks_index_name(const Cells& header) const {
     return std::ssize(header) == layout_.width - 1 && layout_.width > 1 &&
-           (!numeric_[0] || grid_.cells(lines_.back())[0].find('.') == std::string_view::npos) &&
+           (!is_numeric(0) || grid_.cells(lines_.back())[0].find('.') == std::string_view::npos) &&
            first_column_is_distinct();
   }
 
   bool first_column_is_distinct() const {
+    // One name, or words with only blanks between them, could as well be a title.
+    const bool beside_fractions = layout_.width > 2 && grid_.delimiter() != ' ' &&
+                                  layout_.kinds[0] == CellKind::whole &&
+                                  std::ranges::count(layout_.kinds, CellKind::whole) == 1;
     std::vector<std::string_view> entries;
     for (std::size_t at = lines_.size() - std::min<std::size_t>(lines_.size(), 200);
          at < lines_.size(); ++at) {
       const Line& line = lines_[at];
       const Cells cells = grid_.cells(line);
       if (filled_width(cells) != layout_.width) continue;
-      // Row names are quoted or count the rows; otherwise the line above is a title.
-      if (!line.text.starts_with('"') && numeric_[0] && !entries.empty() &&
+      // Row names are quoted, count the rows or stand beside fractions. Otherwise the line above
+      // is a title.
+      if (!line.text.starts_with('"') && !beside_fractions && is_numeric(0) && !entries.empty() &&
           parse_number(cells[0], '.') != parse_number(entries.back(), '.').value_or(0) + 1) {
         return false;
       }
@@ -214,23 +243,33 @@ class LayoutFinder {
     for (const std::string_view cell : header_) layout_.names.push_back(unescaped(cell));
     if (!header_.empty()) layout_.names.resize(layout_.width);
 
-    if (header < first) note("took line {} as the header", lines_[header].number);
-    const Index titles = static_cast<Index>(first) - (header < first ? 1 : 0);
-    if (titles > 0) note("skipped {} of text above the data", counted(titles, "line"));
-    if (!grid_.comments().empty())
-      note("skipped {}", counted(std::ssize(grid_.comments()), "comment line"));
-    if (header < first && count_words(header_) > 0) header_text_ = lines_[header].text;
+    if (header < first) header_line_ = lines_[header];
+    titles_ = static_cast<Index>(first) - (header < first ? 1 : 0);
+  }
+
+  /// As where files were joined, each perhaps with its byte-order mark.
+  bool repeats_header(const Line& line) const {
+    return header_line_ && line.text.ends_with(header_line_->text) && count_words(header_) > 0 &&
+           grid_.cells(line) == header_;
   }
 
   void collect_rows(std::size_t first) {
-    for (; first < lines_.size(); ++first) {
-      if (lines_[first].text != header_text_) {
-        layout_.rows.push_back(lines_[first]);
+    Index repeats = 0;
+    for (const Line& line : lines_ | std::views::drop(first)) {
+      if (repeats_header(line)) {
+        ++repeats;
       } else {
-        note("skipped the header again on line {}", lines_[first].number);
+        layout_.rows.push_back(line);
       }
     }
     if (layout_.rows.empty()) reject("{} holds a header but no rows", name_);
+    if (header_line_) {
+      note("took line {} as the header{}", header_line_->number,
+           repeats == 0 ? "" : ", and skipped it again on " + counted(repeats, "line"));
+    }
+    if (titles_ > 0) note("skipped {} of text above the data", counted(titles_, "line"));
+    if (!grid_.comments().empty())
+      note("skipped {}", counted(std::ssize(grid_.comments()), "comment line"));
   }
 
   /// Last columns that only a few rows fill, as remarks are.
@@ -239,125 +278,66 @@ class LayoutFinder {
     const Index most =
         header_.empty() ? std::ssize(grid_.cells(layout_.rows.back())) : filled_width(header_);
     if (most <= layout_.width) return;
+    const std::size_t first_size = grid_.cells(layout_.rows.front()).size();
     for (const Line& row : layout_.rows) {
       const Cells cells = grid_.cells(row);
-      if (header_.empty() && std::ssize(cells) != std::ssize(grid_.cells(layout_.rows.front())))
-        continue;
+      if (header_.empty() && cells.size() != first_size) continue;
       layout_.width = std::clamp(filled_width(cells), layout_.width, most);
     }
     for (Index col = layout_.usual_width; col < layout_.width; ++col) {
       if (!header_.empty()) layout_.names.push_back(unescaped(header_[col]));
-      empty_.push_back(true);
+      layout_.kinds.push_back(CellKind::empty);
     }
   }
 
   void warn_of_doubts(std::size_t first) {
     const Index usual = layout_.usual_width;
-    if (header_.empty() && first > 0 && usual > 1 && numeric_[0] &&
+    if (header_.empty() && first > 0 && usual > 1 && is_numeric(0) &&
         std::ssize(grid_.cells(lines_[first - 1])) == usual - 1 && options_.skip_columns.empty() &&
         grid_.cells(layout_.rows.back())[0].find_first_of(".eE") == std::string_view::npos &&
         (usual > 2 || lines_[first - 1].text.find(' ') == std::string_view::npos)) {
       layout_.warnings.push_back(
-          fmt::format("{}: line {} has one name fewer than there are columns, as R writes them; if "
+          fmt::format("line {} has one name fewer than there are columns, as R writes them; if "
                       "column 1 holds row names, {} leaves it out",
-                      name_, lines_[first - 1].number, option::skip_columns(1)));
+                      lines_[first - 1].number, option::skip_columns(1)));
     }
     for (const Line& line : grid_.marked()) {
       const Cells cells = grid_.cells(line);
-      if (numeric_[0] || filled_width(cells) != usual || 2 * count_numbers(cells) < usual) continue;
-      layout_.warnings.push_back(fmt::format(
-          "{}: line {} was skipped as a comment; if it is a row, put its label in quotes", name_,
-          line.number));
+      if (is_numeric(0) || filled_width(cells) != usual || 2 * count_numbers(cells) < usual)
+        continue;
+      layout_.warnings.push_back(
+          fmt::format("line {} was skipped as a comment; if it is a row, put its label in quotes",
+                      line.number));
       break;
     }
   }
 
-  /// By name, or by number from 1, or from −1 at the end.
-  Index column_named(const std::string& wanted, const option::Option& given) const {
-    const auto& names = layout_.names;
-    auto found = std::ranges::find(names, wanted);
-    if (found == names.end()) found = std::ranges::find(names, lowercase(wanted), lowercase);
-    Index number = 0;
-    const bool numeral =
-        std::from_chars(wanted.data(), wanted.data() + wanted.size(), number).ptr ==
-        wanted.data() + wanted.size();
-    if (numeral && number != 0 && number >= -layout_.width && number <= layout_.width) {
-      const Index col = number > 0 ? number - 1 : layout_.width + number;
-      if (found == names.end() || found - names.begin() == col) return col;
-      reject(
-          "{}: {} is the name of one column and the number of another; count from the end, as "
-          "{} or {}",
-          name_, given(printable(wanted)), found - names.begin() - layout_.width,
-          col - layout_.width);
-    }
-    if (found != names.end()) return found - names.begin();
-    std::vector<std::string> quoted(names.size());
-    std::ranges::transform(names, quoted.begin(), quote);
-    reject("{} has no column {} for {}; give a number from 1 to {}, or -1 for the last{}", name_,
-           quote(wanted), given(printable(wanted)), layout_.width,
-           names.empty() ? "" : ", or one of " + listing(quoted));
-  }
-
-  bool is_index(Index col) const {
-    if (layout_.names.empty()) return false;
-    const std::string& title = layout_.names[col];
-    const bool leading = std::all_of(empty_.begin(), empty_.begin() + col, std::identity());
-    return (title.empty() && leading) || title.starts_with("Unnamed: ");
-  }
-
-  bool is_empty_throughout(Index col) const {
-    return empty_[col] && std::ranges::all_of(layout_.rows, [&](const Line& row) {
-             const Cells cells = grid_.cells(row);
-             return col >= std::ssize(cells) || cells[col].empty();
-           });
-  }
-
-  void choose_columns() {
-    if (!options_.label_column.empty())
-      layout_.label = column_named(options_.label_column, option::label_column);
-    std::vector<bool> skipped(layout_.width);
-    for (const std::string& wanted : options_.skip_columns)
-      skipped[column_named(wanted, option::skip_columns)] = true;
-    for (Index col = 0; col < layout_.width; ++col) {
-      if (col == layout_.label || skipped[col]) continue;
-      if (is_empty_throughout(col)) {
-        note("skipped {}, which is empty", layout_.describe(col));
-      } else if (is_index(col)) {
-        note("skipped column {}, an unnamed index", col + 1);
-      } else {
-        layout_.numeric.push_back(col);
-      }
-    }
-    if (layout_.numeric.empty()) reject("{} has no column left to read", name_);
-  }
-
   template <class... Args>
   void note(fmt::format_string<Args...> format, Args&&... args) {
-    layout_.notes.push_back(name_ + ": " + fmt::format(format, std::forward<Args>(args)...));
+    layout_.notes.push_back(fmt::format(format, std::forward<Args>(args)...));
   }
 
   const TextGrid& grid_;
-  const std::vector<Line>& lines_;
+  const Lines& lines_;
   const std::string& name_;
   const ReadOptions& options_;
   TextLayout layout_;
   std::vector<Cells> sample_;
-  std::vector<bool> numeric_;
-  std::vector<bool> empty_;
   bool fractions_ = false;
   Cells header_;
-  std::string_view header_text_;
+  std::optional<Line> header_line_;
+  Index titles_ = 0;
 };
 
 }  // namespace
 
-std::string TextLayout::describe(Index col) const {
+std::string describe_column(const std::vector<std::string>& names, Index col) {
   const bool named = col < std::ssize(names) && !names[col].empty();
   return fmt::format("column {}{}", col + 1, named ? " (" + quote(names[col]) + ")" : "");
 }
 
-TextLayout find_layout(const TextGrid& grid, const std::string& name, const ReadOptions& options) {
-  return LayoutFinder(grid, name, options).find();
+TextLayout find_layout(const TextGrid& grid, const ReadOptions& options) {
+  return LayoutFinder(grid, options).find();
 }
 
 }  // namespace gramscope::detail

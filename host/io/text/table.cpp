@@ -1,131 +1,210 @@
 #include "io/text/table.hpp"
 
 #include <algorithm>
-#include <array>
 #include <cmath>
-#include <cstring>
+#include <map>
 
+#include "backend/array.hpp"
 #include "core/options.hpp"
 #include "core/text.hpp"
 #include "io/labels.hpp"
+#include "io/text/columns.hpp"
 #include "io/text/encoding.hpp"
-#include "io/text/layout.hpp"
+#include "io/text/memory.hpp"
 #include "io/text/number.hpp"
 
 namespace gramscope::detail {
 namespace {
 
+/// What a table's cells say. Tables that differ only in their choice of columns share it.
+struct TableContents {
+  std::string path;
+  std::string name;
+  Matrix values = {};  ///< Of the columns that were read as numbers.
+  /// Each label is held once, and a row has its place in that list.
+  std::vector<std::string> classes = {};
+  std::vector<Index> row_classes = {};
+  std::vector<std::string> notes = {};
+  std::vector<std::string> warnings = {};
+};
+
 class Table : public Source {
  public:
-  Table(const Bytes& bytes, const ReadOptions& options) : name_(bytes.name()) {
-    if (options.decimal != 0 && options.decimal != '.' && options.decimal != ',') {
-      reject("the decimal mark must be a point or a comma");
-    }
-    // A comma that is the decimal mark does not also delimit, unless the numbers are quoted.
-    std::string text = read_text(bytes);
-    const bool one_column =
-        options.decimal == ',' && text.find_first_of(";\t| \"") == std::string::npos;
-    const TextGrid grid(std::move(text),
-                        options.delimiter == 0 && one_column ? ';' : options.delimiter);
-    TextLayout layout = find_layout(grid, name_, options);
-    notes_ = std::move(layout.notes);
-    warnings_ = std::move(layout.warnings);
-    if (options.delimiter == 0 && options.decimal == 0) refuse_split_decimals(grid, layout);
-    const char decimal = options.decimal != 0 ? options.decimal : find_decimal_mark(grid, layout);
-    if (decimal == ',') notes_.push_back(name_ + ": read commas as decimal marks");
-    values_ = Matrix(std::ssize(layout.rows), std::ssize(layout.numeric));
-    for (Index row = 0; row < values_.rows(); ++row) read_row(grid, layout, decimal, row);
-    note_suspects(layout);
+  Table(TableContents contents, ColumnChoice columns)
+      : contents_(std::make_shared<TableContents>(std::move(contents))),
+        columns_(std::move(columns)) {
+    columns_.leave_out_counters(contents_->values);
   }
 
-  Index rows() const override { return values_.rows(); }
-  Index cols() const override { return values_.cols(); }
+  bool leave_out_labels(const std::vector<std::string>& labels) {
+    return columns_.leave_out_labels(contents_->values, labels);
+  }
+
+  Index rows() const override { return contents_->values.rows(); }
+  Index cols() const override { return std::ssize(columns_.data()); }
   ElementType type() const override { return ElementType::float64; }
-  std::string name() const override { return name_; }
-  std::vector<std::string> notes() const override { return notes_; }
-  std::vector<std::string> labels() const override { return labels_; }
+  std::string name() const override { return contents_->name; }
+  std::vector<std::string> files() const override { return {contents_->path}; }
+  std::string step_unit() const override { return columns_.step_unit(); }
+  std::vector<std::string> warnings() const override { return with_name(contents_->warnings); }
+
+  std::vector<std::string> notes() const override {
+    std::vector<std::string> all = contents_->notes;
+    std::ranges::move(columns_.notes(), std::back_inserter(all));
+    return with_name(std::move(all));
+  }
+
+  std::vector<std::string> labels() const override {
+    const std::vector<Index>& row_classes = contents_->row_classes;
+    double bytes = 0;
+    for (const Index place : row_classes)
+      bytes += static_cast<double>(sizeof(std::string) + contents_->classes[place].size());
+    require_text_memory(contents_->path, bytes);
+    std::vector<std::string> labels;
+    labels.reserve(row_classes.size());
+    for (const Index place : row_classes) labels.push_back(contents_->classes[place]);
+    return labels;
+  }
+
+  std::vector<Index> steps() const override {
+    std::vector<Index> steps(columns_.steps() ? rows() : 0);
+    for (Index row = 0; row < std::ssize(steps); ++row)
+      steps[row] = static_cast<Index>(contents_->values(row, *columns_.steps()));
+    return steps;
+  }
+
   void read(Index first_row, Index first_col, MatrixView out) const override {
+    const Index* wanted = columns_.data().data() + first_col;
     for (Index row = 0; row < out.rows; ++row) {
-      std::memcpy(out.row<double>(row), &values_(first_row + row, first_col),
-                  out.cols * sizeof(double));
+      const double* stored = &contents_->values(first_row + row, 0);
+      std::transform(wanted, wanted + out.cols, out.row<double>(row),
+                     [&](Index col) { return stored[col]; });
     }
   }
 
  private:
-  std::string place(const TextLayout& layout, const Line& line, Index col) const {
-    return fmt::format("{}: line {}, {}", name_, line.number, layout.describe(col));
+  std::vector<std::string> with_name(std::vector<std::string> messages) const {
+    for (std::string& message : messages) message.insert(0, contents_->name + ": ");
+    return messages;
+  }
+
+  std::shared_ptr<const TableContents> contents_;
+  ColumnChoice columns_;
+};
+
+/// Turns the cells of the chosen columns into numbers and labels.
+class CellReader {
+ public:
+  CellReader(const TextGrid& grid, const TextLayout& layout, const ColumnChoice& columns,
+             const ReadOptions& options)
+      : grid_(grid), layout_(layout), columns_(columns), options_(options) {}
+
+  TableContents read(const Bytes& bytes) {
+    contents_ = {bytes.name(), bytes.short_name()};
+    contents_.notes = layout_.notes;
+    contents_.warnings = layout_.warnings;
+    const Index rows = std::ssize(layout_.rows);
+    const Index cols = std::ssize(columns_.numeric());
+    // The numbers must leave as much again for the job, which may copy them.
+    require_text_memory(bytes.name(), bytes_of(rows, 2 * cols + (columns_.label() ? 1 : 0)));
+    if (options_.delimiter == 0 && options_.decimal == 0) refuse_split_decimals();
+    decimal_ = options_.decimal != 0 ? options_.decimal : find_decimal_mark();
+    if (decimal_ == ',') contents_.notes.emplace_back("read commas as decimal marks");
+    contents_.values = Matrix(rows, cols);
+    has_labels_ = columns_.label().has_value();
+    contents_.row_classes.reserve(has_labels_ ? rows : 0);
+    for (Index row = 0; const Line& line : layout_.rows) read_row(line, row++);
+    if (!has_labels_) contents_.row_classes = {};
+    return std::move(contents_);
+  }
+
+ private:
+  std::string place(const Line& line, Index col) const {
+    return fmt::format("{}: line {}, {}", grid_.name(), line.number,
+                       describe_column(layout_.names, col));
   }
 
   /// One name above two columns of digits may be one column with decimal commas.
-  void refuse_split_decimals(const TextGrid& grid, const TextLayout& layout) const {
-    const Line& top = grid.lines().front();
-    if (grid.delimiter() != ',' || layout.width != 2 || top.number == layout.rows[0].number ||
-        grid.cells(top).size() != 1) {
+  void refuse_split_decimals() const {
+    const Line top = grid_.lines().front();
+    if (grid_.delimiter() != ',' || layout_.width != 2 || top.number == layout_.rows[0].number ||
+        grid_.cells(top).size() != 1) {
       return;
     }
-    for (const Line& line : layout.rows) {
+    for (const Line& line : layout_.rows) {
       if (line.text.find_first_not_of("-0123456789,") != std::string_view::npos) return;
     }
-    reject("{}: {} may be one number or two; say which with {} or {}",
-           place(layout, layout.rows[0], 0), quote(layout.rows[0].text), option::decimal(","),
-           option::delimiter(","));
+    reject("{}: {} may be one number or two; say which with {} or {}", place(layout_.rows[0], 0),
+           quote(layout_.rows[0].text), option::decimal(","), option::delimiter(","));
   }
 
   /// The first cell that only one mark explains decides. "1,234" and "1.234" fit both.
-  char find_decimal_mark(const TextGrid& grid, const TextLayout& layout) const {
+  char find_decimal_mark() const {
     std::string undecided;
     char mark = '.';
     bool whole_numbers = false;
-    for (const Line& line : layout.rows) {
-      const Cells cells = grid.cells(line);
-      for (const Index col : layout.numeric) {
-        if (col >= std::ssize(cells)) continue;
+    for (const Line& line : layout_.rows) {
+      const Cells cells = grid_.cells(line);
+      for (const Index col : columns_.numeric()) {
+        if (col >= std::ssize(cells) || columns_.is_skipped(col)) continue;
         const std::optional<double> by_point = parse_number(cells[col], '.');
         const std::optional<double> by_comma = parse_number(cells[col], ',');
         if (by_point.has_value() != by_comma.has_value()) return by_point ? '.' : ',';
         const std::size_t at = cells[col].find_first_of(".,");
         whole_numbers = whole_numbers || (by_point && at == std::string_view::npos);
         if (by_point && at != std::string_view::npos && undecided.empty()) {
-          undecided = place(layout, line, col) + ": " + quote(cells[col]);
+          undecided = place(line, col) + ": " + quote(cells[col]);
           mark = cells[col][at];
         }
       }
     }
     // Three decimals throughout are a format. Beside whole numbers, they may be thousands.
-    const bool semicolons = grid.delimiter() == ';';
+    const bool semicolons = grid_.delimiter() == ';';
     if (undecided.empty() || (mark == '.' && !semicolons) || (semicolons && !whole_numbers))
       return mark;
     reject("{} may have decimals or thousands; say which with {} or {}", undecided,
            option::decimal(","), option::decimal("."));
   }
 
-  void read_row(const TextGrid& grid, const TextLayout& layout, char decimal, Index row) {
-    const Line& line = layout.rows[row];
-    Cells cells = grid.cells(line);
-    while (std::ssize(cells) > layout.width && cells.back().empty()) cells.pop_back();
-    if (std::ssize(cells) >= layout.usual_width && std::ssize(cells) < layout.width)
-      cells.resize(layout.width);
-    if (std::ssize(cells) != layout.width) {
-      reject("{}: line {} has {}, but most rows have {}; {} is {}", name_, line.number,
-             counted(std::ssize(cells), "cell"), layout.width,
-             layout.describe(std::min(layout.width, std::ssize(cells))),
-             std::ssize(cells) < layout.width ? "missing" : "extra");
+  void read_row(const Line& line, Index row) {
+    Cells cells = grid_.cells(line);
+    while (std::ssize(cells) > layout_.width && cells.back().empty()) cells.pop_back();
+    if (std::ssize(cells) >= layout_.usual_width && std::ssize(cells) < layout_.width)
+      cells.resize(layout_.width);
+    if (std::ssize(cells) != layout_.width) {
+      reject("{}: line {} has {}, but most rows have {}; {} is {}", grid_.name(), line.number,
+             counted(std::ssize(cells), "cell"), layout_.width,
+             describe_column(layout_.names, std::min(layout_.width, std::ssize(cells))),
+             std::ssize(cells) < layout_.width ? "missing" : "extra");
     }
-    for (Index at = 0; at < values_.cols(); ++at) {
-      const Index col = layout.numeric[at];
-      const std::optional<double> value = parse_number(cells[col], decimal);
-      if (!value || !std::isfinite(*value)) refuse_cell(layout, row, col, cells[col]);
-      values_(row, at) = *value;
+    for (Index at = 0; const Index col : columns_.numeric()) {
+      const double value = parse_number(cells[col], decimal_).value_or(NAN);
+      if (!std::isfinite(value) && !columns_.is_skipped(col)) refuse_cell(row, col, cells[col]);
+      contents_.values(row, at++) = value;
     }
-    if (!layout.label) return;
-    if (cells[*layout.label].empty()) reject("{} has no label", place(layout, line, *layout.label));
-    labels_.push_back(canonical_label(unescaped(cells[*layout.label])));
+    if (has_labels_) read_label(line, cells[*columns_.label()]);
   }
 
-  [[noreturn]] void refuse_cell(const TextLayout& layout, Index row, Index col,
-                                std::string_view cell) const {
-    const std::string where = place(layout, layout.rows[row], col);
-    const std::string header = row == 0 && layout.names.empty()
+  void read_label(const Line& line, std::string_view cell) {
+    // A column that nobody asked for gives labels only if they are complete, and few enough to be
+    // classes.
+    constexpr std::size_t kMostUnaskedClasses = 1000;
+    // A class takes a node of the map, and its text with room for the list to double.
+    constexpr double kBytesPerClass = 192;
+    const bool asked = !options_.label_column.empty();
+    if (asked && cell.empty()) reject("{} has no label", place(line, *columns_.label()));
+    std::vector<std::string>& classes = contents_.classes;
+    const auto [known, is_new] = places_.try_emplace(cell, std::ssize(classes));
+    if (is_new && classes.size() == classes.capacity())
+      require_text_memory(grid_.name(), kBytesPerClass * static_cast<double>(classes.size()));
+    if (is_new) classes.push_back(canonical_label(unescaped(cell)));
+    contents_.row_classes.push_back(known->second);
+    has_labels_ = asked || (!cell.empty() && classes.size() <= kMostUnaskedClasses);
+  }
+
+  [[noreturn]] void refuse_cell(Index row, Index col, std::string_view cell) const {
+    const std::string where = place(layout_.rows[row], col);
+    const std::string header = row == 0 && layout_.names.empty()
                                    ? "; if this line is a header, use " + option::header()
                                    : "";
     if (is_missing(cell)) {
@@ -141,51 +220,38 @@ class Table : public Source {
            option::label_column(col + 1), option::skip_columns(col + 1), header);
   }
 
-  /// A first column of evenly spaced whole numbers, or a rising one that is named like a counter.
-  bool counts_rows(Index at, const std::string& name) const {
-    constexpr std::array<std::string_view, 14> kCounters{
-        "step",  "steps", "global_step", "_step", "iter", "iteration", "epoch",
-        "index", "idx",   "id",          "row",   "t",    "time",      "timestamp"};
-    if (values_.rows() < 3) return false;
-    const double stride = values_(1, at) - values_(0, at);
-    bool even = at == 0 && values_.rows() >= 4 && stride >= 1 && stride == std::round(stride);
-    bool rising =
-        std::ranges::count(kCounters, name) > 0 && values_(values_.rows() - 1, at) > values_(0, at);
-    for (Index row = 1; (even || rising) && row < values_.rows(); ++row) {
-      even = even && values_(row, at) == values_(row - 1, at) + stride;
-      rising = rising && values_(row, at) >= values_(row - 1, at);
-    }
-    return even || rising;
-  }
-
-  /// Columns that are read as data, though they look like something else.
-  void note_suspects(const TextLayout& layout) {
-    for (Index at = 0; at < values_.cols(); ++at) {
-      const Index col = layout.numeric[at];
-      if (counts_rows(at, layout.names.empty() ? "" : lowercase(layout.names[col]))) {
-        warnings_.push_back(
-            fmt::format("{}: {} counts the rows, but is read as data; {} leaves it out", name_,
-                        layout.describe(col), option::skip_columns(col + 1)));
-      } else if (!layout.label && !layout.names.empty() && is_label_heading(layout.names[col])) {
-        warnings_.push_back(fmt::format("{}: {} is read as data; use {} if it holds labels", name_,
-                                        layout.describe(col), option::label_column(col + 1)));
-      }
-    }
-  }
-
-  std::vector<std::string> warnings() const override { return warnings_; }
-
-  std::string name_;
-  Matrix values_;
-  std::vector<std::string> labels_;
-  std::vector<std::string> notes_;
-  std::vector<std::string> warnings_;
+  const TextGrid& grid_;
+  const TextLayout& layout_;
+  const ColumnChoice& columns_;
+  const ReadOptions& options_;
+  TableContents contents_;
+  char decimal_ = '.';
+  bool has_labels_ = false;
+  std::map<std::string_view, Index> places_;  ///< Of each cell's label, among the classes.
 };
 
 }  // namespace
 
 std::unique_ptr<Source> read_table(const Bytes& bytes, const ReadOptions& options) {
-  return std::make_unique<Table>(bytes, options);
+  if (options.decimal != 0 && options.decimal != '.' && options.decimal != ',')
+    reject("the decimal mark must be a point or a comma");
+  std::string text = read_text(bytes);
+  // A comma that is the decimal mark does not also delimit, unless the numbers are quoted.
+  const bool one_column =
+      options.decimal == ',' && text.find_first_of(";\t| \"") == std::string::npos;
+  const char delimiter = options.delimiter == 0 && one_column ? ';' : options.delimiter;
+  const TextGrid grid(std::move(text), delimiter, bytes.name());
+  const TextLayout layout = find_layout(grid, options);
+  const ColumnChoice columns(grid, layout, options);
+  return std::make_unique<Table>(CellReader(grid, layout, columns, options).read(bytes), columns);
+}
+
+std::unique_ptr<Source> without_label_columns(const Source& source,
+                                              const std::vector<std::string>& labels) {
+  const auto* table = dynamic_cast<const Table*>(&source);
+  if (table == nullptr || std::ssize(labels) != table->rows()) return nullptr;
+  auto rest = std::make_unique<Table>(*table);
+  return rest->leave_out_labels(labels) ? std::move(rest) : nullptr;
 }
 
 }  // namespace gramscope::detail

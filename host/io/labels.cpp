@@ -34,7 +34,8 @@ std::optional<std::vector<Line>> cells_of_label_column(const TextGrid& grid, con
   };
   const Cells header = grid.cells(grid.lines().front());
   if (header.size() < 2 || header.size() != grid.cells(grid.lines()[1]).size() ||
-      std::ranges::count_if(header, announces_labels) != 1)
+      std::ranges::count_if(header, announces_labels) != 1 ||
+      std::ranges::any_of(header, is_number))
     return std::nullopt;
   const Index col = std::ranges::find_if(header, announces_labels) - header.begin();
   std::vector<Line> cells;

@@ -151,6 +151,8 @@ def test_a_label_file_may_be_a_table(program):
     table = pd.DataFrame({"Label": HALVES, "id": COUNT, "remark": "checked"})
     table.to_csv(program.folder / "y.csv", index=False)
     assert cluster_with(program, "y.csv")["accuracy"] == 1
+    pd.Series(["target", "other"] * (ROWS // 2)).to_csv(program.folder / "y.csv", header=False)
+    assert cluster_with(program, "y.csv")["classes"] == ["other", "target"]
     for name in ("label", "kind"):
         pd.Series(HALVES, name=name).mask(COUNT == 7).to_csv(program.folder / "y.csv")
         message = program.refusal("cluster", "x.npy", "--clusters", 2, "--labels", "y.csv")

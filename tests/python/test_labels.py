@@ -1,12 +1,14 @@
 """Labels that are given in memory are treated as those in files are."""
 
 import numpy as np
+import pytest
 
 import gramscope as gs
 
 HALVES = np.arange(30) % 2
 
 
+@pytest.mark.filterwarnings("ignore:no eigenvalue stands apart")
 def test_a_column_that_equals_the_labels_is_left_out(tmp_path, rng):
     noise = rng.normal(size=(30, 4))
     np.savetxt(tmp_path / "x.csv", np.column_stack([noise, 9 * HALVES]), delimiter=",")

@@ -53,24 +53,57 @@ def train(
         yield step, weights
 
 
+def judged(rows: Any, steps: list[int]) -> Any:
+    return gramscope.pca(rows, 1, steps=steps, device="cpu", threads=1)
+
+
 def finding(rows: Any, steps: list[int]) -> str:
-    test = gramscope.pca(rows, 1, steps=steps, device="cpu", threads=1).long_range
+    test = judged(rows, steps).long_range
     return "none" if test is None else "decay" if test.decay_explains else test.finding
 
 
-def noise_findings(name: str, schedule: str, decay: bool, seeds: int) -> Iterable[str]:
-    """These optimisers treat each weight alone, so one tensor holds several runs."""
+def fed_runs(
+    name: str, schedule: str, decay: bool, seeds: int, signal: Callable[[int], Any]
+) -> dict[int, Any]:
+    """The weights at each saved step, where a gradient is `signal(step)` plus noise.
+
+    These optimisers treat each weight alone, so one tensor holds several runs.
+    """
     weights = (0.05 * torch.randn(seeds, DIMS)).requires_grad_()
+    steps = itertools.count()
 
     def backward() -> None:
-        weights.grad = 0.01 * torch.randn(seeds, DIMS)
+        weights.grad = 0.01 * (torch.randn(seeds, DIMS) + signal(next(steps)))
 
     wanted = set(itertools.chain(*SPACINGS.values()))
     run = train([weights], OPTIMIZERS[name]([weights], decay), schedule, STEPS, backward)
-    saved = {step: weights.detach().clone() for step, _ in run if step in wanted}
+    return {step: weights.detach().clone() for step, _ in run if step in wanted}
+
+
+def evenly_saved(saved: dict[int, Any]) -> Any:
+    return torch.stack([saved[step] for step in SPACINGS["even"]], 1)
+
+
+def noise_findings(name: str, schedule: str, decay: bool, seeds: int) -> Iterable[str]:
+    saved = fed_runs(name, schedule, decay, seeds, lambda step: 0)
     for steps, kind in itertools.product(SPACINGS.values(), (torch.float32, torch.bfloat16)):
         for rows in torch.stack([saved[step] for step in steps], 1).to(kind):
             yield finding(rows, steps)
+
+
+def circling_findings(name: str, epoch: int, seeds: int) -> Iterable[str]:
+    """The gradients of an epoch's batches sum to zero, and come in a fixed order."""
+    batches = 3 * torch.randn(epoch, seeds, DIMS)
+    batches -= batches.mean(0)
+    saved = fed_runs(name, "constant", False, seeds, lambda step: batches[step % epoch])
+    return (finding(rows, SPACINGS["even"]) for rows in evenly_saved(saved))
+
+
+def false_pulls(name: str, schedule: str, seeds: int) -> Iterable[bool]:
+    """A constant gradient has no minimum."""
+    slope = 0.05 * torch.randn(seeds, DIMS)
+    for rows in evenly_saved(fed_runs(name, schedule, False, seeds, lambda step: slope)):
+        yield "minimum" in " ".join(judged(rows, SPACINGS["even"]).verdict)
 
 
 def transformer() -> Any:
@@ -85,13 +118,16 @@ def perceptron() -> Any:
     return nn.Sequential(nn.Linear(64, 64), nn.ReLU(), nn.Linear(64, 10))
 
 
-def learning_finding(model: Any, name: str, schedule: str) -> str:
+def learning_finding(model: Any, name: str, schedule: str, fixed_order: bool = False) -> str:
     steps = 1000
     images, labels = map(torch.tensor, load_digits(return_X_y=True))
     images = images.float() / 16
 
+    # An epoch of 100 batches is saved five times.
+    epoch = itertools.cycle(torch.arange(1600).reshape(100, 16))
+
     def backward() -> None:
-        batch = torch.randint(len(images), (32,))
+        batch = next(epoch) if fixed_order else torch.randint(len(images), (32,))
         nn.functional.cross_entropy(model(images[batch]), labels[batch]).backward()
 
     weights = list(model.parameters())
@@ -113,11 +149,18 @@ def main(seeds: int) -> bool:
         counts["A perceptron that learns"][learning_finding(perceptron(), name, schedule)] += 1
     for name, schedule in itertools.product(("Adam", "AdamW"), SCHEDULES):
         counts["A transformer that learns"][learning_finding(transformer(), name, schedule)] += 1
+    for name, schedule in itertools.product(OPTIMIZERS, ("constant", "linear")):
+        found = learning_finding(perceptron(), name, schedule, fixed_order=True)
+        counts["A perceptron that learns from batches in a fixed order"][found] += 1
+    for name, epoch in itertools.product(OPTIMIZERS, (120, 200, 310)):
+        counts["Circling"].update(circling_findings(name, epoch, seeds))
+    slopes = itertools.product(OPTIMIZERS, ("linear", "cosine"))
+    pulls = [pull for name, schedule in slopes for pull in false_pulls(name, schedule, seeds)]
 
     kinds = ["directed", "decay", "diffusive", "confined", "too short", "none"]
     print("| Runs | Number | " + " | ".join(kinds) + " |\n" + "|---" * 8 + "|")
-    for row, found in counts.items():
-        print(f"| {row} | {found.total()} | " + " | ".join(str(found[k]) for k in kinds) + " |")
+    for row, tally in counts.items():
+        print(f"| {row} | {tally.total()} | " + " | ".join(str(tally[k]) for k in kinds) + " |")
 
     def share(word: str, wanted: bool, *findings: str) -> float:
         rows = [c for r, c in counts.items() if word in r and ("decay" in r) == wanted]
@@ -126,10 +169,14 @@ def main(seeds: int) -> bool:
     false_alarms = share("Noise", False, "directed", "decay", "confined")
     unexplained = share("Noise", True, "directed")
     found_learning = share("learns", False, "directed")
-    print(f"\nFalse alarms without weight decay: {false_alarms:.1%} (at most 7%)")
-    print(f"Directed without the note on weight decay: {unexplained:.1%} (at most 7%)")
-    print(f"Networks that learn, found directed: {found_learning:.1%} (at least 95%)")
-    return false_alarms <= 0.07 and unexplained <= 0.07 and found_learning >= 0.95
+    circling = share("Circling", False, "directed", "decay")
+    pulled = sum(pulls) / len(pulls)
+    print(f"\nFalse alarms without weight decay: {false_alarms:.1%} (at most 5%)")
+    print(f"Directed without the note on weight decay: {unexplained:.1%} (at most 5%)")
+    print(f"Circling, found directed: {circling:.1%} (at most 5%)")
+    print(f"{len(pulls)} drifts under a schedule, pulled to a minimum: {pulled:.1%} (at most 5%)")
+    print(f"Networks that learn, found directed: {found_learning:.1%} (all)")
+    return max(false_alarms, unexplained, circling, pulled) <= 0.05 and found_learning == 1
 
 
 if __name__ == "__main__":

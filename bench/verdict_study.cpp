@@ -1,7 +1,7 @@
 // How often the verdict is right, on seeded processes whose truth is known. The exit status says
 // whether every figure is within its limit.
 //
-// Usage: gramscope_study [RUNS_FOR_FALSE_ALARMS [RUNS_FOR_FITS]]
+// Usage: gramscope_study [RUNS_FOR_FALSE_ALARMS [RUNS_FOR_FITS [RUNS_FOR_SENTENCES]]]
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -11,6 +11,7 @@
 
 #include "gramscope/gramscope.hpp"
 #include "math/portable.hpp"
+#include "misleading_runs.hpp"
 
 namespace {
 
@@ -169,11 +170,31 @@ bool study_fits(int runs) {
   return passed;
 }
 
+bool study_sentences(int runs) {
+  fmt::print("\nFalse statements about misleading runs; {} runs each\n", runs);
+  bool passed = true;
+  for (const study::Kind& kind : study::misleading_runs()) {
+    int wrong = 0;
+#pragma omp parallel for schedule(dynamic) reduction(+ : wrong)
+    for (int run = 0; run < runs; ++run) {
+      Context context({.device = "cpu", .threads = 1});
+      wrong += kind.misleads(context, run) ? 1 : 0;
+    }
+    const bool fine = 20 * wrong <= runs;
+    fmt::print("  {:<44} {:<42} {:4.1f}%{}\n", kind.name, kind.falsehood, 100.0 * wrong / runs,
+               fine ? "" : "   FAILED");
+    passed = passed && fine;
+  }
+  return passed;
+}
+
 }  // namespace
 
 int main(int count, char** words) try {
   const bool calibrated = study_false_alarms(count > 1 ? std::stoi(words[1]) : 300);
-  return study_fits(count > 2 ? std::stoi(words[2]) : 20) && calibrated ? 0 : 1;
+  const bool fitted = study_fits(count > 2 ? std::stoi(words[2]) : 20);
+  const bool truthful = study_sentences(count > 3 ? std::stoi(words[3]) : 200);
+  return calibrated && fitted && truthful ? 0 : 1;
 } catch (const std::exception& error) {
   std::fputs(error.what(), stderr);
   return 2;

@@ -26,7 +26,7 @@ void adjust_for_number(std::vector<Stretch*> tests) {
     Stretch& test = *tests[rank - 1];
     test.p_value = least = std::min(
         least, *test.p_value * static_cast<double>(tests.size()) / static_cast<double>(rank));
-    test.finding = finding_of(test);
+    test.finding = finding_of(least, *test.travel_ratio);
     test.decay_explains = test.decay_explains && test.finding == Movement::directed;
   }
 }
@@ -51,7 +51,7 @@ std::string describe_whole(const LongRange& test) {
   const std::string finding = capitalized(std::string(name_of(test.finding)));
   if (test.memory_rows == 0) {
     return fmt::format(
-        "{}: each step undoes the one before, and the run travels {:.2g} times as far, squared, as "
+        "{}: later steps undo earlier ones, and the run travels {:.2g} times as far, squared, as "
         "independent steps would (p = {:.2g}).",
         finding, *test.travel_ratio, *test.p_value);
   }

@@ -8,6 +8,8 @@
 
 #include "core/eigenpairs.hpp"
 #include "math/recurrence.hpp"
+#include "verdict/leftovers.hpp"
+#include "verdict/sign_flip.hpp"
 #include "verdict/simplex.hpp"
 #include "verdict/step_filter.hpp"
 
@@ -62,6 +64,14 @@ class Fitter {
     fit.drift_error = std::sqrt(std::sqrt(2 / fit.effective_dims) / span_);
     mark_unidentified(fit);
     return fit;
+  }
+
+  /// Whether the steps' lengths differ enough for a schedule to matter.
+  bool has_uneven_steps() const {
+    std::vector<double> squares(increments_.count());
+    for (Index i = 0; i < increments_.count(); ++i)
+      squares[i] = increments_.gram(i, i) / increments_.gaps[i];
+    return std::ranges::max(squares) > 1.5 * std::ranges::min(squares);
   }
 
   /// An optimiser's schedule scales all of a step, and not only its noise. So this fits the steps
@@ -174,6 +184,10 @@ class Fitter {
         const double ratio = filtered.surprises[source] / filtered.expected[source];
         if (ratio > 0) variances_[i] *= ratio;
       }
+      // The leading steps have no surprise to go by. Momentum that starts from rest makes them
+      // short though their noise is not, and trusting them that much would look like a pull.
+      for (Index i = 0; i < kLeadingSteps; ++i)
+        variances_[i] = std::max(variances_[i], variances_[kLeadingSteps]);
     }
   }
 
@@ -185,38 +199,13 @@ class Fitter {
     return false;
   }
 
-  struct Leftovers {
-    double effective_dims;
-    double worst_cosine;  ///< The mean over a band of lags that is largest, of those that are
-                          ///< significant.
-  };
-
-  /// Under the right process the surprises are independent, and their cosines have variance 1/d.
+  /// Under the right process the surprises are independent.
   Leftovers examine(Recurrence recurrence) const {
     Matrix products = increments_.gram;
     run_filter(increments_, recurrence, variances_, &products);
     products = transposed(products);
     run_filter(increments_, recurrence, variances_, &products);
-    std::array<double, 4> sums{}, pairs{};
-    double squares = 0;
-    for (Index i = kLeadingSteps; i < products.rows(); ++i) {
-      for (Index j = kLeadingSteps; j < i; ++j) {
-        const double cosine =
-            products(i, j) / std::sqrt(products(i, i)) / std::sqrt(products(j, j));
-        const Index band = i - j <= 2 ? i - j - 1 : i - j <= products.rows() / 10 ? 2 : 3;
-        sums[band] += cosine;
-        ++pairs[band];
-        squares += cosine * cosine;
-      }
-    }
-    Leftovers leftovers{std::reduce(pairs.begin(), pairs.end()) / std::max(squares, 1e-12), 0};
-    for (std::size_t band = 0; band < sums.size(); ++band) {
-      if (std::abs(sums[band]) > 4 * std::sqrt(pairs[band] / leftovers.effective_dims)) {
-        leftovers.worst_cosine =
-            std::max(leftovers.worst_cosine, std::abs(sums[band]) / pairs[band]);
-      }
-    }
-    return leftovers;
+    return leftovers_of(products);
   }
 
   /// From the curvature of the deviance.
@@ -281,6 +270,20 @@ class Fitter {
     fit.noise = std::exp(mean_log + fit.decay * mean_time);
   }
 
+  /// Whether the pull exceeds the noise of its estimate at every momentum that the errors allow.
+  /// Where the momentum lasts as long as the run, a little more of it stands in for a drift.
+  bool shows_drift(const Fit& fit, double rounding_share) const {
+    const double margin =
+        std::max(kSignificant * std::sqrt(2 / fit.effective_dims), rounding_share);
+    const auto exceeds_noise = [&](double momentum) {
+      const Filtered filtered = run_filter(increments_, {0, momentum}, variances_);
+      return filtered.squared_pull > (1 + margin) * std::max(0.0, filtered.pull_variance);
+    };
+    const double more = std::min(fit.momentum + kSignificant * fit.momentum_error, 1.0);
+    return exceeds_noise(fit.momentum) &&
+           (fit.momentum <= 0 || fit.momentum_at_most || exceeds_noise(more));
+  }
+
   Fit describe(Recurrence recurrence, double rounding_share) const {
     // With millions of dimensions everything is significant, so a misfit must also have some size.
     constexpr double kNoticeableCosine = 0.005;
@@ -295,19 +298,25 @@ class Fitter {
     add_decay(fit);
 
     const Filtered filtered = run_filter(increments_, recurrence, variances_);
-    const double excess = std::max(0.0, filtered.squared_pull - filtered.pull_variance);
+    // A process that expects too much of some step even without noise drives that noise to zero,
+    // and then takes the step for an exact measurement.
+    fit.adequate =
+        fit.adequate && filtered.least_noise_share > 1e-3 && std::isfinite(filtered.deviance);
+    const double pull_variance = std::max(0.0, filtered.pull_variance);
+    const double excess = std::max(0.0, filtered.squared_pull - pull_variance);
     const double pull = std::sqrt(excess) / fit.noise;
-    const double scatter = std::sqrt(2 / fit.effective_dims) * filtered.pull_variance;
+    const double scatter = std::sqrt(2 / fit.effective_dims) * pull_variance;
     std::string trait;
     if (fit.alpha > 0) {
       trait = "confined";
       fit.start_distance = pull / fit.alpha;
       fit.critical_radius = critical_radius(recurrence);
-    } else if (excess > std::max(kSignificant * scatter, rounding_share * filtered.pull_variance)) {
+    } else if (shows_drift(fit, rounding_share)) {
       trait = "drift";
       fit.drift = pull;
-      fit.drift_error = scatter * std::sqrt(1 + 2 * excess / filtered.pull_variance) /
-                        (2 * std::sqrt(excess)) / fit.noise;
+      fit.drift_error =
+          std::sqrt(pull_variance / fit.effective_dims * (1 + pull_variance / (2 * excess))) /
+          fit.noise;
     } else {
       fit.drift_error = std::sqrt(scatter) / fit.noise;
     }
@@ -325,18 +334,37 @@ class Fitter {
   std::vector<double> variances_;
 };
 
+/// The tests assume far less than a model does, so they have the last word.
+bool agrees_with_tests(const Fit& fit, const RandomWalkTest& test, const Stretch& whole) {
+  const bool pulled = fit.alpha > 0;
+  if (fit.momentum > 0 && !pulled && !neighbours_agree(test)) return false;
+  const bool distant_steps_oppose = test.band_cosines.back() < 0;
+  if (whole.finding == Movement::too_short) return !pulled || distant_steps_oppose;
+  if (pulled) return whole.finding == Movement::confined || whole.decay_explains;
+  if (fit.drift > 0) return whole.finding == Movement::directed;
+  return whole.finding == Movement::diffusive;
+}
+
 }  // namespace
 
 std::optional<Fit> fit_process(const Trajectory& trajectory, const std::vector<Index>& rows,
-                               const RandomWalkTest& test) {
+                               const RandomWalkTest& test, const Stretch& whole) {
   // The sign-flip test holds under any schedule, so it decides whether there is anything to fit.
   constexpr double kWorthFitting = 0.02;
+  const auto checked = [&](std::optional<Fit> fit) {
+    if (fit) fit->adequate = fit->adequate && agrees_with_tests(*fit, test, whole);
+    return fit;
+  };
   Fitter fitter(Increments(trajectory, capped(rows)));
-  if (test.p_value > kWorthFitting) return fitter.plain_walk();
-  std::optional<Fit> fit = fitter.fit(test.rounding_share);
-  if (!fit || fit->adequate) return fit;
-  std::optional<Fit> scheduled = fitter.fit_under_schedule(test.rounding_share);
-  return scheduled && scheduled->adequate ? scheduled : fit;
+  if (test.p_value > kWorthFitting) return checked(fitter.plain_walk());
+  std::optional<Fit> fit = checked(fitter.fit(test.rounding_share));
+  if (!fit || !fitter.has_uneven_steps()) return fit;
+  // A drift that a schedule slows down passes for a pull or for momentum, if the rows are too few
+  // to prove a pattern. The pattern still lowers the effective dimension of what is left.
+  std::optional<Fit> scheduled = checked(fitter.fit_under_schedule(test.rounding_share));
+  const bool is_better = scheduled && scheduled->adequate &&
+                         (!fit->adequate || scheduled->effective_dims > 1.5 * fit->effective_dims);
+  return is_better ? scheduled : fit;
 }
 
 }  // namespace gramscope::detail

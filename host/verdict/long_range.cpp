@@ -3,6 +3,8 @@
 #include <cmath>
 #include <numeric>
 
+#include "verdict/circling.hpp"
+#include "verdict/median.hpp"
 #include "verdict/sign_flip.hpp"
 
 namespace gramscope::detail {
@@ -10,8 +12,11 @@ namespace {
 
 /// A memory lasts until a correlation has fallen to 1%.
 const double kForgotten = std::log(100.0);
-constexpr double kFewestMemories = 3;
+constexpr Index kFewestMemories = 3;
 constexpr Index kMostFlips = 2000;
+/// No optimiser's memory holds a walk to this share of what independent steps cover, squared. Such
+/// rows scatter around a point, or circle.
+constexpr double kScatter = 0.25;
 
 /// The cosines between steps. With `tangential`, each step that shrinks the weights first loses its
 /// part along them.
@@ -58,6 +63,113 @@ class StepCosines {
   std::vector<double> scales_;
 };
 
+/// Consecutive steps, and how long the optimiser remembers each.
+struct StepRange {
+  Index first = 0;
+  Index count = 0;
+  Index memory_rows = 0;      ///< The median over the steps.
+  std::vector<double> times;  ///< Before each step, counted in memories.
+  double duration = 0;        ///< In memories.
+
+  /// Whether at least `memories` pass between the end of step j and the start of step i.
+  bool lie_apart(Index i, Index j, double memories) const {
+    return j < i && times[i] - times[j + 1] >= memories;
+  }
+};
+
+/// The squared distance that unit steps cover is the sum of the cosines over all ordered pairs.
+/// The near pairs, a step with itself among them, give that of a walk with the same short-range
+/// correlation. The far pairs give what the run adds to it.
+struct PairSums {
+  double near = 0;
+  double far = 0;
+  double far_pairs = 0;
+  double near_within_blocks = 0;
+  Matrix far_by_blocks;  ///< Lower triangular.
+};
+
+/// For each step, its block. Steps within a memory must flip together, but ten blocks are needed
+/// for a p-value.
+std::vector<Index> blocks_of(const StepRange& range, double memories) {
+  std::vector<Index> blocks(range.count);
+  for (Index i = 1, start = 0; i < range.count; ++i) {
+    const bool full =
+        range.times[i] - range.times[start] >= memories || i - start >= range.count / 10;
+    blocks[i] = blocks[i - 1] + (full ? 1 : 0);
+    if (full) start = i;
+  }
+  return blocks;
+}
+
+PairSums sum_pairs(const StepCosines& cosines, const StepRange& range, double memories) {
+  const std::vector<Index> blocks = blocks_of(range, memories);
+  PairSums sums{.far_by_blocks = Matrix(blocks.back() + 1, blocks.back() + 1)};
+  for (Index i = 0; i < range.count; ++i) {
+    for (Index j = 0; j <= i; ++j) {
+      const double both = (i == j ? 1 : 2) * cosines(range.first + i, range.first + j);
+      if (range.lie_apart(i, j, memories)) {
+        sums.far_by_blocks(blocks[i], blocks[j]) += both;
+        sums.far += both;
+        sums.far_pairs += 2;
+      } else {
+        sums.near += both;
+        if (blocks[i] == blocks[j]) sums.near_within_blocks += both;
+      }
+    }
+  }
+  return sums;
+}
+
+/// By how much the stored rounding lowers the sum of the cosines.
+double rounding_pull(const StepCosines& cosines, const StepRange& range) {
+  double pull = 0;
+  for (Index i = 1; i < range.count; ++i) pull += 2 * cosines.rounding_pull(range.first + i);
+  return pull;
+}
+
+LagSums sum_lags(const StepCosines& cosines, const StepRange& range) {
+  LagSums lags{std::vector<double>(range.count), std::vector<double>(range.count)};
+  for (Index i = 0; i < range.count; ++i) {
+    for (Index j = 0; j <= i; ++j) {
+      const double cosine = cosines(range.first + i, range.first + j);
+      lags.cosines[i - j] += cosine;
+      lags.squares[i - j] += cosine * cosine;
+    }
+  }
+  lags.cosines[1] += rounding_pull(cosines, range) / 2;
+  return lags;
+}
+
+/// One over the effective dimension of the noise: the mean squared cosine between far changes of
+/// step, uᵢ − uᵢ₋₁, which a drift leaves alone. About 200 × 200 pairs are sampled.
+double cosine_variance(const StepCosines& cosines, const StepRange& range, double memories) {
+  const auto changes = [&](Index i, Index j) {
+    const Index a = range.first + i, b = range.first + j;
+    return cosines(a, b) - cosines(a - 1, b) - cosines(a, b - 1) + cosines(a - 1, b - 1);
+  };
+  const Index stride = 1 + range.count / 200;
+  double squares = 0, lengths = 0;
+  for (Index i = 1; i < range.count; i += stride) {
+    for (Index j = 1; range.lie_apart(i - 1, j, memories); j += stride) {
+      squares += changes(i, j) * changes(i, j);
+      lengths += changes(i, i) * changes(j, j);
+    }
+  }
+  return lengths > 0 ? squares / lengths : 1;
+}
+
+/// Flips see only the signs of a few blocks, and so cannot tell a strong drift from a long memory.
+/// The size of the cosines can, by Chebyshev's inequality: p ≤ Var(far) / far², where
+/// Var(far) = 2 · far pairs · ℓ² · Var(cosine), and ℓ is the correlation length.
+double chebyshev_p_value(const PairSums& sums, Index count, double variance_of_cosine) {
+  const auto steps = static_cast<double>(count);
+  const double near_pairs = steps * steps - sums.far_pairs;
+  const double near_without_drift = sums.near - sums.far / sums.far_pairs * near_pairs;
+  const double length = std::max(1.0, near_without_drift / steps);
+  const double variance = 2 * sums.far_pairs * length * length * variance_of_cosine;
+  return variance / (sums.far * sums.far);
+}
+
 class LongRangeTest {
  public:
   LongRangeTest(Backend& host, StopToken& stop, const Trajectory& trajectory,
@@ -71,66 +183,73 @@ class LongRangeTest {
         tangential_(trajectory, increments, true) {}
 
   LongRange run() const {
-    constexpr Index kMostWindows = 8;
-    constexpr Index kShortestWindow = 12;
     const Index count = increments_.count();
     LongRange result{judge(0, count)};
     if (result.finding == Movement::too_short) {
-      const Index memories = count / 3;
-      result.more_rows = std::max<Index>(3 * result.memory_rows - count, 1);
-      result.spacing =
-          std::ceil(kForgotten / -std::log(options_.momentum) / static_cast<double>(memories));
+      // The memory is ln 100 / −ln γ training steps, and must fit into a third of the rows.
+      const Index rows_for_a_memory = count / kFewestMemories;
+      const double memory_steps = kForgotten / -std::log(options_.momentum);
+      result.more_rows = std::max<Index>(kFewestMemories * result.memory_rows - count, 1);
+      result.spacing = std::ceil(memory_steps / static_cast<double>(rows_for_a_memory));
       return result;
     }
-    // Each window grows until it lasts long enough to show something, and the last one takes what
-    // is left over.
-    const Index least = std::max(kShortestWindow, count / kMostWindows);
-    std::vector<Index> ends{0};
-    for (Index end = least; end <= count; end += std::max<Index>(1, least / 8)) {
-      if (end - ends.back() >= least &&
-          clock_of(memories_of(cosines_, ends.back(), end)).back() >= 1.5 * kFewestMemories)
-        ends.push_back(end);
-    }
-    ends.back() = count;
-    for (std::size_t at = 1; at < ends.size() && ends.size() > 2; ++at)
-      result.windows.push_back(judge(ends[at - 1], ends[at]));
+    const std::vector<Index> edges = window_edges();
+    for (std::size_t at = 1; at < edges.size() && edges.size() > 2; ++at)
+      result.windows.push_back(judge(edges[at - 1], edges[at]));
     return result;
   }
 
  private:
-  /// For each step, the rows after which the optimiser has forgotten it. Momentum decays from row
-  /// to row by γ to the power of the gap, and by no more than the cosine between like neighbours.
-  std::vector<Index> memories_of(const StepCosines& cosines, Index first, Index end) const {
-    const std::vector<double>& gaps = increments_.gaps;
-    std::vector<Index> memories;
-    for (Index i = first; i < end; ++i) {
-      if (i > first && gaps[i] == gaps[i - 1]) {
-        memories.push_back(memories.back());
-        continue;
-      }
-      double sum = 0, pairs = 0;
-      for (Index j = first + 1; j < end; ++j) {
-        if (gaps[j] > 1.5 * gaps[i] || gaps[i] > 1.5 * gaps[j]) continue;
-        sum += cosines(j, j - 1) + cosines.rounding_pull(j);
-        ++pairs;
-      }
-      // Neighbours that oppose this strongly are jitter, and no memory.
-      const double neighbours = pairs > 0 ? sum / pairs : 1;
-      const double decay =
-          neighbours < -0.3 ? 0
-                            : std::min(std::abs(neighbours), std::pow(options_.momentum, gaps[i]));
-      memories.push_back(decay > 0.01 ? static_cast<Index>(std::ceil(kForgotten / -std::log(decay)))
-                                      : 1);
+  /// Each window grows until it lasts long enough to show something, and the last one takes what
+  /// is left over.
+  std::vector<Index> window_edges() const {
+    constexpr Index kMostWindows = 8;
+    constexpr Index kShortestWindow = 12;
+    const Index count = increments_.count();
+    const Index shortest = std::max(kShortestWindow, count / kMostWindows);
+    std::vector<Index> edges{0};
+    for (Index end = shortest; end <= count; end += std::max<Index>(1, shortest / 8)) {
+      if (end - edges.back() >= shortest &&
+          range_of(cosines_, edges.back(), end).duration >= 1.5 * kFewestMemories)
+        edges.push_back(end);
     }
-    return memories;
+    edges.back() = count;
+    return edges;
   }
 
-  /// The time before each step, and after the last, counted in memories.
-  static std::vector<double> clock_of(const std::vector<Index>& memories) {
-    std::vector<double> clock{0};
-    for (const Index rows : memories)
-      clock.push_back(clock.back() + (1 + 1e-9) / static_cast<double>(rows));
-    return clock;
+  /// The rows after which the optimiser has forgotten a step over this gap: ln 100 / −ln ρ. The
+  /// correlation ρ from row to row is γ to the power of the gap, and no more than the mean cosine
+  /// between neighbours with like gaps.
+  Index memory_of(const StepCosines& cosines, Index first, Index end, double gap) const {
+    // Neighbours that oppose this strongly are jitter, and no memory.
+    constexpr double kJitter = -0.3;
+    double sum = 0, pairs = 0;
+    for (Index i = first + 1; i < end; ++i) {
+      const bool alike = increments_.gaps[i] <= 1.5 * gap && gap <= 1.5 * increments_.gaps[i];
+      if (!alike) continue;
+      sum += cosines(i, i - 1) + cosines.rounding_pull(i);
+      ++pairs;
+    }
+    const double neighbours = pairs > 0 ? sum / pairs : 1;
+    const double correlation = std::min(std::abs(neighbours), std::pow(options_.momentum, gap));
+    if (neighbours < kJitter || !(correlation > 0.01)) return 1;
+    return static_cast<Index>(std::ceil(kForgotten / -std::log(correlation)));
+  }
+
+  StepRange range_of(const StepCosines& cosines, Index first, Index end) const {
+    const std::vector<double>& gaps = increments_.gaps;
+    StepRange range{.first = first, .count = end - first, .times = {}};
+    std::vector<double> memories;
+    for (Index i = first; i < end; ++i) {
+      const bool as_before = i > first && gaps[i] == gaps[i - 1];
+      memories.push_back(as_before ? memories.back()
+                                   : static_cast<double>(memory_of(cosines, first, end, gaps[i])));
+      range.times.push_back(range.duration);
+      // A little more, so that m times 1/m is never below 1.
+      range.duration += (1 + 1e-9) / memories.back();
+    }
+    range.memory_rows = static_cast<Index>(median(memories));
+    return range;
   }
 
   Stretch judge(Index first, Index end) const {
@@ -143,105 +262,76 @@ class LongRangeTest {
   }
 
   Stretch measure(const StepCosines& cosines, Index first, Index end) const {
-    std::vector<Index> memories = memories_of(cosines, first, end);
-    const std::vector<double> clock = clock_of(memories);
-    std::ranges::sort(memories);
-    Stretch stretch{static_cast<Index>(trajectory_.steps[increments_.rows[first]]),
-                    static_cast<Index>(trajectory_.steps[increments_.rows[end]])};
-    stretch.memory_rows = memories[memories.size() / 2];
-    if (clock.back() < kFewestMemories) return stretch;
-    const double short_range = compare(cosines, first, clock, 1, stretch);
-    // Rows that scatter around a point undo each step with the next. No optimiser's memory does
-    // that.
-    if (stretch.finding != Movement::directed && short_range < 0.25) {
-      stretch.memory_rows = 0;
-      compare(cosines, first, clock, 0, stretch);
+    const StepRange range = range_of(cosines, first, end);
+    Stretch stretch{.first_step = static_cast<Index>(trajectory_.steps[increments_.rows[first]]),
+                    .last_step = static_cast<Index>(trajectory_.steps[increments_.rows[end]]),
+                    .memory_rows = range.memory_rows};
+    if (range.duration < kFewestMemories) return stretch;
+    const LagSums lags = sum_lags(cosines, range);
+    Contrast found = contrast(cosines, range, 1);
+    const double independent_distance =
+        std::max(static_cast<double>(range.count) - rounding_pull(cosines, range), 1.0);
+    const bool scatters = found.walk_distance < kScatter * independent_distance;
+    const Movement finding = finding_of(found.p_value, found.travel_ratio);
+    const bool directed = finding == Movement::directed;
+    if (const auto circling = contrast_if_circling(lags, found, directed)) {
+      found = *circling;
+    } else if (scatters && directed) {
+      found = contrast_at_crest(lags, found);
+    } else if (scatters) {
+      found = contrast(cosines, range, 0);
+      // Flips of all pairs scatter widely where the steps keep to a few directions.
+      if (found.travel_ratio < 1) found.p_value = std::min(found.p_value, 2 * lags.tail_bound(1));
+    } else if (const Index turn = turning_lag(lags, found);
+               turn > 0 && finding != Movement::confined) {
+      found = contrast(cosines, range,
+                       static_cast<double>(turn) / static_cast<double>(range.memory_rows));
     }
+    stretch.p_value = std::max(found.p_value, 1.0 / kMostFlips);
+    stretch.travel_ratio = found.travel_ratio;
+    stretch.memory_rows = found.memory_rows;
+    stretch.finding = finding_of(found.p_value, found.travel_ratio);
     return stretch;
   }
 
-  /// Tests the pairs of steps with at least `memory` between them on the clock. Returns the squared
-  /// distance that the other pairs cover, over that of independent steps.
-  double compare(const StepCosines& cosines, Index first, const std::vector<double>& clock,
-                 double memory, Stretch& stretch) const {
-    const Index count = std::ssize(clock) - 1;
-    // Steps within a memory must flip together, but ten blocks are needed for a p-value.
-    std::vector<Index> blocks(count);
-    for (Index i = 1, start = 0; i < count; ++i) {
-      const bool full = clock[i] - clock[start] >= memory || i - start >= count / 10;
-      blocks[i] = blocks[i - 1] + (full ? 1 : 0);
-      if (full) start = i;
-    }
-    Matrix far_sums(blocks.back() + 1, blocks.back() + 1);
-    double far = 0, near = 0, near_within_blocks = 0, pull = 0, far_pairs = 0;
-    for (Index i = 0; i < count; ++i) {
-      for (Index j = 0; j <= i; ++j) {
-        const double both = (i == j ? 1 : 2) * cosines(first + i, first + j);
-        if (j < i && clock[i] - clock[j + 1] >= memory) {
-          far_sums(blocks[i], blocks[j]) += both;
-          far += both;
-          far_pairs += 2;
-        } else {
-          near += both;
-          if (blocks[i] == blocks[j]) near_within_blocks += both;
-        }
-      }
-      if (i > 0) pull += 2 * cosines.rounding_pull(first + i);
-    }
+  /// Against a walk that has the run's correlation between steps less than `memories` apart.
+  Contrast contrast(const StepCosines& cosines, const StepRange& range, double memories) const {
+    const PairSums sums = sum_pairs(cosines, range, memories);
     // Stored rounding looks like confinement, and with steps below its spacing, at any lag.
-    const double evidence = far > 0 ? far : std::min(0.0, far + pull);
-    const double widening = near_within_blocks > 0 ? std::max(1.0, near / near_within_blocks) : 1;
-    // Flips see only the signs of a few blocks, and so cannot tell a strong drift from a long
-    // memory. The size of the cosines can, by Chebyshev's inequality.
-    const auto steps = static_cast<double>(count);
-    const double length = std::max(
-        1.0, (near - std::max(far, 0.0) / far_pairs * (steps * steps - far_pairs)) / steps);
-    const double variance =
-        2 * far_pairs * length * length * cosine_variance(cosines, first, clock, memory);
-    const double by_size =
-        evidence > 0 ? std::max(variance / (evidence * evidence), 1.0 / kMostFlips) : 1;
-    stretch.p_value = std::min(p_value(far_sums, std::abs(evidence) / widening), by_size);
-    stretch.travel_ratio = std::max(0.0, 1 + evidence / std::max(near, 1.0));
-    stretch.finding = finding_of(stretch);
-    return near / std::max(static_cast<double>(count) - pull, 1.0);
-  }
-
-  /// One over the effective dimension of the noise. It is taken from how the steps change, which a
-  /// drift leaves alone.
-  static double cosine_variance(const StepCosines& cosines, Index first,
-                                const std::vector<double>& clock, double memory) {
-    const Index count = std::ssize(clock) - 1;
-    const auto changes = [&](Index i, Index j) {
-      return cosines(first + i, first + j) - cosines(first + i - 1, first + j) -
-             cosines(first + i, first + j - 1) + cosines(first + i - 1, first + j - 1);
-    };
-    double squares = 0, lengths = 0;
-    for (Index i = 1; i < count; i += 1 + count / 200) {
-      for (Index j = 1; j + 1 < i && clock[i - 1] - clock[j + 1] >= memory; j += 1 + count / 200) {
-        squares += changes(i, j) * changes(i, j);
-        lengths += changes(i, i) * changes(j, j);
-      }
+    const double evidence =
+        sums.far > 0 ? sums.far : std::min(0.0, sums.far + rounding_pull(cosines, range));
+    // Flips take neighbouring blocks for independent, and so scatter too little by this factor.
+    const double widening =
+        sums.near_within_blocks > 0 ? std::max(1.0, sums.near / sums.near_within_blocks) : 1;
+    double p_value = flip_p_value(sums.far_by_blocks, evidence / widening);
+    if (evidence > 0) {
+      const double variance = cosine_variance(cosines, range, memories);
+      p_value = std::min(p_value, chebyshev_p_value(sums, range.count, variance));
     }
-    return lengths > 0 ? squares / lengths : 1;
+    return {.p_value = p_value,
+            .travel_ratio = std::max(0.0, 1 + evidence / std::max(sums.near, 1.0)),
+            .walk_distance = sums.near,
+            .memory_rows = std::lround(memories * static_cast<double>(range.memory_rows))};
   }
 
-  /// The share of flips of the blocks that make the sum as large as this.
-  double p_value(const Matrix& sums, double size) const {
+  /// Twice the share of flips s of the blocks for which sᵀ A s lies as far out as `sum`, on its
+  /// side. Each side counts alone, since few loud directions skew the distribution.
+  double flip_p_value(const Matrix& by_blocks, double sum) const {
+    if (sum == 0) return 1;
     stop_.check();
-    const Index blocks = sums.rows();
-    const Matrix signs =
-        random_signs(std::clamp<Index>(2'000'000'000 / (blocks * blocks), 200, kMostFlips), blocks,
-                     options_.seed);
-    Matrix images(signs.rows(), blocks);
-    host_.product(signs.view(), sums.view(), {}, images.view());
+    const Index blocks = by_blocks.rows();
+    const Index flips = std::clamp<Index>(2'000'000'000 / (blocks * blocks), 200, kMostFlips);
+    const Matrix signs = random_signs(flips, blocks, options_.seed);
+    Matrix images(flips, blocks);
+    host_.product(signs.view(), by_blocks.view(), {}, images.view());
     // The first pattern is the observed one.
-    Index as_large = 1;
-    for (Index flip = 1; flip < signs.rows(); ++flip) {
-      const double sum =
+    Index as_far_out = 0;
+    for (Index flip = 1; flip < flips; ++flip) {
+      const double flipped =
           std::inner_product(&signs(flip, 0), &signs(flip, 0) + blocks, &images(flip, 0), 0.0);
-      as_large += std::abs(sum) >= size * (1 - 1e-12) ? 1 : 0;
+      as_far_out += flipped / sum >= 1 - 1e-12 ? 1 : 0;
     }
-    return static_cast<double>(as_large) / static_cast<double>(signs.rows());
+    return std::min(1.0, static_cast<double>(1 + 2 * as_far_out) / static_cast<double>(flips));
   }
 
   Backend& host_;
@@ -255,13 +345,9 @@ class LongRangeTest {
 
 }  // namespace
 
-Movement finding_of(const Stretch& stretch) {
-  // With millions of dimensions everything is significant, so a departure must also have some size.
-  constexpr double kNoticeable = 0.03;
-  if (!stretch.p_value) return Movement::too_short;
-  if (*stretch.p_value > kLevel || std::abs(*stretch.travel_ratio - 1) < kNoticeable)
-    return Movement::diffusive;
-  return *stretch.travel_ratio > 1 ? Movement::directed : Movement::confined;
+Movement finding_of(double p_value, double travel_ratio) {
+  if (p_value > kLevel || std::abs(travel_ratio - 1) < kNoticeableRatio) return Movement::diffusive;
+  return travel_ratio > 1 ? Movement::directed : Movement::confined;
 }
 
 LongRange long_range_test(Backend& host, StopToken& stop, const Trajectory& trajectory,

@@ -14,10 +14,12 @@ namespace gramscope::detail {
 LongRange long_range_test(Backend& host, StopToken& stop, const Trajectory& trajectory,
                           const Increments& increments, const PcaOptions& options);
 
-/// From its p-value and its travel ratio.
-Movement finding_of(const Stretch& stretch);
+Movement finding_of(double p_value, double travel_ratio);
 
 inline constexpr double kLevel = 0.05;
+/// With millions of dimensions everything is significant, so a travel ratio must also lie this far
+/// from 1.
+inline constexpr double kNoticeableRatio = 0.03;
 inline constexpr Index kFewestRows = 8;
 
 }  // namespace gramscope::detail

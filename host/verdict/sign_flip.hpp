@@ -19,6 +19,11 @@ RandomWalkTest sign_flip_test(Backend& host, StopToken& stop, const Increments& 
 void add_null_bands(Backend& host, StopToken& stop, const Increments& increments, Index rows,
                     Index components, std::uint64_t seed, RandomWalkTest& test);
 
+/// Whether neighbouring steps agree on average, but for the stored rounding.
+inline bool neighbours_agree(const RandomWalkTest& test) {
+  return test.band_cosines[0] + test.rounding_share / 2 > 0;
+}
+
 /// Rows of ±1, the first of them all +1.
 Matrix random_signs(Index rows, Index cols, std::uint64_t seed);
 

@@ -149,7 +149,11 @@ Filtered run_filter(const Increments& increments, Recurrence recurrence,
     result.surprises.push_back(surprise);
     result.expected.push_back(expected);
     result.deviance += std::log(i < kLeadingSteps ? expected : surprise);
-    if (i >= kLeadingSteps) misfit += surprise / expected;
+    if (i >= kLeadingSteps) {
+      misfit += surprise / expected;
+      result.least_noise_share =
+          std::min(result.least_noise_share, variances[i] * span.noise[0][0] / expected);
+    }
     advance_products(span.map, gain, &gram(i, 0), i + 1, with_steps, nullptr);
     if (inner == nullptr) continue;
     const std::vector<double> step(&(*inner)(i, 0), &(*inner)(i, 0) + inner->cols());

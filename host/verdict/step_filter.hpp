@@ -21,8 +21,10 @@ inline constexpr Index kLeadingSteps = 2;
 struct Filtered {
   std::vector<double> surprises;  ///< The squared length of what each step did not predict.
   std::vector<double> expected;   ///< What the process expects that to be.
-  double squared_pull = 0;        ///< Of the estimate of the pull at the first row,
-  double pull_variance = 0;       ///< and the part of that which is the estimate's noise.
+  /// The least share that a step's own noise has in what is expected of it.
+  double least_noise_share = 1;
+  double squared_pull = 0;   ///< Of the estimate of the pull at the first row,
+  double pull_variance = 0;  ///< and the part of that which is the estimate's noise.
 
   /// −2 log likelihood for each dimension, with each step's size left free.
   double deviance = 0;

@@ -22,10 +22,10 @@ std::string describe_test(const RandomWalkTest& test, Index rows) {
                        rows < 16 ? ", though so few rows could show only a strong departure" : "");
   }
   return fmt::format(
-      "Single steps are not independent (p = {:.2g}), which momentum alone can cause: their mean "
-      "cosine is {:+.3g} between "
+      "Single steps are not independent (p = {:.2g}){}: their mean cosine is {:+.3g} between "
       "neighbours and {:+.3g} between distant ones.",
-      test.p_value, test.band_cosines[0], test.band_cosines[2]);
+      test.p_value, neighbours_agree(test) ? ", which momentum alone can cause" : "",
+      test.band_cosines[0], test.band_cosines[2]);
 }
 
 void describe_components(const Components& components, const RandomWalkTest& test,
@@ -56,23 +56,31 @@ void describe_components(const Components& components, const RandomWalkTest& tes
   }
 }
 
+void describe_momentum(const Fit& fit, const RandomWalkTest& test,
+                       std::vector<std::string>& sentences) {
+  if (fit.momentum_at_most) {
+    sentences.push_back(
+        fmt::format("{} rows lie too far apart to identify the momentum: it is at most {:.2f}.",
+                    neighbours_agree(test) ? "Neighbouring steps agree, but the" : "The",
+                    *fit.momentum_at_most));
+    return;
+  }
+  const char* effect = fit.momentum < 0         ? "Each step partly undoes the last"
+                       : neighbours_agree(test) ? "Each step carries on from the last"
+                                                : "It overshoots from one row to the next";
+  sentences.push_back(
+      fmt::format("{}: momentum {:.3g} ± {:.1g}.", effect, fit.momentum, fit.momentum_error));
+}
+
 void describe_fit(const Fit& fit, const RandomWalkTest& test, std::vector<std::string>& sentences) {
   if (!fit.adequate) {
-    return sentences.push_back(fmt::format(
-        "No model fits: even the closest, {}, leaves a pattern in the steps.", fit.model));
+    sentences.emplace_back(
+        "No model fits: each leaves a pattern in the steps, or goes against the finding.");
+    return;
   }
   if (fit.model == "walk" && test.p_value <= kLevel)
     sentences.emplace_back("Neither drift, momentum nor confinement is clear enough to name.");
-  if (fit.momentum != 0 && fit.momentum_at_most) {
-    sentences.push_back(
-        fmt::format("Neighbouring steps agree, but the rows lie too far apart to identify the "
-                    "momentum: it is at most {:.2f}.",
-                    *fit.momentum_at_most));
-  } else if (fit.momentum != 0) {
-    sentences.push_back(fmt::format("Each step {} the last: momentum {:.3g} ± {:.1g}.",
-                                    fit.momentum > 0 ? "carries on from" : "partly undoes",
-                                    fit.momentum, fit.momentum_error));
-  }
+  if (fit.momentum != 0) describe_momentum(fit, test, sentences);
   if (fit.drift > 0) {
     sentences.push_back(fmt::format(
         "It moves steadily in one direction: a drift of {:.3g} ± {:.1g} times the noise of a step.",
@@ -86,9 +94,7 @@ void describe_fit(const Fit& fit, const RandomWalkTest& test, std::vector<std::s
   } else if (fit.critical_radius && fit.start_distance) {
     sentences.push_back(
         fmt::format("It is pulled towards a minimum: alpha {:.3g} ± {:.1g}. In lengths of a step's "
-                    "noise it starts {:.3g} away and settles at "
-                    "r_c = {:.3g} (n_c = {:.3g} steps); once there, averaging or a lower learning "
-                    "rate helps, and more steps do not.",
+                    "noise it starts {:.3g} away and settles at r_c = {:.3g} (n_c = {:.3g} steps).",
                     fit.alpha, fit.alpha_error, *fit.start_distance, *fit.critical_radius,
                     std::pow(*fit.critical_radius, 2)));
   }
@@ -171,7 +177,7 @@ Verdict make_verdict(Backend& host, StopToken& stop, const Trajectory& trajector
   if (components != nullptr) describe_components(*components, test, verdict.sentences);
 
   const bool too_coarse = test.rounding_share > kMostRoundingToFit;
-  if (!too_coarse) verdict.fit = fit_process(trajectory, rows, test);
+  if (!too_coarse) verdict.fit = fit_process(trajectory, rows, test, *verdict.long_range);
   if (verdict.fit) {
     describe_fit(*verdict.fit, test, verdict.sentences);
   } else {

@@ -37,7 +37,7 @@ struct RandomWalkTest {
 struct Fit {
   /// "walk", "drift", "confined", "momentum", "momentum+drift" or "momentum+confined".
   std::string model;
-  /// False where even this model leaves a pattern in the steps.
+  /// False where even this model leaves a pattern in the steps, or goes against the finding.
   bool adequate = true;
   double alpha = 0, alpha_error = 0;
   double momentum = 0, momentum_error = 0;

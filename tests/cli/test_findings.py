@@ -186,6 +186,89 @@ def test_no_advice_comes_from_a_rejected_model(program, noise):
     assert "critical radius" not in (program.folder / "out/report.html").read_text()
 
 
+def circling(noise, period, rows):
+    batches = noise(period)
+    return (batches - batches.mean(0))[np.arange(rows) % period] + 0.3 * noise(rows)
+
+
+@pytest.mark.parametrize("period", [2, 3, 5, 10])
+def test_circling_is_confined(program, noise, period):
+    steps = circling(noise, period, 53)
+    test = judge(program, steps.cumsum(0))["long_range"]
+    units = steps[1:] / np.linalg.norm(steps[1:], axis=1, keepdims=True)
+    assert (test["finding"], test["memory_rows"]) == ("confined", 0)
+    assert test["travel_ratio"] == pytest.approx(np.sum(units.sum(0) ** 2) / 52, rel=1e-3)
+    assert "directed" not in {window["finding"] for window in test["windows"]}
+
+
+def test_circling_hides_neither_momentum_nor_drift(program, noise):
+    for momentum in (0.6, 0.8):
+        rows = smoothed(circling(noise, 3, 73), momentum).cumsum(0)
+        assert judge(program, rows)["long_range"]["finding"] != "directed"
+    drifting = judge(program, (circling(noise, 5, 60) + 0.4 * noise(1)).cumsum(0))["long_range"]
+    assert drifting["finding"] == "directed"
+    # A straight line of 59 steps goes 59 times as far, squared, as independent ones.
+    assert drifting["travel_ratio"] < 59
+
+
+@pytest.mark.parametrize("first", [0, 10])
+def test_momentum_from_rest_is_no_pull(program, noise, first):
+    rows = smoothed(noise(500)[:, :1000], 0.998).cumsum(0)
+    fit = judge(program, rows[first:], "--every", 10)["fit"]
+    assert (fit["model"], fit["adequate"]) == ("momentum", True)
+    assert fit["momentum"] == pytest.approx(0.998, abs=4 * fit["momentum_error"])
+
+
+@pytest.mark.parametrize("schedule", ["linear", "cosine"])
+@pytest.mark.parametrize("rows", [10, 30])
+def test_a_schedule_is_no_minimum(program, noise, schedule, rows):
+    rates = SCHEDULES[schedule](np.arange(rows) / rows)[:, None]
+    result = judge(program, (rates * (noise(rows) + 0.5 * noise(1))).cumsum(0))
+    assert (result["fit"]["model"], result["fit"]["adequate"]) == ("drift", True)
+    assert "minimum" not in " ".join(result["verdict"])
+
+
+def test_no_model_goes_against_the_finding(program, noise):
+    start = 80 * noise(1)[0]
+    # It leaves the origin for a far minimum, so no weight decay is in sight.
+    result = judge(program, pulled(noise(60), 0.005, start) - start)
+    assert result["long_range"]["finding"] == "directed"
+    assert not result["fit"]["adequate"]
+    assert not re.search("minimum|confined", " ".join(result["verdict"]))
+
+
+def test_opposing_steps_have_no_momentum(program, noise):
+    steps = np.vstack([3 * np.diff(noise(7), axis=0), noise(8) + 0.3 * noise(1)])
+    result = judge(program, steps.cumsum(0))
+    assert result["random_walk"]["band_cosines"][0] < 0
+    assert not re.search("momentum alone|agree|carries on", " ".join(result["verdict"]))
+
+
+@pytest.mark.parametrize("directions", [1, 3])
+def test_few_loud_directions_do_not_jump(program, rng, directions):
+    for quiet in (0, 0, 0.2, 0.2, 1):
+        loud = rng.standard_normal((50, directions)) @ rng.standard_normal((directions, 200))
+        result = judge(program, (loud + quiet * rng.standard_normal((50, 200))).cumsum(0))
+        assert "leaves it out" not in " ".join(result["warnings"])
+        assert "nan" not in " ".join(result["verdict"])
+
+
+@pytest.mark.parametrize("row", [0, 11, 23])
+def test_a_row_from_another_run_is_named(program, noise, row):
+    rows, other = (25 * noise(1) + noise(24).cumsum(0) for _ in range(2))
+    clean = judge(program, np.delete(rows, row, 0))["long_range"]
+    rows[row] = other[row]
+    result = judge(program, rows)
+    assert [warning.split(" jumps")[0] for warning in result["warnings"]] == [f"row {row}"]
+    assert result["long_range"]["travel_ratio"] == pytest.approx(clean["travel_ratio"], abs=0.01)
+
+
+def test_a_fast_start_is_no_stray(program, noise):
+    steps = noise(24)
+    steps[:2] *= [[25], [15]]
+    assert judge(program, steps.cumsum(0))["warnings"] == []
+
+
 @pytest.mark.parametrize(
     "log",
     [

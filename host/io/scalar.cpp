@@ -33,6 +33,7 @@ template <class Word, class T>
 void decode_words(Scalar scalar, const char* bytes, Index count, T* out) {
   const auto as = [&](auto meaning) {
     convert<Word>(scalar.big_endian, bytes, count, out, meaning);
+    for (Index at = 0; scalar.negated && at < count; ++at) out[at] = -out[at];
   };
   if (scalar.kind == Scalar::kUnsigned) {
     as([](Word word) { return word; });

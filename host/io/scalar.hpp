@@ -12,6 +12,7 @@ struct Scalar {
   Kind kind = kFloat;
   std::uint8_t size = 4;  ///< 1, 2, 4 or 8 bytes.
   bool big_endian = false;
+  bool negated = false;  ///< The values are the negatives of what is stored.
 
   bool is_integer() const { return kind == kSigned || kind == kUnsigned; }
   /// The narrower of float32 and float64 that holds every value (of a 64-bit integer, up to 2⁵³).
@@ -19,7 +20,9 @@ struct Scalar {
     return size > (is_integer() ? 2 : 4) ? ElementType::float64 : ElementType::float32;
   }
   /// Whether the stored bytes are values of `type` as they lie.
-  bool is(ElementType type) const { return kind == kFloat && size == size_of(type) && !big_endian; }
+  bool is(ElementType type) const {
+    return kind == kFloat && size == size_of(type) && !big_endian && !negated;
+  }
 };
 
 /// Converts `count` stored values, which need not be aligned. Defined for float and double.

@@ -96,7 +96,10 @@ class TensorSource : public Source {
   Index rows() const override { return tensor_.shape[0]; }
   Index cols() const override { return cols_; }
   ElementType type() const override { return tensor_.scalar.exact_type(); }
-  std::string name() const final { return tensor_.bytes->name(); }
+  std::string name() const final { return tensor_.bytes->short_name(); }
+  std::vector<std::string> files() const override {
+    return {split_key(tensor_.bytes->name()).first};
+  }
   void check_unchanged() const override { tensor_.bytes->check_unchanged(); }
   bool seeks_quickly() const override {
     return tensor_.strides.empty() && tensor_.bytes->seeks_quickly();

@@ -1,10 +1,12 @@
 #include "io/training_log.hpp"
 
+#include <algorithm>
 #include <cmath>
 #include <map>
 #include <nlohmann/json.hpp>
 
 #include "core/text.hpp"
+#include "io/checkpoints/names.hpp"
 #include "io/text/encoding.hpp"
 #include "io/text/grid.hpp"
 #include "io/text/number.hpp"
@@ -12,32 +14,103 @@
 namespace gramscope::detail {
 namespace {
 
-/// By step. A resumed run logs some steps again, and the later values count.
-class LogEntries {
- public:
-  void add(double step, double loss, double rate) {
-    if (!std::isfinite(step) || !(std::isfinite(loss) || std::isfinite(rate))) return;
-    auto& [known_loss, known_rate] = entries_.try_emplace(step, NAN, NAN).first->second;
-    if (std::isfinite(loss)) known_loss = loss;
-    if (std::isfinite(rate)) known_rate = rate;
-  }
-
-  TrainingLog finish(const std::string& name) const {
-    if (entries_.empty()) reject("{} logs no loss and no learning rate", name);
-    TrainingLog log;
-    for (const auto& [step, values] : entries_) {
-      log.steps.push_back(step);
-      log.loss.push_back(values.first);
-      log.learning_rate.push_back(values.second);
-    }
-    return log;
-  }
-
- private:
-  std::map<double, std::pair<double, double>> entries_;
+/// One line of a log. What it does not give is NaN.
+struct LogRecord {
+  double step;  ///< Or the tokens or samples, for a run that counts those.
+  double epoch;
+  double loss;
+  double rate;
 };
+using LogRecords = std::vector<LogRecord>;
 
-TrainingLog read_trainer_state(std::string text, const std::string& name) {
+/// NaN where there is none.
+double largest_of(const LogRecords& records, double LogRecord::* field) {
+  double largest = NAN;
+  for (const LogRecord& record : records) largest = std::fmax(largest, record.*field);
+  return largest;
+}
+
+/// Sets each record's step to its time in epochs. A checkpoint is saved at the end of its epoch, so
+/// where epochs are whole, the records of epoch e are spread over the time from e − 1 to e.
+void count_in_epochs(LogRecords& records, const LogAxis& axis) {
+  std::erase_if(records, [](const LogRecord& record) { return std::isnan(record.epoch); });
+  const double parts = axis.unit.starts_with("1/") ? std::stod(axis.unit.substr(2)) : 1;
+  const bool are_whole = std::ranges::all_of(
+      records, [](const LogRecord& record) { return record.epoch == std::floor(record.epoch); });
+  // The log may count from 0 where the names count from 1.
+  const bool is_behind = are_whole && records[0].epoch == 0 && axis.first > 0 &&
+                         (parts > 1 || largest_of(records, &LogRecord::epoch) + 1 == axis.last);
+  for (auto begin = records.begin(); begin != records.end();) {
+    const double epoch = begin->epoch;
+    const auto end = std::find_if(begin, records.end(),
+                                  [&](const LogRecord& record) { return record.epoch != epoch; });
+    for (auto record = begin; record != end; ++record) {
+      const double to_come =
+          static_cast<double>(end - record - 1) / static_cast<double>(end - begin);
+      record->step = parts * (epoch + (is_behind ? 1 : 0) - (are_whole ? to_come : 0));
+    }
+    begin = end;
+  }
+}
+
+/// Puts the records' steps into the run's unit.
+void match_unit(LogRecords& records, const LogAxis& axis, const std::string& name) {
+  // A log may go on somewhat beyond the last checkpoint, but not many times as far.
+  constexpr double kFarBeyond = 10;
+  const double steps = largest_of(records, &LogRecord::step);
+  const double epochs = largest_of(records, &LogRecord::epoch);
+  const bool in_epochs = axis.unit.ends_with("epoch");
+  const auto misfit = [&](double last) { return std::abs(std::log((last + 1) / (axis.last + 1))); };
+  const bool fits_epochs =
+      axis.unit.empty() && misfit(epochs) < std::log(2) && !(misfit(steps) <= misfit(epochs));
+  if (!std::isnan(epochs) &&
+      (in_epochs || fits_epochs || (axis.unit == "row" && std::isnan(steps))))
+    return count_in_epochs(records, axis);
+  if (std::isnan(steps))
+    reject("{} needs a column named {}, which is what the run counts", name,
+           axis.unit.empty() ? "step" : axis.unit);
+  // Some loggers call an epoch a step.
+  if ((in_epochs && (axis.unit != "epoch" || steps > 2 * (axis.last + 1))) ||
+      (axis.unit.empty() && steps > kFarBeyond * (axis.last + 1) &&
+       axis.last < kFarBeyond * kFarBeyond)) {
+    reject(
+        "{} counts steps up to {:.0f}, but the checkpoints {}count epochs; give the log a column "
+        "named "
+        "epoch, or store global_step in the checkpoints",
+        name, steps, in_epochs ? "" : "seem to ");
+  }
+}
+
+TrainingLog log_of(LogRecords records, const LogAxis& axis, const std::string& name) {
+  std::erase_if(records, [](const LogRecord& record) {
+    return !std::isfinite(record.loss) && !std::isfinite(record.rate);
+  });
+  if (records.empty()) reject("{} logs no loss and no learning rate", name);
+  match_unit(records, axis, name);
+  // A resumed run logs some steps again, and the later values count.
+  std::map<double, std::pair<double, double>> by_step;
+  for (const LogRecord& record : records) {
+    if (!std::isfinite(record.step)) continue;
+    auto& [loss, rate] = by_step.try_emplace(record.step, NAN, NAN).first->second;
+    if (std::isfinite(record.loss)) loss = record.loss;
+    if (std::isfinite(record.rate)) rate = record.rate;
+  }
+  const auto within = by_step.lower_bound(axis.first);
+  if (axis.unit != "row" && (within == by_step.end() || within->first > axis.last))
+    reject("{} logs nothing between the run's steps {:.0f} and {:.0f}", name, axis.first,
+           axis.last);
+  TrainingLog log;
+  for (const auto& [step, values] : by_step) {
+    log.steps.push_back(step);
+    log.loss.push_back(values.first);
+    log.learning_rate.push_back(values.second);
+  }
+  return log;
+}
+
+bool counts_data(const LogAxis& axis) { return axis.unit == "token" || axis.unit == "sample"; }
+
+LogRecords read_trainer_state(std::string text, const LogAxis& axis, const std::string& name) {
   // Python writes these, which are not JSON. Each gets a value of the same length.
   for (const std::string_view word : {"-Infinity", "Infinity", "NaN"}) {
     for (auto at = text.find(word); at != std::string::npos; at = text.find(word, at))
@@ -46,15 +119,18 @@ TrainingLog read_trainer_state(std::string text, const std::string& name) {
   const auto json = nlohmann::json::parse(text, nullptr, false);
   if (!json.is_object() || !json.contains("log_history"))
     reject("{} is damaged, or has no log_history", name);
-  LogEntries entries;
+  LogRecords records;
   for (const nlohmann::json& entry : json["log_history"]) {
     const auto number = [&](const char* key) {
       const auto found = entry.find(key);
       return found != entry.end() && found->is_number() ? found->get<double>() : NAN;
     };
-    entries.add(number("step"), number("loss"), number("learning_rate"));
+    const char* counter = !counts_data(axis)     ? "step"
+                          : axis.unit == "token" ? "num_input_tokens_seen"
+                                                 : "samples";
+    records.push_back({number(counter), number("epoch"), number("loss"), number("learning_rate")});
   }
-  return entries.finish(name);
+  return records;
 }
 
 /// The column with the first of these names, or else with a name that holds `piece`; or −1.
@@ -70,21 +146,56 @@ Index column_among(const Cells& header, std::initializer_list<std::string_view> 
   return found == header.end() ? -1 : found - header.begin();
 }
 
+/// The training loss, or −1. A loss's name ends in that word, unlike "loss_scale".
+Index loss_column(const Cells& header, const std::string& name) {
+  std::multimap<std::tuple<bool, bool, bool>, Index> by_rank;
+  for (Index col = 0; col < std::ssize(header); ++col) {
+    const std::vector<std::string> words = words_of(header[col]);
+    const auto loss =
+        std::ranges::find_if(words, [](const std::string& word) { return word.ends_with("loss"); });
+    const auto is_general = [](const std::string& word) {
+      return has_word(word, {"train", "training", "total", "lm", "avg", "mean", "step", "epoch"});
+    };
+    const auto is_held_out = [](const std::string& word) {
+      return word.starts_with("val") || word.starts_with("eval") || word.starts_with("test");
+    };
+    if (loss == words.end() || !std::all_of(loss + 1, words.end(), [&](const std::string& word) {
+          return is_general(word) || is_held_out(word);
+        }))
+      continue;
+    const bool is_term = !std::all_of(words.begin(), loss, is_general);
+    by_rank.emplace(std::tuple(std::ranges::any_of(words, is_held_out), is_term, words.size() > 1),
+                    col);
+  }
+  if (by_rank.empty()) return -1;
+  const auto& [rank, col] = *by_rank.begin();
+  if (std::get<1>(rank) && by_rank.count(rank) > 1) {
+    reject("{} has several losses, such as {} and {}; name the one to draw \"loss\"", name,
+           quote(header[col]), quote(header[std::next(by_rank.begin())->second]));
+  }
+  return col;
+}
+
 /// Loggers leave cells empty, and mix in text, so this asks less than the reader of matrices.
-TrainingLog read_log_table(std::string text, const std::string& name) {
+LogRecords read_log_table(std::string text, const LogAxis& axis, const std::string& name) {
   const TextGrid grid(std::move(text), 0);
   std::vector<Line> lines = grid.comments();
   lines.insert(lines.end(), grid.lines().begin(), grid.lines().end());
   for (const Line& top : lines) {
     const Cells header = grid.cells(top);
-    const Index step = column_among(
-        header, {"step", "global_step", "_step", "steps", "iteration", "iter"}, "/global_step");
-    const Index loss = column_among(header, {"loss", "train_loss", "train/loss"}, "loss");
+    const Index step =
+        counts_data(axis)
+            ? column_among(header, {}, axis.unit + "s")
+            : column_among(header, {"step", "global_step", "_step", "steps", "iteration", "iter"},
+                           "/global_step");
+    const Index epoch = column_among(header, {"epoch", "epochs"}, "/epoch");
+    if (step < 0 && epoch < 0) continue;
+    const Index loss = loss_column(header, name);
     Index rate =
         column_among(header, {"learning_rate", "lr", "learning rate", "train/lr"}, "learning_rate");
     if (rate < 0) rate = column_among(header, {}, "lr-");
-    if (step < 0 || (loss < 0 && rate < 0)) continue;
-    LogEntries entries;
+    if (loss < 0 && rate < 0) continue;
+    LogRecords records;
     for (const Line& line : grid.lines()) {
       const Cells cells = grid.cells(line);
       // R leaves out the name of its column of row names.
@@ -92,7 +203,7 @@ TrainingLog read_log_table(std::string text, const std::string& name) {
       const auto number = [&](Index col, char mark) {
         if (col < 0 || col + shift >= std::ssize(cells)) return double{NAN};
         const std::string_view cell = cells[col + shift];
-        if (col != step && !is_number(cell) && !is_missing(cell))
+        if (col != step && col != epoch && !is_number(cell) && !is_missing(cell))
           reject("{}: line {}, column {}: {} is not a number", name, line.number,
                  quote(header[col]), quote(cell));
         return parse_number(cell, mark)
@@ -105,32 +216,28 @@ TrainingLog read_log_table(std::string text, const std::string& name) {
         return number(col, comma ? ',' : '.');
       };
       const double at = number(step, grid.delimiter() == ';' ? ',' : '.');
-      if (!std::isnan(at)) entries.add(at, fraction(loss), fraction(rate));
+      if (!std::isnan(at) || !std::isnan(fraction(epoch)))
+        records.push_back({at, fraction(epoch), fraction(loss), fraction(rate)});
     }
-    return entries.finish(name);
+    return records;
   }
   reject("{} needs a header with a column named step, and one named loss or lr", name);
 }
 
 }  // namespace
 
-TrainingLog read_training_log(const Bytes& bytes) {
+TrainingLog read_training_log(const Bytes& bytes, const LogAxis& axis) {
   std::string text = read_text(bytes);
   const std::size_t start = text.find_first_not_of(" \t\r\n");
   const bool is_json = start != std::string::npos && text[start] == '{';
-  return (is_json ? read_trainer_state : read_log_table)(std::move(text), bytes.name());
+  const auto read = is_json ? read_trainer_state : read_log_table;
+  return log_of(read(std::move(text), axis, bytes.name()), axis, bytes.name());
 }
 
-TrainingLog find_trainer_state(const std::filesystem::path& checkpoint,
-                               std::vector<std::string>& notes) {
+std::filesystem::path find_trainer_state(const std::filesystem::path& checkpoint) {
   for (const std::filesystem::path& folder : {checkpoint, checkpoint.parent_path()}) {
-    const std::filesystem::path file = folder / "trainer_state.json";
-    try {
-      if (std::error_code error; std::filesystem::is_regular_file(file, error))
-        return read_training_log(*open_file(file));
-    } catch (const Error& error) {
-      notes.push_back(std::string("the report has no loss curve: ") + error.what());
-    }
+    std::filesystem::path file = folder / "trainer_state.json";
+    if (std::error_code error; std::filesystem::is_regular_file(file, error)) return file;
   }
   return {};
 }

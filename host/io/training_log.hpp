@@ -6,12 +6,18 @@
 
 namespace gramscope::detail {
 
-/// From a table with a step column, or from Hugging Face's trainer_state.json.
-TrainingLog read_training_log(const Bytes& bytes);
+/// What a run counts its checkpoints in, as `Source::step_unit`, and from where to where.
+struct LogAxis {
+  std::string unit = "row";
+  double first = 0;
+  double last = 0;
+};
 
-/// The trainer_state.json in a run's last checkpoint, or else beside it. One that cannot be read
-/// only gets a note.
-TrainingLog find_trainer_state(const std::filesystem::path& checkpoint,
-                               std::vector<std::string>& notes);
+/// From a table with a step or an epoch column, or from Hugging Face's trainer_state.json, in the
+/// run's own unit. Throws `invalid_input` where the log cannot be matched to the run.
+TrainingLog read_training_log(const Bytes& bytes, const LogAxis& axis = {});
+
+/// The trainer_state.json in a run's last checkpoint, or else beside it. Empty where there is none.
+std::filesystem::path find_trainer_state(const std::filesystem::path& checkpoint);
 
 }  // namespace gramscope::detail

@@ -2,6 +2,7 @@
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/unique_ptr.h>
 
+#include <algorithm>
 #include <chrono>
 #include <cstring>
 #include <future>
@@ -153,15 +154,30 @@ std::unique_ptr<Source> open_source(const std::vector<fs::path>& paths, int as,
   return source.get();
 }
 
-using StateDict = std::vector<std::tuple<std::string, std::vector<Index>, const Array*>>;
+/// The keys down to it, its shape, its type unless that is the array's, whether it is a plain
+/// number, and its data where there is any.
+using StateLeaf = std::tuple<std::vector<std::string>, std::vector<Index>, std::string, bool,
+                             std::optional<const Array*>>;
 
-std::unique_ptr<Source> open_arrays(const std::vector<StateDict>& dicts, const nb::dict& given) {
-  std::vector<std::vector<NamedArray>> rows;
-  for (const StateDict& dict : dicts) {
-    std::vector<NamedArray>& row = rows.emplace_back();
-    for (const auto& [name, shape, array] : dict)
-      row.push_back({name, shape, array->matrix().data, array->matrix().type});
+std::vector<NamedArray> named_arrays(const std::vector<StateLeaf>& leaves) {
+  std::vector<NamedArray> arrays;
+  for (const auto& [keys, shape, other_type, is_number, array] : leaves) {
+    const MatrixView view = array ? (*array)->view.value_or(MatrixView()) : MatrixView();
+    arrays.push_back({keys.back(),
+                      shape,
+                      array ? (*array)->owner.data() : nullptr,
+                      view.type,
+                      {keys.begin(), keys.end() - 1},
+                      other_type,
+                      is_number});
   }
+  return arrays;
+}
+
+std::unique_ptr<Source> open_arrays(const std::vector<std::vector<StateLeaf>>& dicts,
+                                    const nb::dict& given) {
+  std::vector<std::vector<NamedArray>> rows(dicts.size());
+  std::ranges::transform(dicts, rows.begin(), named_arrays);
   return open_state_dicts(rows, run_options(given));
 }
 
@@ -201,6 +217,10 @@ std::vector<ConstMatrixView> views_of(const std::vector<const Array*>& arrays) {
 void bind_calls(nb::module_& module) {
   module.def("open_source", open_source);
   module.def("open_arrays", open_arrays, nb::keep_alive<0, 1>());
+  module.def("choose_weights", [](const std::vector<StateLeaf>& snapshot) {
+    const ChosenWeights chosen = choose_weights(named_arrays(snapshot));
+    return std::tuple(chosen.places, chosen.notes);
+  });
   module.def("compare",
              [](Context& context, const std::vector<const Source*>& runs, const nb::dict& given) {
                const PcaOptions options = pca_options(given);

@@ -1,6 +1,6 @@
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, Protocol, overload
+from typing import Any, Protocol, TypeAlias, overload
 
 version: str
 
@@ -24,6 +24,8 @@ class Array:
     bits: int
     code: int
     def __init__(self, array: object, on_gpu: bool, flat: bool, bfloat16: bool) -> None: ...
+
+StateLeaf: TypeAlias = tuple[list[str], list[int], str, bool, Array | None]
 
 class Result(Protocol):
     def json(self) -> str: ...
@@ -60,9 +62,8 @@ class Recorder:
 
 def release_memory() -> None: ...
 def open_source(paths: list[Path], opening: int, options: dict[str, Any], /) -> Source: ...
-def open_arrays(
-    rows: list[list[tuple[str, list[int], Array]]], options: dict[str, Any], /
-) -> Source: ...
+def open_arrays(rows: list[list[StateLeaf]], options: dict[str, Any], /) -> Source: ...
+def choose_weights(snapshot: list[StateLeaf], /) -> tuple[list[int], list[str]]: ...
 def sketch(
     context: Context, shards: list[Array], firsts: list[int], options: dict[str, Any], /
 ) -> list[float]: ...

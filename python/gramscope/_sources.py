@@ -1,8 +1,10 @@
 """Training runs as the engine reads them: from files, or from state dicts in memory."""
 
+from __future__ import annotations
+
 import os
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +16,7 @@ from gramscope._gpu import is_cupy, is_torch
 
 # How the engine opens a path.
 AS_MATRIX, AS_RUN, AS_CHECKPOINT = range(3)
+_DEEPEST = 64
 
 
 def paths_in(data: Any) -> list[Path]:
@@ -34,25 +37,71 @@ def on_host(array: Any) -> Any:
     return sys.modules["cupy"].asnumpy(array) if is_cupy(array) else np.asarray(array)
 
 
-def _named_arrays(
-    state: Mapping[Any, Any], context: _core.Context, prefix: str = ""
-) -> list[tuple[str, list[int], _core.Array]]:
-    """The floating-point tensors, with the keys of nested dicts joined by dots."""
-    arrays = []
-    for key, value in state.items():
-        if isinstance(value, Mapping):
-            arrays += _named_arrays(value, context, f"{prefix}{key}.")
-        elif "float" in str(getattr(value, "dtype", "")):
-            taken = take(on_host(value), context, flat=True)
-            arrays.append((f"{prefix}{key}", list(value.shape), taken))
-    return arrays
+def leaves_of(tree: Any, keys: tuple[str, ...] = ()) -> Iterator[tuple[list[str], Any]]:
+    """The arrays in nested dicts, lists and modules, and the numbers in dicts, with their keys."""
+    if len(keys) > _DEEPEST:
+        raise ValueError(f"a state dict nests deeper than the limit of {_DEEPEST} levels")
+    if _is_number(tree) or (hasattr(tree, "shape") and hasattr(tree, "dtype")):
+        yield list(keys), tree
+    elif isinstance(tree, Mapping):
+        for key, value in tree.items():
+            yield from leaves_of(value, (*keys, str(key)))
+    elif isinstance(tree, list | tuple):
+        for place, value in enumerate(tree):
+            if value is not tree and not _is_number(value):
+                yield from leaves_of(value, (*keys, str(place)))
+    elif callable(getattr(tree, "named_parameters", None)):
+        yield from leaves_of(tree.state_dict(), keys)
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, int | float | np.number)
+
+
+def _other_type(array: Any) -> str:
+    """The name of its type, unless it is a dense array of a floating type that the engine reads."""
+    name = str(array.dtype).rpartition(".")[2]
+    if is_torch(array) and array.layout != sys.modules["torch"].strided:
+        return str(array.layout)
+    return "" if "float" in name and not name.startswith("float8") else name
+
+
+def described(keys: list[str], value: Any) -> _core.StateLeaf:
+    """A leaf as the selection takes it, without its data."""
+    if _is_number(value):
+        return keys, [], "", True, None
+    return keys, list(value.shape), _other_type(value), False, None
+
+
+def _with_data(keys: list[str], value: Any, context: _core.Context) -> _core.StateLeaf:
+    _, shape, other_type, is_number, _ = described(keys, value)
+    data = None
+    if is_number:
+        data = take(np.array([value], np.float64), context, flat=True)
+    elif not other_type:
+        data = take(on_host(value), context, flat=True)
+    elif other_type.startswith(("int", "uint", "bool")):
+        data = _core.Array(np.require(on_host(value), None, ["C", "A"]), False, True, False)
+    return keys, shape, other_type, is_number, data
 
 
 def open_state_dicts(states: Sequence[Any], reading: dict[str, Any]) -> _core.Source:
     if not all(isinstance(state, Mapping) for state in states):
         raise ValueError("a list of state dicts must hold nothing else")
     context = _core.Context({"device": "cpu"})
-    return _core.open_arrays([_named_arrays(state, context) for state in states], reading)
+    rows = [
+        [
+            _with_data(keys, value, context)
+            for keys, value in leaves_of(state)
+            if not _is_text(value)
+        ]
+        for state in states
+    ]
+    return _core.open_arrays(rows, reading)
+
+
+def _is_text(array: Any) -> bool:
+    return isinstance(array, np.ndarray) and array.dtype.kind in "OUS"
 
 
 def open_run(data: Any, reading: dict[str, Any]) -> _core.Source:

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import torch
 from conftest import assert_pca_of
-from safetensors.numpy import save_file
+from runs import put
 
 STEPS = [500 * (row + 1) for row in range(12)]
 
@@ -15,14 +15,6 @@ STEPS = [500 * (row + 1) for row in range(12)]
 @pytest.fixture
 def walk(rng):
     return lambda rows=12, dims=600: rng.standard_normal((rows, dims)).cumsum(0).astype("f4")
-
-
-def put(path, content):
-    path.parent.mkdir(parents=True, exist_ok=True)
-    if path.suffix == ".safetensors":
-        save_file(content, path)
-    else:
-        torch.save(content, path)
 
 
 def as_folder_and_list(program, *options):

@@ -37,10 +37,13 @@ inline void touch(const Source& source) {
     source.read(source.rows() - rows, source.cols() - values.cols(), values.view());
 }
 
-inline void touch(const Weights& weights) {
-  for (const NamedTensor& named : weights.tensors) {
-    if (named.unreadable.empty()) touch(named.tensor);
+inline void touch(const Tree& tree) {
+  for (const Leaf& leaf : tree.leaves) {
+    if (leaf.is_readable()) touch(leaf.tensor);
   }
+  const std::vector trees{tree};
+  contents_of(trees, "", "input");
+  counters_of(trees);
 }
 
 inline const std::map<std::string, void (*)(const SharedBytes&)>& parsers() {
@@ -69,13 +72,13 @@ inline const std::map<std::string, void (*)(const SharedBytes&)>& parsers() {
        [](const SharedBytes& bytes) {
          const auto start = static_cast<Index>(std::min(bytes->head(bytes->size()).find("PK\3\4"),
                                                         static_cast<std::size_t>(bytes->size())));
-         touch(read_distcp(*bytes, [&](const std::string& name) {
+         touch(read_distcp({bytes}, [&](const std::string& name) {
            return slice_of(name, bytes, start, bytes->size() - start);
          }));
        }},
       {"training_log", [](const SharedBytes& bytes) { read_training_log(*bytes); }},
       {"shard_index", [](const SharedBytes& bytes) { read_shard_index(*bytes); }},
-      {"zip", [](const SharedBytes& bytes) { touch(read_weights(bytes)); }},
+      {"zip", [](const SharedBytes& bytes) { touch(read_tree(bytes)); }},
       // Without the archive around it, so that every byte reaches the pickle.
       {"pickle",
        [](const SharedBytes& bytes) {
@@ -83,17 +86,15 @@ inline const std::map<std::string, void (*)(const SharedBytes&)>& parsers() {
          std::vector<ZipMember> members{{"a/data.pkl", bytes}};
          for (int key = 0; key < 40; ++key)
            members.push_back({"a/data/" + std::to_string(key), storage});
-         touch(read_torch(storage, members, ""));
+         touch(read_torch(storage, members));
        }},
       {"names", [](const SharedBytes& bytes) {
-         std::vector<std::filesystem::path> paths;
+         std::vector<Checkpoint> candidates;
          std::istringstream lines(bytes->head(2000));
-         for (std::string line; std::getline(lines, line);) paths.emplace_back(line);
-         step_level(paths);
-         std::vector<Checkpoint> candidates(paths.size());
-         std::ranges::transform(paths, candidates.begin(),
-                                [](const auto& path) { return Checkpoint{path}; });
-         order_checkpoints(candidates, false);
+         for (std::string line; std::getline(lines, line);) candidates.push_back({line});
+         const auto unreadable = [](const Checkpoint&) { return std::nullopt; };
+         order_checkpoints(main_series(candidates, "", unreadable), false,
+                           {unreadable, [](const auto&) { return RunSample(); }});
        }}};
   return all;
 }

@@ -1,17 +1,15 @@
-// Finding a run's checkpoints in the folders that frameworks write.
+// Finding the files and folders that may be a run's checkpoints.
 #pragma once
 
-#include "gramscope/source.hpp"
-#include "io/checkpoints/order.hpp"
+#include "io/checkpoints/checkpoint.hpp"
 
 namespace gramscope::detail {
 
-/// From one folder, or from a list of files and folders. A folder and a list of its files give the
-/// same series. `wanted` is `RunOptions::weights`.
-CheckpointSeries find_checkpoints(const std::vector<std::filesystem::path>& inputs,
-                                  const std::string& wanted);
+/// From one folder, or from a list of files and folders, in its order. A folder and a list of its
+/// files give the same. Throws `invalid_input` unless there are two or more.
+std::vector<Checkpoint> find_checkpoints(const std::vector<std::filesystem::path>& inputs);
 
-/// A series of just this file or folder.
-CheckpointSeries find_checkpoint(const std::filesystem::path& path, const std::string& wanted);
+/// Just this file or folder.
+Checkpoint checkpoint_at(const std::filesystem::path& path);
 
 }  // namespace gramscope::detail

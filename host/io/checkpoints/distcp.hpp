@@ -1,15 +1,16 @@
 // PyTorch's distributed checkpoints: a pickled .metadata that lists each tensor's chunks, and
-// .distcp files in which each chunk is a small torch.save archive.
+// .distcp files that hold the chunks as small torch.save archives, or in safetensors.
 #pragma once
 
 #include <functional>
 
-#include "io/checkpoints/named_tensor.hpp"
+#include "io/checkpoints/tree.hpp"
 
 namespace gramscope::detail {
 
-/// The model's tensors, each whole however it was sharded. `open` gives a file by its plain name.
-Weights read_distcp(const Bytes& metadata,
-                    const std::function<SharedBytes(const std::string&)>& open);
+/// Each tensor whole, however it was sharded. There is `metadata` for the checkpoint, or for each
+/// rank. `open` gives a file by its plain name.
+Tree read_distcp(const std::vector<SharedBytes>& metadata,
+                 const std::function<SharedBytes(const std::string&)>& open);
 
 }  // namespace gramscope::detail

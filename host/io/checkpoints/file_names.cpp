@@ -6,20 +6,8 @@
 #include "core/text.hpp"
 
 namespace gramscope::detail {
-namespace {
 
 namespace fs = std::filesystem;
-
-bool has_word(std::string_view name, std::initializer_list<std::string_view> words) {
-  const std::string lower = lowercase(name);
-  for (std::size_t at = 0, end = 0; at < lower.size(); at = end + 1) {
-    end = std::min(lower.find_first_not_of("abcdefghijklmnopqrstuvwxyz", at), lower.size());
-    if (std::ranges::count(words, lower.substr(at, end - at)) > 0) return true;
-  }
-  return false;
-}
-
-}  // namespace
 
 std::optional<Shard> Shard::in(const std::string& name) {
   constexpr const char* kDigits = "0123456789";
@@ -39,27 +27,38 @@ std::string Shard::name(int number) const {
   return fmt::format("{}-{:0{}}-of-{}{}", before, number, digits, total, after);
 }
 
-bool names_training_state(std::string_view name) {
-  // Megatron keeps its weights in this file.
-  return !name.starts_with("model_optim_rng") &&
-         has_word(name, {"optimizer", "optimizers", "optimiser", "optim", "opt", "scheduler",
-                         "schedulers", "sched", "rng", "random", "scaler", "sampler", "args",
-                         "callbacks", "dataloader", "trainer"});
+std::string without_rank(const std::string& name) {
+  constexpr std::string_view kPrefix = "shard-";
+  const std::size_t end = name.find_first_not_of("0123456789", kPrefix.size());
+  const bool has_rank = name.starts_with(kPrefix) && end != std::string::npos &&
+                        end > kPrefix.size() && name[end] == '-' && Shard::in(name.substr(end + 1));
+  return has_rank ? name.substr(end + 1) : name;
 }
 
-bool names_average(std::string_view name) {
-  return has_word(name, {"ema", "swa", "averaged", "average", "averaging"});
+bool is_hash(std::string_view name) {
+  return name.size() >= 16 && name.find_first_not_of("0123456789abcdef-") == std::string::npos &&
+         name.find_first_of("abcdef") != std::string::npos;
+}
+
+bool is_zero_partition(const fs::path& path) {
+  return path.filename().string().find("zero_pp_rank_") != std::string::npos;
+}
+
+bool is_named(const fs::path& relative, const std::string& wanted) {
+  return !wanted.empty() && (std::count(relative.begin(), relative.end(), wanted) > 0 ||
+                             relative == wanted || checkpoint_stem(relative) == wanted);
 }
 
 bool is_weights_file(const fs::path& path) {
-  constexpr std::array<std::string_view, 9> kEndings{
-      ".t7", ".safetensors", ".pt", ".pth", ".ckpt", ".bin", ".tar", ".npy", ".npz"};
+  constexpr std::array<std::string_view, 10> kEndings{
+      ".t7", ".safetensors", ".pt", ".pth", ".ckpt", ".bin", ".tar", ".npy", ".npz", ".zip"};
   return std::ranges::count(kEndings, lowercase(path.extension().string())) > 0;
 }
 
 std::string checkpoint_stem(const fs::path& path) {
-  if (const auto shard = Shard::in(path.filename())) return shard->before;
+  if (const auto shard = Shard::in(without_rank(path.filename()))) return shard->before;
   fs::path name = path.filename();
+  if (name.string().ends_with(kShardIndex)) name = name.stem().stem();
   while (is_weights_file(name)) name = name.stem();
   return name;
 }
@@ -75,6 +74,18 @@ std::vector<fs::path> entries_in(const fs::path& folder) {
                 fmt::format("cannot read {}: {}", folder.string(), error.message()));
   std::ranges::sort(entries);
   return entries;
+}
+
+std::vector<fs::path> files_below(const fs::path& folder, int depth) {
+  std::vector<fs::path> files;
+  for (const fs::path& entry : entries_in(folder)) {
+    if (!is_folder(entry)) {
+      files.push_back(entry);
+    } else if (depth > 0) {
+      std::ranges::copy(files_below(entry, depth - 1), std::back_inserter(files));
+    }
+  }
+  return files;
 }
 
 }  // namespace gramscope::detail

@@ -8,6 +8,8 @@
 
 namespace gramscope::detail {
 
+inline constexpr std::string_view kShardIndex = ".index.json";
+
 /// "NAME-00002-of-00003.ENDING"
 struct Shard {
   std::string before;
@@ -19,19 +21,30 @@ struct Shard {
   std::string name(int number) const;
 };
 
-/// By its ending: .safetensors, .pt, .pth, .ckpt, .bin, .t7, .tar, .npy or .npz.
+/// By its ending: .safetensors, .pt, .pth, .ckpt, .bin, .t7, .tar, .npy, .npz or .zip.
 bool is_weights_file(const std::filesystem::path& path);
 
 /// A file's name without those endings, and without a shard's "-00001-of-00003".
 std::string checkpoint_stem(const std::filesystem::path& path);
 
-/// Whether a key or a file name speaks of training state: an optimiser, a scheduler, a generator.
-bool names_training_state(std::string_view name);
-/// Whether it speaks of a running average of the weights.
-bool names_average(std::string_view name);
+/// A shard's name without the "shard-00002-" that each rank's file has in front.
+std::string without_rank(const std::string& name);
+
+bool is_hash(std::string_view name);
+
+/// One of the files in which DeepSpeed's ZeRO keeps flat pieces of a model or its optimiser.
+bool is_zero_partition(const std::filesystem::path& path);
+
+/// Whether `RunOptions::weights` names this file of a checkpoint, or a folder on the way to it.
+bool is_named(const std::filesystem::path& relative, const std::string& wanted);
 
 /// Sorted, and without hidden ones. Throws `unusable_path`.
 std::vector<std::filesystem::path> entries_in(const std::filesystem::path& folder);
+
+/// A hub's cache has its files four folders below the step.
+inline constexpr int kDeepestFolder = 5;
+std::vector<std::filesystem::path> files_below(const std::filesystem::path& folder,
+                                               int depth = kDeepestFolder);
 
 inline bool is_folder(const std::filesystem::path& path) {
   std::error_code error;

@@ -1,34 +1,37 @@
-// From the names of checkpoints to their order and their steps.
+// The order of a run's checkpoints and their steps: by what they state, by their names, and among
+// several readings of those by the length of the path.
 #pragma once
 
-#include <filesystem>
-#include <string>
-#include <vector>
-
-#include "gramscope/matrix.hpp"
+#include "io/checkpoints/contents.hpp"
+#include "io/checkpoints/series.hpp"
 
 namespace gramscope::detail {
 
-struct Checkpoint {
-  std::filesystem::path place;  ///< The file or folder whose name tells it from the others.
-  std::filesystem::path file = {};
-  std::string problem = {};  ///< Why it has no file. That matters only if it is wanted.
-  bool chosen = false;       ///< By `RunOptions::weights`.
-  Index step = 0;
-};
-
 struct CheckpointSeries {
   std::vector<Checkpoint> checkpoints;
-  bool has_steps = false;
+  std::string unit = "row";  ///< Of their steps, as `Source::step_unit`.
   std::vector<std::string> notes = {};
+  bool is_as_given = false;  ///< Nothing but the user's list told the order.
+
+  bool has_steps() const { return unit != "row"; }
 };
 
-/// How many folders above these files the names stand that tell their steps; 0 for their own.
-int step_level(const std::vector<std::filesystem::path>& files);
-std::filesystem::path ancestor(std::filesystem::path path, int level);
+/// A few entries of each checkpoint that could be read, by its place.
+using RunSample = std::map<std::filesystem::path, std::vector<double>>;
 
-/// Orders the candidates by the numbers in their names. Where none has a number, a list that the
-/// user `listed` keeps its order. Throws `invalid_input` where the order is in doubt.
-CheckpointSeries order_checkpoints(const std::vector<Checkpoint>& candidates, bool listed);
+/// What the files can tell, which is asked for only where it is needed.
+struct OrderEvidence {
+  /// Nothing for a checkpoint that cannot be read.
+  std::function<std::optional<Counters>(const Checkpoint&)> counters;
+  std::function<RunSample(const std::vector<Checkpoint>&)> sample;
+};
+
+/// Where nothing tells the order, a list that the user `listed` keeps its own. Throws
+/// `invalid_input` where the order is in doubt.
+CheckpointSeries order_checkpoints(const NamedSeries& series, bool listed,
+                                   const OrderEvidence& evidence);
+
+/// Throws `invalid_input` where the path through the sampled checkpoints is far shorter as two.
+void reject_interleaved_runs(const std::vector<Checkpoint>& checkpoints, const RunSample& sample);
 
 }  // namespace gramscope::detail

@@ -3,11 +3,12 @@
 #include <unordered_map>
 
 #include "core/text.hpp"
-#include "io/bytes.hpp"
+#include "io/checkpoints/tree.hpp"
 
 namespace gramscope::detail {
 namespace {
 
+constexpr Index kLargestPickle = Index{256} << 20;
 constexpr std::size_t kMostNodes = 8'000'000;
 constexpr std::size_t kLongestTuple = 1'000'000;
 using Node = PickleNode;
@@ -22,13 +23,10 @@ class Machine {
       if (!push_value(code) && !build_container(code) && !build_object(code) && !use_memo(code)) {
         damaged(fmt::format("it has the opcode 0x{:02x}, which protocols 2 to 5 do not use", code));
       }
-      if (nodes_.size() + stack_.size() + marks_.size() + memo_.size() > kMostNodes) {
-        damaged(
-            fmt::format("it holds more than the limit of {} objects", format_count(kMostNodes)));
-      }
+      if (nodes_.size() + stack_.size() + marks_.size() + memo_.size() > kMostNodes)
+        refuse_pickle(name_, format_count(kMostNodes) + " objects");
       if (stack_.size() > kLongestTuple)
-        damaged(fmt::format("it has a tuple beyond the limit of {} items",
-                            format_count(kLongestTuple)));
+        refuse_pickle(name_, format_count(kLongestTuple) + " items in a tuple");
     }
     return pop();
   }
@@ -40,7 +38,7 @@ class Machine {
       case 0x80: take(1); break;                                   // PROTO
       case 0x95: take(8); break;                                   // FRAME
       case 'N': stack_.push_back(other_); break;                   // NONE
-      case 'G': skip(8); break;                                    // BINFLOAT
+      case 'G': push_float(); break;                                 // BINFLOAT
       case 0x88: case 0x89: push_integer(code == 0x88 ? 1 : 0); break;  // NEWTRUE, NEWFALSE
       case 'K': push_integer(number(1)); break;                    // BININT1
       case 'M': push_integer(number(2)); break;                    // BININT2
@@ -129,6 +127,11 @@ class Machine {
     stack_.push_back(other_);
   }
   void push_integer(Index value) { push({Node::kInteger, value}); }
+  /// Only one that follows a key is of interest, and a history of losses can hold millions.
+  void push_float() {
+    if (stack_.empty() || stack_.back()->kind != Node::kText) return skip(8);
+    push({Node::kFloat, static_cast<Index>(big_endian(std::to_address(take(8).begin()), 8))});
+  }
   void push_long(Index size) {
     if (size > 8) return skip(size);
     const auto unused = static_cast<unsigned>(64 - 8 * size);
@@ -194,7 +197,15 @@ const Node* value_under(const Node& dict, std::string_view key) {
   return nullptr;
 }
 
-Pickle::Pickle(std::string_view bytes, const std::string& name)
-    : root_(Machine(bytes, name, nodes_).run()) {}
+void refuse_pickle(const std::string& name, const std::string& limit) {
+  throw UnreadFile(fmt::format(
+      "{} has a pickle beyond the limit of {}; save the weights alone, as a flat state dict", name,
+      limit));
+}
+
+Pickle::Pickle(const Bytes& bytes, const std::string& name) {
+  if (bytes.size() > kLargestPickle) refuse_pickle(name, format_bytes(kLargestPickle));
+  root_ = Machine(bytes.text(0, bytes.size()), name, nodes_).run();
+}
 
 }  // namespace gramscope::detail

@@ -8,7 +8,7 @@
 #include <string_view>
 #include <vector>
 
-#include "gramscope/matrix.hpp"
+#include "io/bytes.hpp"
 
 namespace gramscope::detail {
 
@@ -16,6 +16,7 @@ struct PickleNode {
   enum Kind : std::uint8_t {
     kOther,
     kInteger,
+    kFloat,
     kText,
     kSequence,
     kDict,
@@ -25,7 +26,7 @@ struct PickleNode {
   };
 
   Kind kind = kOther;
-  Index integer = 0;
+  Index integer = 0;      ///< For a float, its bits.
   std::string text = {};  ///< For a global, "module.name".
   /// A sequence's elements; a call's function and arguments; a persistent object's id.
   std::vector<PickleNode*> parts = {};
@@ -37,11 +38,14 @@ struct PickleNode {
 /// What a dict holds under a text key, or null.
 const PickleNode* value_under(const PickleNode& dict, std::string_view key);
 
+/// Throws `UnreadFile`, for a limit such as "64 levels".
+[[noreturn]] void refuse_pickle(const std::string& name, const std::string& limit);
+
 /// Nodes may be shared, and may form cycles.
 class Pickle {
  public:
   /// Throws `invalid_input`, about `name`.
-  Pickle(std::string_view bytes, const std::string& name);
+  Pickle(const Bytes& bytes, const std::string& name);
   const PickleNode& root() const { return *root_; }
 
  private:

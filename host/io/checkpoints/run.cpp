@@ -1,182 +1,181 @@
-// Opening a training run: finding its checkpoints, and choosing a window of them.
-#include <algorithm>
-#include <charconv>
-#include <cmath>
-#include <map>
+// Opening a training run: find its checkpoints, order them, choose a window, select the weights.
+#include "io/checkpoints/run.hpp"
 
-#include "backend/array.hpp"
-#include "core/text.hpp"
-#include "io/checkpoints/checkpoint.hpp"
+#include "core/options.hpp"
+#include "gramscope/files.hpp"
 #include "io/checkpoints/discovery.hpp"
 #include "io/checkpoints/file_names.hpp"
-#include "io/checkpoints/source.hpp"
+#include "io/checkpoints/selection.hpp"
 #include "io/checkpoints/unread_formats.hpp"
+#include "io/checkpoints/window.hpp"
 #include "io/training_log.hpp"
 
-namespace gramscope {
+namespace gramscope::detail {
 namespace {
 
-using namespace detail;
 namespace fs = std::filesystem;
 
-/// The rows that `range` and `every` choose. Without `steps`, a row's step is its number.
-std::vector<Index> choose_rows(Index rows, const std::vector<Index>& steps,
-                               const RunOptions& options) {
-  const auto step_of = [&](Index row) {
-    return static_cast<double>(steps.empty() ? row : steps[row]);
-  };
-  const auto bound = [&](std::string_view text, double open) {
-    if (text.empty() || rows == 0) return open;
-    const bool percent = text.ends_with('%');
-    double value = -1;
-    const char* begin = text.data();
-    const char* end = begin + text.size() - (percent ? 1 : 0);
-    if (std::from_chars(begin, end, value).ptr != end || !(value >= 0) ||
-        (percent && value > 100)) {
-      reject("{} is no end of a range; write FIRST:LAST in steps, or such as 25%:75%", quote(text));
+/// Fills the table, and returns a warning for each damaged checkpoint that it has skipped.
+std::vector<std::string> select_from(const std::vector<Checkpoint>& checkpoints,
+                                     const ReadTrees& read, const RunOptions& options,
+                                     TensorTable& table) {
+  std::vector<std::string> warnings;
+  for (const Checkpoint& checkpoint : checkpoints) {
+    std::vector<Tree> trees;
+    try {
+      trees = read(checkpoint);
+      if (!holds_weights(trees)) reject_weightless(checkpoint.place);
+    } catch (const UnreadFile&) {
+      throw;
+    } catch (const Error& error) {
+      const bool is_on_disk = !checkpoint.files.empty() || is_folder(checkpoint.place);
+      if (error.kind() != ErrorKind::invalid_input || !is_on_disk) throw;
+      if (!options.skip_damaged)
+        reject("{}; if it is half-written, {} leaves it out", error.what(), option::skip_damaged());
+      warnings.push_back(fmt::format("skipped {}: {}", printable(own_name(checkpoint.place)),
+                                     shareable_message(error, checkpoint.place)));
+      continue;
     }
-    return percent ? step_of(std::llround(value / 100 * static_cast<double>(rows - 1))) : value;
-  };
-  const std::string_view range = options.range.empty() ? ":" : std::string_view(options.range);
-  const std::size_t colon = range.find(':');
-  if (colon == std::string_view::npos)
-    reject("the range {} needs a colon, as in FIRST:LAST", quote(range));
-  if (options.every < 1) reject("every must be at least 1, not {}", options.every);
-  const double first = bound(range.substr(0, colon), 0);
-  const double last = bound(range.substr(colon + 1), INFINITY);
-  std::vector<Index> chosen;
-  for (Index row = 0, within = 0; row < rows; ++row) {
-    if (step_of(row) >= first && step_of(row) <= last && within++ % options.every == 0)
-      chosen.push_back(row);
+    table.add_row(checkpoint, trees);
   }
-  if (chosen.size() < 2 && rows >= 2) {
-    reject("the range and stride leave {}, but PCA needs two; the {} run from {} to {}",
-           counted(std::ssize(chosen), "row"), steps.empty() ? "rows" : "steps", step_of(0),
-           step_of(rows - 1));
-  }
-  return chosen;
+  if (table.rows() < std::min<Index>(2, std::ssize(checkpoints)))
+    reject("PCA needs at least two checkpoints, but only {} can be read", table.rows());
+  table.finish();
+  select_weights(table);
+  return warnings;
 }
 
-/// Some rows of a matrix, with their numbers as steps unless it has its own.
-class Window : public Source {
- public:
-  Window(std::unique_ptr<Source> whole, const RunOptions& options)
-      : whole_(std::move(whole)), rows_(choose_rows(whole_->rows(), whole_->steps(), options)) {}
+RunSample sample_of(TensorTable& table, Index rows) {
+  const Matrix values = sample_run(table.kept(), rows);
+  RunSample sample;
+  for (Index row = 0; row < rows; ++row) {
+    const std::span own = values_of(values).subspan(row * values.cols(), values.cols());
+    sample[table.checkpoints[row].place].assign(own.begin(), own.end());
+  }
+  return sample;
+}
 
-  Index rows() const override { return std::ssize(rows_); }
-  Index cols() const override { return whole_->cols(); }
-  ElementType type() const override { return whole_->type(); }
-  std::string name() const override { return whole_->name(); }
-  std::string locate(Index row, Index col) const override {
-    return whole_->locate(rows_[row], col);
-  }
-  std::string row_name(Index row) const override { return whole_->row_name(rows_[row]); }
-  std::vector<std::string> notes() const override { return whole_->notes(); }
-  std::vector<std::string> warnings() const override { return whole_->warnings(); }
-  std::vector<std::string> files() const override { return whole_->files(); }
-  void check_unchanged() const override { whole_->check_unchanged(); }
-  bool seeks_quickly() const override { return whole_->seeks_quickly(); }
-  std::vector<Index> steps() const override {
-    const std::vector<Index> all = whole_->steps();
-    std::vector<Index> chosen = rows_;
-    for (Index& row : chosen) row = all.empty() ? row : all[row];
-    return chosen;
-  }
-  std::vector<double> squared_norms() const override {
-    const std::vector<double> all = whole_->squared_norms();
-    std::vector<double> chosen(all.empty() ? 0 : rows_.size());
-    for (std::size_t at = 0; at < chosen.size(); ++at) chosen[at] = all[rows_[at]];
-    return chosen;
-  }
-  void read(Index first_row, Index first_col, MatrixView out) const override {
-    const Index together = rows_.back() - rows_.front() + 1 == rows() ? out.rows : 1;
-    for (Index row = 0; row < out.rows; row += together) {
-      whole_->read(rows_[first_row + row], first_col, rows_of(out, row, together));
-    }
-  }
+ReadTrees reader_of_files(const RunOptions& options) {
+  return [&](const Checkpoint& checkpoint) { return read_checkpoint(checkpoint, options.weights); };
+}
 
- private:
-  std::unique_ptr<Source> whole_;
-  std::vector<Index> rows_;
-};
+std::optional<std::set<std::string>> weight_names(const Checkpoint& checkpoint) try {
+  const std::vector<Tree> trees = read_checkpoint(checkpoint, "");
+  std::set<std::string> names;
+  for (const StoredTensor& stored : contents_of(trees, "", checkpoint.place).tensors) {
+    if (may_be_weight(stored) && (!stored.leaf->is_readable() || stored.leaf->tensor.count() > 1))
+      names.insert(stored.name);
+  }
+  return names;
+} catch (const Error&) {
+  return std::nullopt;
+}
 
-std::unique_ptr<Source> open_rows(const std::vector<fs::path>& inputs, const RunOptions& options) {
-  if (inputs.empty()) reject("there is no input");
-  if (inputs.size() == 1 && !is_folder(inputs[0])) {
-    reject_unread_format(inputs[0]);
-    if (is_model_file(inputs[0])) {
-      reject(
-          "{} is one checkpoint, but PCA needs at least two; give the folder that holds them all",
-          inputs[0].string());
-    }
-    if (!options.include.empty() || !options.exclude.empty() || !options.weights.empty())
-      reject("{} is a matrix, so it has no tensors to choose", inputs[0].string());
-    std::unique_ptr<Source> matrix = open_matrix(inputs[0], options.text);
-    if (options.range.empty() && options.every == 1) return matrix;
-    return std::make_unique<Window>(std::move(matrix), options);
+LogAxis axis_of(const std::vector<Index>& steps, const std::string& unit) {
+  if (steps.empty()) return {};
+  return {unit, static_cast<double>(steps.front()), static_cast<double>(steps.back())};
+}
+
+std::unique_ptr<Source> open_rows_of_matrix(const fs::path& path, const RunOptions& options) {
+  reject_unread_format(path);
+  if (is_model_file(path)) {
+    reject("{} is one checkpoint, but PCA needs at least two; give the folder that holds them all",
+           path.string());
   }
-  const CheckpointSeries all = find_checkpoints(inputs, options.weights);
-  std::vector<Index> steps;
-  for (const Checkpoint& checkpoint : all.checkpoints) {
-    if (all.has_steps) steps.push_back(checkpoint.step);
-  }
-  CheckpointSeries window{{}, all.has_steps, all.notes};
-  for (const Index row : choose_rows(std::ssize(all.checkpoints), steps, options))
-    window.checkpoints.push_back(all.checkpoints[row]);
-  TrainingLog log = options.log.empty()
-                        ? find_trainer_state(all.checkpoints.back().place, window.notes)
-                        : TrainingLog();
-  std::unique_ptr<Source> source =
-      open_checkpoints(inputs.size() == 1 ? inputs[0].string() : "the listed checkpoints",
-                       std::move(window), options);
-  source->training_log = std::move(log);
+  if (!options.include.empty() || !options.exclude.empty() || !options.weights.empty())
+    reject("{} is a matrix, so it has no tensors to choose", path.string());
+  std::unique_ptr<Source> matrix = open_matrix(path, options.text);
+  const LogAxis axis = axis_of(matrix->steps(), matrix->step_unit());
+  std::unique_ptr<Source> source = window_of(std::move(matrix), options);
+  source->opened_with = options;
+  if (!options.log.empty()) source->training_log = read_training_log(*open_file(options.log), axis);
   return source;
-}
-
-Weights weights_of(const std::vector<NamedArray>& arrays, const std::string& name) {
-  Weights weights;
-  // Tied weights are known by their one place in memory.
-  std::map<std::pair<const void*, Index>, SharedBytes> places;
-  for (const NamedArray& array : arrays) {
-    const Scalar scalar{array.type == ElementType::bfloat16 ? Scalar::kBrainFloat : Scalar::kFloat,
-                        static_cast<std::uint8_t>(size_of(array.type))};
-    const Index size = element_count(array.shape, name) * scalar.size;
-    if (array.data == nullptr && size > 0)
-      reject("{}: tensor {} is a null pointer", name, quote(array.name));
-    SharedBytes& bytes = places[{array.data, size}];
-    if (!bytes)
-      bytes = borrowed_bytes(
-          name, {static_cast<const char*>(array.data), static_cast<std::size_t>(size)});
-    weights.tensors.push_back({array.name, {bytes, 0, scalar, array.shape, {}}});
-  }
-  return weights;
 }
 
 }  // namespace
 
-std::unique_ptr<Source> open_checkpoint(const fs::path& path, const RunOptions& options) {
-  return open_checkpoints(path.string(), find_checkpoint(path, options.weights), options);
+OrderEvidence evidence_from(const ReadTrees& read, const RunOptions& options) {
+  const auto counters = [read](const Checkpoint& checkpoint) -> std::optional<Counters> {
+    try {
+      const std::vector<Tree> trees = read(checkpoint);
+      if (holds_weights(trees)) return counters_of(trees);
+    } catch (const Error&) {
+      // It is reported if it lies in the window.
+      return std::nullopt;
+    }
+    return std::nullopt;
+  };
+  const auto sample = [read, &options](const std::vector<Checkpoint>& checkpoints) {
+    TensorTable table(options);
+    select_from(checkpoints, read, options, table);
+    return sample_of(table, table.rows());
+  };
+  return {counters, sample};
 }
 
-std::unique_ptr<Source> open_state_dicts(const std::vector<std::vector<NamedArray>>& rows,
-                                         const RunOptions& options) {
-  if (rows.empty()) reject("there are no state dicts");
-  CheckpointSeries series{{}, !options.range.empty() || options.every != 1};
-  for (const Index row : choose_rows(std::ssize(rows), {}, options))
-    series.checkpoints.push_back({.place = fmt::format("row {}", row), .step = row});
-  std::unique_ptr<Source> source = open_checkpoints(
-      "the state dicts", std::move(series), options,
-      [&](const Checkpoint& row) { return weights_of(rows[row.step], row.place); });
+std::unique_ptr<Source> open_series(const CheckpointSeries& series, const ReadTrees& read,
+                                    RunDescription description, const RunOptions& options) {
+  constexpr Index kMostRowsSampled = 128;
+  std::vector<Index> steps;
+  for (const Checkpoint& checkpoint : series.checkpoints) {
+    if (series.has_steps()) steps.push_back(checkpoint.step);
+  }
+  std::vector<Checkpoint> window;
+  for (const Index row : choose_rows(std::ssize(series.checkpoints), steps, options)) {
+    window.push_back(series.checkpoints[row]);
+  }
+  TensorTable table(options);
+  description.warnings = select_from(window, read, options, table);
+  description.unit = series.unit;
+  description.notes = series.notes;
+  if (!series.is_as_given) {
+    reject_interleaved_runs(table.checkpoints,
+                            sample_of(table, std::min(table.rows(), kMostRowsSampled)));
+  }
+
+  const fs::path& last = series.checkpoints.back().place;
+  const fs::path log_file = !options.log.empty()      ? fs::path(options.log)
+                            : window[0].files.empty() ? fs::path()
+                                                      : find_trainer_state(last);
+  TrainingLog log;
+  try {
+    if (!log_file.empty()) {
+      description.other_files.push_back(log_file);
+      log = read_training_log(*open_file(log_file), axis_of(steps, series.unit));
+    }
+  } catch (const Error& error) {
+    if (!options.log.empty()) throw;
+    description.notes.push_back("the report has no loss curve: " +
+                                shareable_message(error, log_file));
+  }
+  std::unique_ptr<Source> source = source_of(table, std::move(description), options.group_by);
+  source->training_log = std::move(log);
   source->opened_with = options;
-  if (!options.log.empty()) source->training_log = read_training_log(*open_file(options.log));
   return source;
 }
 
-std::unique_ptr<Source> open_run(const std::vector<fs::path>& inputs, const RunOptions& options) {
-  std::unique_ptr<Source> source = open_rows(inputs, options);
-  source->opened_with = options;
-  if (!options.log.empty()) source->training_log = read_training_log(*open_file(options.log));
-  return source;
+}  // namespace gramscope::detail
+
+namespace gramscope {
+
+std::unique_ptr<Source> open_checkpoint(const std::filesystem::path& path,
+                                        const RunOptions& options) {
+  using namespace detail;
+  TensorTable table(options);
+  select_from({checkpoint_at(path)}, reader_of_files(options), options, table);
+  return source_of(table, {own_name(path)}, options.group_by);
+}
+
+std::unique_ptr<Source> open_run(const std::vector<std::filesystem::path>& inputs,
+                                 const RunOptions& options) {
+  using namespace detail;
+  if (inputs.empty()) reject("there is no input");
+  const bool listed = inputs.size() > 1;
+  if (!listed && !is_folder(inputs[0])) return open_rows_of_matrix(inputs[0], options);
+  const ReadTrees read = reader_of_files(options);
+  const NamedSeries named = main_series(find_checkpoints(inputs), options.weights, weight_names);
+  return open_series(order_checkpoints(named, listed, evidence_from(read, options)), read,
+                     {listed ? "the listed checkpoints" : own_name(inputs[0])}, options);
 }
 
 }  // namespace gramscope

@@ -1,5 +1,6 @@
 #include "io/checkpoints/safetensors.hpp"
 
+#include <charconv>
 #include <nlohmann/json.hpp>
 #include <optional>
 
@@ -74,8 +75,8 @@ std::optional<Shape> sizes_in(const HeaderJson& entry, const char* key) {
   return sizes;
 }
 
-NamedTensor read_entry(const SharedBytes& bytes, Index data_offset, const std::string& name,
-                       const HeaderJson& entry) {
+Leaf read_entry(const SharedBytes& bytes, Index data_offset, const std::string& name,
+                const HeaderJson& entry) {
   const auto title = [&] { return fmt::format("{}: tensor {}", bytes->name(), quote(name)); };
   const std::optional<Shape> shape = sizes_in(entry, "shape");
   const std::optional<Shape> range = sizes_in(entry, "data_offsets");
@@ -88,8 +89,7 @@ NamedTensor read_entry(const SharedBytes& bytes, Index data_offset, const std::s
            format_count(bytes->size()));
   }
   const std::optional<Scalar> scalar = scalar_named(entry["dtype"]);
-  NamedTensor named{name,
-                    {bytes, data_offset + (*range)[0], scalar.value_or(Scalar()), *shape, {}}};
+  Leaf named{name, {bytes, data_offset + (*range)[0], scalar.value_or(Scalar()), *shape, {}}};
   if (!scalar) {
     named.unreadable = "of type " + printable(entry["dtype"].get<std::string>());
   } else if (named.tensor.count() * scalar->size != (*range)[1] - (*range)[0]) {
@@ -98,18 +98,37 @@ NamedTensor read_entry(const SharedBytes& bytes, Index data_offset, const std::s
   return named;
 }
 
+/// The metadata's values are texts. PyTorch's distributed writer puts each chunk's place there.
+void add_metadata(const HeaderJson& metadata, Tree& tree) {
+  for (const auto& entry : metadata.items()) {
+    if (!entry.value().is_string()) continue;
+    const auto& text = entry.value().get_ref<const std::string&>();
+    const char* end = text.c_str() + text.size();
+    if (double value = 0; !text.empty() && std::from_chars(text.c_str(), end, value).ptr == end)
+      tree.leaves.push_back({.name = entry.key(), .number = value});
+    if (entry.key() != "DCP_SHARDING_INFO") continue;
+    const HeaderJson places = parse_json(*borrowed_bytes(entry.key(), text), 0, text.size());
+    for (Leaf& leaf : tree.leaves) {
+      if (const auto place = places.find(leaf.name); place != places.end())
+        leaf.corner = sizes_in(*place, "saved_offsets");
+    }
+  }
+}
+
 }  // namespace
 
-Weights read_safetensors(const SharedBytes& bytes) {
+Tree read_safetensors(const SharedBytes& bytes) {
   const std::uint64_t length = little_endian(bytes->text(0, 8).data(), 8);
   const HeaderJson header = parse_json(*bytes, 8, length);
-  Weights weights;
+  Tree tree;
   for (const auto& entry : header.items()) {
     if (entry.key() == "__metadata__") continue;
-    weights.tensors.push_back(
+    tree.leaves.push_back(
         read_entry(bytes, 8 + static_cast<Index>(length), entry.key(), entry.value()));
   }
-  return weights;
+  if (const auto metadata = header.find("__metadata__"); metadata != header.end())
+    add_metadata(*metadata, tree);
+  return tree;
 }
 
 std::map<std::string, std::string> read_shard_index(const Bytes& bytes) {

@@ -3,12 +3,13 @@
 
 #include <map>
 
-#include "io/checkpoints/named_tensor.hpp"
+#include "io/checkpoints/tree.hpp"
 #include "io/output_file.hpp"
 
 namespace gramscope::detail {
 
-Weights read_safetensors(const SharedBytes& bytes);
+/// With the numbers in its metadata.
+Tree read_safetensors(const SharedBytes& bytes);
 
 /// The `weight_map` of a sharded checkpoint's index: the file of each tensor.
 std::map<std::string, std::string> read_shard_index(const Bytes& bytes);

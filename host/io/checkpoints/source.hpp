@@ -1,15 +1,20 @@
+// A run as a matrix: one row a checkpoint, and the chosen tensors side by side.
 #pragma once
 
-#include "gramscope/files.hpp"
-#include "io/checkpoints/named_tensor.hpp"
-#include "io/checkpoints/order.hpp"
+#include "io/checkpoints/tensor_table.hpp"
 
 namespace gramscope::detail {
 
-/// One row a checkpoint, with the tensors matched by name. It reads every header now, or takes each
-/// checkpoint's tensors from `load`.
-std::unique_ptr<Source> open_checkpoints(
-    std::string name, CheckpointSeries series, const RunOptions& options,
-    const std::function<Weights(const Checkpoint&)>& load = {});
+struct RunDescription {
+  std::string name;
+  std::string unit = "row";  ///< As `Source::step_unit`.
+  std::vector<std::string> notes = {};
+  std::vector<std::string> warnings = {};
+  std::vector<std::string> other_files = {};  ///< Read for it, beside those of its weights.
+};
+
+/// The tensors that the selection has kept, whose places it takes out of the table.
+std::unique_ptr<Source> source_of(TensorTable& table, RunDescription description,
+                                  Grouping grouping);
 
 }  // namespace gramscope::detail

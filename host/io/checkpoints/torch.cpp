@@ -2,24 +2,24 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <map>
 #include <optional>
 
-#include "core/options.hpp"
 #include "core/text.hpp"
-#include "io/checkpoints/file_names.hpp"
 #include "io/checkpoints/pickle.hpp"
 
 namespace gramscope::detail {
 namespace {
 
 using Node = PickleNode;
-using Entries = std::vector<std::pair<std::string, const Node*>>;
 
-constexpr Index kLargestPickle = Index{256} << 20;
-constexpr int kDeepest = 64;
+constexpr std::size_t kDeepest = 64;
 constexpr Index kMostVisits = 20'000'000;
 constexpr std::size_t kLongestName = 1024;
+/// A vocabulary or a log holds numbers without end, and none of them describes the checkpoint.
+constexpr std::size_t kMostNumbersInDict = 256;
+constexpr std::size_t kListItemsWithNumbers = 4;
 
 const ZipMember* pickle_in(const std::vector<ZipMember>& members) {
   const auto found = std::ranges::find_if(members, [](const ZipMember& member) {
@@ -38,6 +38,25 @@ bool is_tensor(const Node& node) {
          function_of(node).starts_with("torch.tensor._rebuild_");
 }
 
+bool is_module(const Node& node) {
+  return node.state != nullptr && value_under(*node.state, "_modules") != nullptr;
+}
+
+/// For a tensor that `function` builds as an instance of `type`, and that is not plain and dense.
+Leaf unreadable_tensor(const std::string& name, std::string_view function, std::string_view type) {
+  if (type.ends_with("DTensor") || type.ends_with("ShardedTensor")) {
+    return {
+        name,
+        {},
+        "one rank's shard of a " + printable(type.substr(type.rfind('.') + 1)),
+        "merge the ranks' files, as `python -m verl.model_merger merge --backend fsdp` does for "
+        "verl's, or save with torch.distributed.checkpoint"};
+  }
+  if (function.ends_with("_qtensor")) return {name, {}, "quantised"};
+  if (function.ends_with("_sparse_tensor")) return {name, {}, "sparse"};
+  return {name, {}, "not a plain dense tensor (" + printable(type.empty() ? function : type) + ")"};
+}
+
 class Reader {
  public:
   Reader(SharedBytes archive, const std::vector<ZipMember>& members, const std::string& pickle_name)
@@ -50,9 +69,9 @@ class Reader {
     }
   }
 
-  Weights read(const Node& root, const std::string& wanted) {
-    collect(*find_model(root, wanted), "", 0);
-    return std::move(weights_);
+  Tree read(const Node& root) {
+    visit(root, "", true);
+    return std::move(tree_);
   }
 
  private:
@@ -60,106 +79,65 @@ class Reader {
     reject("{}: tensor {} is damaged: {}", archive_->name(), quote(tensor), reason);
   }
 
-  /// What a dict, a list or a whole module holds, by name.
-  Entries entries_of(const Node& node, int depth) {
-    if (depth > kDeepest)
-      reject("{} nests deeper than the limit of {}", archive_->name(), kDeepest);
-    Entries entries;
-    const auto add = [&](const std::string& key, const Node* value) {
-      visits_ += 1 + std::ssize(key) / 16;
-      if (visits_ > kMostVisits)
-        reject("{} repeats its contents beyond all reason", archive_->name());
-      if (value->kind >= Node::kSequence) entries.emplace_back(key, value);
-    };
-    const auto add_items = [&](const Node& dict) {
-      for (std::size_t at = 0; at < dict.items.size(); at += 2) {
-        const Node& key = *dict.items[at];
-        add(key.kind == Node::kInteger ? std::to_string(key.integer) : key.text,
-            dict.items[at + 1]);
+  void spend(Index visits) {
+    if ((visits_ += visits) > kMostVisits)
+      refuse_pickle(archive_->name(), format_count(kMostVisits) + " references");
+  }
+
+  void add(Leaf leaf) {
+    std::size_t length = leaf.name.size();
+    for (const std::string& key : keys_) length += key.size() + 1;
+    if (length > kLongestName && leaf.number) return;
+    if (length > kLongestName)
+      refuse_pickle(archive_->name(), format_count(kLongestName) + " bytes in a name");
+    spend(20 + 4 * std::ssize(keys_));
+    leaf.keys = keys_;
+    tree_.leaves.push_back(std::move(leaf));
+  }
+
+  void visit(const Node& node, const std::string& name, bool with_numbers) {
+    spend(1 + std::ssize(name) / 16);
+    if (is_tensor(node)) return add(read_tensor(node, name.empty() ? "data" : name));
+    if (node.kind == Node::kInteger || node.kind == Node::kFloat) {
+      const double value = node.kind == Node::kFloat ? std::bit_cast<double>(node.integer)
+                                                     : static_cast<double>(node.integer);
+      if (with_numbers) add({.name = name, .number = value});
+      return;
+    }
+    if (node.kind < Node::kSequence || std::ranges::count(open_, &node) > 0) return;
+    if (open_.size() > kDeepest)
+      refuse_pickle(archive_->name(), fmt::format("{} levels", kDeepest));
+    // A module's parts are named as its state dict names them.
+    const bool is_submodule = is_module(node) && !open_.empty() && is_module(*open_.back());
+    const bool has_key = !open_.empty() && !is_submodule;
+    if (has_key) keys_.push_back(name);
+    open_.push_back(&node);
+    visit_contents(node, is_submodule ? name + "." : "", with_numbers);
+    open_.pop_back();
+    if (has_key) keys_.pop_back();
+  }
+
+  void visit_contents(const Node& node, const std::string& prefix, bool with_numbers) {
+    const auto visit_items = [&](const Node& dict) {
+      for (std::size_t at = 0, numbers = 0; at < dict.items.size(); at += 2) {
+        const Node &key = *dict.items[at], &value = *dict.items[at + 1];
+        const bool is_plain = value.kind < Node::kSequence;
+        visit(value, prefix + (key.kind == Node::kInteger ? std::to_string(key.integer) : key.text),
+              with_numbers && (!is_plain || numbers++ < kMostNumbersInDict));
       }
     };
-    add_items(node);
-    for (std::size_t at = 0; node.kind == Node::kSequence && at < node.parts.size(); ++at)
-      add(std::to_string(at), node.parts[at]);
+    visit_items(node);
+    if (node.kind == Node::kSequence) {
+      spend(std::ssize(node.parts) / 64);
+      for (std::size_t at = 0; at < node.parts.size(); ++at) {
+        if (node.parts[at]->kind >= Node::kSequence)
+          visit(*node.parts[at], std::to_string(at), with_numbers && at < kListItemsWithNumbers);
+      }
+    }
     for (const char* holder : {"_parameters", "_buffers", "_modules"}) {
       if (node.state == nullptr) break;
-      visits_ += std::ssize(node.state->items);
-      if (const Node* dict = value_under(*node.state, holder)) add_items(*dict);
-    }
-    return entries;
-  }
-
-  /// Looks only a few levels down, since unknown objects beside the weights may refer to
-  /// themselves.
-  bool holds_tensors(const Node& node, int depth = 0) {
-    if (is_tensor(node)) return true;
-    const bool is_module = node.state != nullptr && value_under(*node.state, "_modules") != nullptr;
-    return is_module || (depth < 6 && std::ranges::any_of(
-                                          entries_of(node, depth),
-                                          [&](const auto& entry) {
-                                            return holds_tensors(*entry.second, depth + 1);
-                                          }));
-  }
-
-  /// Goes down through the usual names for the model among other things.
-  const Node* find_model(const Node& root, const std::string& wanted) {
-    // Lightning's weight averaging puts the average under "state_dict".
-    const std::array<std::string_view, 14> usual_keys{wanted,        "current_model_state",
-                                                      "state_dict",  "model_state_dict",
-                                                      "model_state", "model",
-                                                      "module",      "net",
-                                                      "network",     "model_weights",
-                                                      "weights",     "params",
-                                                      "parameters",  "net_state_dict"};
-    const auto is_model = [&](const Node* value) {
-      return value != nullptr && !is_tensor(*value) && holds_tensors(*value);
-    };
-    const Node* node = &root;
-    std::string path;
-    std::vector<std::string> others;
-    for (int depth = 0; depth < kDeepest; ++depth) {
-      const auto* key = std::ranges::find_if(usual_keys, [&](std::string_view usual) {
-        return !usual.empty() && is_model(value_under(*node, usual));
-      });
-      if (key == usual_keys.end()) break;
-      for (const auto& [name, value] : entries_of(*node, depth)) {
-        if (name != *key && !names_training_state(name) && is_model(value))
-          others.push_back(quote(name));
-      }
-      weights_.chosen = weights_.chosen || *key == wanted;
-      node = value_under(*node, *key);
-      path += fmt::format("[\"{}\"]", *key);
-    }
-    if (!path.empty()) {
-      weights_.notes.push_back("read the weights under " + path +
-                               (others.empty()
-                                    ? ", and nothing beside them"
-                                    : fmt::format(", and left out {}; {} chooses another",
-                                                  listing(others), option::weights("KEY"))));
-    }
-    return node;
-  }
-
-  void collect(const Node& node, const std::string& name, int depth) {
-    if (name.size() > kLongestName)
-      reject("{} has a name longer than the limit of {} bytes", archive_->name(), kLongestName);
-    if (is_tensor(node)) {
-      visits_ += 40;
-      return weights_.tensors.push_back(read_tensor(node, name.empty() ? "data" : name));
-    }
-    Entries entries = entries_of(node, depth);
-    std::erase_if(entries, [&](const auto& entry) { return !holds_tensors(*entry.second); });
-    const bool bundle =
-        depth == 0 && !node.items.empty() && std::ranges::any_of(entries, [](const auto& entry) {
-          return !is_tensor(*entry.second) && entry.first.find('.') == std::string::npos;
-        });
-    for (const auto& [key, value] : entries) {
-      if (bundle &&
-          (names_training_state(key) || lowercase(key).find("loss") != std::string::npos)) {
-        weights_.notes.push_back("skipped " + quote(key) + ", which is not the model");
-      } else {
-        collect(*value, name.empty() ? key : name + "." + key, depth + 1);
-      }
+      spend(std::ssize(node.state->items) / 8);
+      if (const Node* dict = value_under(*node.state, holder)) visit_items(*dict);
     }
   }
 
@@ -174,9 +152,10 @@ class Reader {
     return values;
   }
 
-  NamedTensor read_tensor(const Node& node, const std::string& name) {
+  Leaf read_tensor(const Node& node, const std::string& name) {
     std::string_view function = function_of(node);
     const Node* arguments = node.parts[1];
+    std::string_view subclass;
     // A parameter wraps a tensor, and so does a subclass or a tensor with attributes.
     for (int depth = 0; depth < 4 && arguments->kind == Node::kSequence; ++depth) {
       const auto& given = arguments->parts;
@@ -186,14 +165,12 @@ class Reader {
         arguments = given[0]->parts[1];
       } else if (function.ends_with("_rebuild_from_type_v2") && given.size() > 2) {
         function = given[0]->text;
+        subclass = given[1]->text;
         arguments = given[2];
       }
     }
-    NamedTensor named{name, {}};
-    if (!function.starts_with("torch._utils._rebuild_tensor")) {
-      named.unreadable = "not a plain dense tensor (" + printable(function) + ")";
-      return named;
-    }
+    if (!function.starts_with("torch._utils._rebuild_tensor"))
+      return unreadable_tensor(name, function, subclass);
     const auto& given = arguments->parts;
     const bool has_dtype = function.ends_with("_v3");
     if (given.size() < (has_dtype ? 7U : 4U) || given[0]->kind != Node::kPersistent ||
@@ -204,29 +181,31 @@ class Reader {
     const auto& id = given[0]->parts[0]->parts;
     const std::string& type = has_dtype ? given[6]->text : id[1]->text;
     std::optional<Scalar> scalar = scalar_of_storage(type);
-    if (!scalar) {
-      named.unreadable = "of type " + printable(type);
-      return named;
-    }
+    if (!scalar) return {name, {}, "of type " + printable(type)};
     scalar->big_endian = big_endian_;
+    // The last argument holds flags, such as that of a negated view.
+    const Node* negated = value_under(*given.back(), "neg");
+    scalar->negated = negated != nullptr && negated->integer != 0;
     const auto storage = storages_.find(id[2]->text);
     if (storage == storages_.end()) damaged(name, "its storage is missing");
-    named.tensor = {storage->second.bytes, given[1]->integer * scalar->size, *scalar,
-                    integers(*given[2], name), integers(*given[3], name)};
+    Tensor tensor{storage->second.bytes, given[1]->integer * scalar->size, *scalar,
+                  integers(*given[2], name), integers(*given[3], name)};
     try {
-      named.tensor.validate();
+      tensor.validate();
     } catch (const Error&) {
       damaged(name, "it does not fit its storage");
     }
-    locate_in_archive(storage->second, archive_, named.tensor);
-    return named;
+    locate_in_archive(storage->second, archive_, tensor);
+    return {name, std::move(tensor)};
   }
 
   SharedBytes archive_;
   std::map<std::string, ZipMember> storages_;
   bool big_endian_ = false;
   Index visits_ = 0;
-  Weights weights_;
+  std::vector<const Node*> open_;  ///< What is being visited, outermost first.
+  std::vector<std::string> keys_;
+  Tree tree_;
 };
 
 }  // namespace
@@ -262,15 +241,10 @@ bool is_legacy_torch(const Bytes& bytes) {
 
 bool is_torch(const std::vector<ZipMember>& members) { return pickle_in(members) != nullptr; }
 
-Weights read_torch(const SharedBytes& archive, const std::vector<ZipMember>& members,
-                   const std::string& wanted) {
+Tree read_torch(const SharedBytes& archive, const std::vector<ZipMember>& members) {
   const ZipMember& member = *pickle_in(members);
-  if (member.bytes->size() > kLargestPickle) {
-    reject("{} has a pickle of {}; the limit is {}", archive->name(),
-           format_bytes(member.bytes->size()), format_bytes(kLargestPickle));
-  }
-  const Pickle pickle(member.bytes->text(0, member.bytes->size()), archive->name());
-  return Reader(archive, members, member.name).read(pickle.root(), wanted);
+  const Pickle pickle(*member.bytes, archive->name());
+  return Reader(archive, members, member.name).read(pickle.root());
 }
 
 }  // namespace gramscope::detail

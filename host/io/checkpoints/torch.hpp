@@ -1,7 +1,7 @@
 // What torch.save writes: a zip archive of one pickle, and the storages that it refers to.
 #pragma once
 
-#include "io/checkpoints/named_tensor.hpp"
+#include "io/checkpoints/tree.hpp"
 #include "io/zip.hpp"
 
 namespace gramscope::detail {
@@ -14,9 +14,7 @@ std::optional<Scalar> scalar_of_storage(std::string_view name);
 
 bool is_torch(const std::vector<ZipMember>& members);
 
-/// The model's tensors, without those of an optimiser or anything else saved beside them.
-/// Where a key is `wanted`, they are taken from under it.
-Weights read_torch(const SharedBytes& archive, const std::vector<ZipMember>& members,
-                   const std::string& wanted);
+/// Every tensor in the dicts, lists and modules of the file, and the numbers beside them.
+Tree read_torch(const SharedBytes& archive, const std::vector<ZipMember>& members);
 
 }  // namespace gramscope::detail

@@ -1,0 +1,109 @@
+// The tensors of all checkpoints of a run, matched by name. The selection marks those that are no
+// weights, and the rest become the columns.
+#pragma once
+
+#include <deque>
+#include <set>
+#include <unordered_map>
+
+#include "core/text.hpp"
+#include "gramscope/source.hpp"
+#include "io/checkpoints/checkpoint.hpp"
+#include "io/checkpoints/contents.hpp"
+
+namespace gramscope::detail {
+
+/// Where one checkpoint keeps one tensor. There can be millions, so it leaves out the shape.
+struct Slot {
+  SharedBytes bytes;
+  Index offset = 0;
+  Scalar scalar;
+  std::shared_ptr<const Shape> strides;
+
+  Tensor with_shape(const Shape& shape) const {
+    return {bytes, offset, scalar, shape, strides ? *strides : Shape()};
+  }
+};
+
+/// Why a tensor is not analysed.
+enum class Reason : std::uint8_t {
+  none,
+  unwanted,
+  optimizer,
+  integers,
+  statistics,
+  beside_model,
+  frozen,
+  average,
+  alternative,
+  quantised,
+  counter,
+  queue,
+  mask,
+  tied,
+};
+
+struct Candidate {
+  std::string name;
+  std::string own_name;  ///< Within its bundle.
+  std::size_t bundle = 0;
+  Shape shape = {};
+  Index size = 0;
+  Scalar scalar = {};
+  std::vector<Slot> slots = {};  ///< By row, and empty where it is missing or has another shape.
+  std::string problem = {};      ///< Why it cannot be a column, as an error message.
+  bool is_readable = true;
+  Reason left_out = Reason::none;
+  std::string branch = {};                 ///< The file, key or prefix with which it was left out.
+  std::vector<std::string> patterns = {};  ///< Those of `RunOptions::include` that match it.
+  const Candidate* tied_to = nullptr;
+  Matrix sample = {};  ///< See sample.hpp.
+
+  bool is_kept() const { return left_out == Reason::none; }
+  bool is_complete() const;
+  Tensor tensor(Index row) const { return slots[row].with_shape(shape); }
+};
+
+class TensorTable {
+ public:
+  explicit TensorTable(const RunOptions& options) : options_(options) {}
+
+  /// Throws `invalid_input` where `RunOptions::weights` names nothing in the checkpoint.
+  void add_row(const Checkpoint& checkpoint, const std::vector<Tree>& trees);
+  /// Throws `invalid_input` for a pattern that has matched nothing.
+  void finish();
+
+  Index rows() const { return std::ssize(checkpoints); }
+  const Bundle& bundle_of(const Candidate& candidate) const { return bundles[candidate.bundle]; }
+  /// Those not left out so far. The model's come first.
+  std::vector<Candidate*> kept();
+
+  std::vector<Checkpoint> checkpoints;
+  std::vector<Bundle> bundles;
+  std::deque<Candidate> candidates;
+  /// For each row, the paths that were opened for each of its files, by `Bundle::file`.
+  std::vector<std::map<std::string, std::vector<std::string>>> files;
+  /// What no pattern can bring back, and so is only named.
+  std::map<Reason, std::set<std::string, NaturalOrder>> skipped;
+  std::set<std::string> notes;
+
+ private:
+  std::vector<std::string> matching(const std::vector<std::string>& patterns,
+                                    const StoredTensor& stored);
+  Candidate* candidate_for(const StoredTensor& stored, const Bundle& bundle);
+  void fill(Candidate& candidate, const Leaf& leaf, const Bundle& bundle);
+  std::string mismatch(const Candidate& candidate, Index row, const std::string& difference,
+                       Index other_row) const;
+
+  const RunOptions& options_;
+  std::unordered_map<std::string, Candidate*> by_name_;  ///< Null for a skipped one.
+  std::map<std::tuple<std::string, std::string, bool, bool>, std::size_t> bundle_places_;
+  std::set<std::string> used_patterns_;
+  std::string example_;
+};
+
+/// By what the files state.
+bool may_be_weight(const StoredTensor& stored);
+bool holds_weights(const std::vector<Tree>& trees);
+
+}  // namespace gramscope::detail

@@ -1,0 +1,49 @@
+// What a reader yields: everything in a file, with no choice made.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "gramscope/error.hpp"
+#include "io/tensor.hpp"
+
+namespace gramscope::detail {
+
+/// A tensor, or a plain number such as a step.
+struct Leaf {
+  std::string name;  ///< Its key in the innermost dict or list.
+  Tensor tensor = {};
+  /// Set for a tensor that cannot be read, such as "sparse". That matters only if it is wanted.
+  std::string unreadable = {};
+  std::string conversion = {};         ///< How to make it readable, where that is known.
+  std::vector<std::string> keys = {};  ///< Of the dicts and lists around it, outermost first.
+  std::optional<double> number = {};   ///< NaN for another value that is no tensor.
+  std::optional<Shape> corner = {};    ///< Where it is only a chunk: its place in the whole.
+  std::optional<Scalar> stored = {};   ///< The type on disk, where `tensor` converts from it.
+
+  Scalar scalar() const { return stored.value_or(tensor.scalar); }
+  bool is_readable() const { return !number && unreadable.empty(); }
+  /// The keys from `depth` on and the name, joined by dots.
+  std::string path(std::size_t depth = 0) const {
+    std::string joined;
+    for (std::size_t at = depth; at < keys.size(); ++at) joined += keys[at] + '.';
+    return joined + name;
+  }
+};
+
+/// The contents of one file, or of the shards of one.
+struct Tree {
+  std::vector<Leaf> leaves;
+  std::vector<std::string> notes = {};
+  std::vector<std::string> files = {};  ///< The paths that were opened for it.
+  std::string name = {};  ///< Its path within a checkpoint that has a choice of files.
+};
+
+/// A sound file that is not read, for its format or a limit. It is never skipped as damaged.
+class UnreadFile : public Error {
+ public:
+  explicit UnreadFile(const std::string& message) : Error(ErrorKind::invalid_input, message) {}
+};
+
+}  // namespace gramscope::detail

@@ -8,6 +8,7 @@
 #include "core/text.hpp"
 #include "distributed/driver.hpp"
 #include "pca/components.hpp"
+#include "pca/displacements.hpp"
 #include "pca/identity.hpp"
 #include "pca/layer_archive.hpp"
 #include "pca/projection.hpp"
@@ -42,32 +43,51 @@ std::vector<Group> groups_of(const Source& source) {
 void add_to(CentredGram& total, CentredGram& part, Backend& device) {
   device.axpby(1, part.matrix, 1, total.matrix);
   device.axpby(1, part.moments, 1, total.moments);
-  std::vector<double>& weights = total.envelope.weights();
-  std::ranges::transform(weights, part.envelope.weights(), weights.begin(), std::plus());
+  if (part.displacements.data != nullptr)
+    device.axpby(1, part.displacements, 1, total.displacements);
+  total.envelope += part.envelope;
   total.trace_error = std::max(total.trace_error, part.trace_error);
 }
 
 /// Writes `gram` to the archive, or reads it from there if it is empty.
 void serialize(Archive& archive, CentredGram& gram, Backend& device, Index rows,
                std::span<const Index> restarts, ElementType products) {
-  if (gram.matrix.data == nullptr)
-    gram = {.matrix = Array::zeros(device, rows, rows),
-            .moments = Array::zeros(device, kStepMoments, rows)};
-  const MatrixView moments =
-      archive.version() == 1 ? without_norms(device, gram.moments) : MatrixView(gram.moments);
-  for (const MatrixView& part : {MatrixView(gram.matrix), moments}) {
+  const auto whole = [&](MatrixView part) {
     std::vector<double> values = download_values(device, part);
     archive(values);
     if (std::ssize(values) != part.rows * rows) reject("the restart state is damaged");
     device.copy(view_of(values.data(), part.rows, rows), part);
+  };
+  const bool reading = gram.matrix.data == nullptr;
+  if (reading) {
+    gram = {.matrix = Array::zeros(device, rows, rows),
+            .moments = Array::zeros(device, kStepMoments, rows),
+            .envelope = RoundingEnvelope(rows, restarts)};
+    if (!restarts.empty()) gram.displacements = Array::zeros(device, rows, rows);
   }
-  if (gram.envelope.weights().size() == 1) gram.envelope = RoundingEnvelope(rows, restarts);
-  std::vector<double> weights = gram.envelope.weights();
-  archive(weights, gram.trace_error);
+  whole(gram.matrix);
+  whole(archive.version() == 1 ? without_norms(device, gram.moments) : MatrixView(gram.moments));
+
+  // The envelope's sums are stored as one list. Format 1 had a coarser estimate there.
+  RoundingEnvelope& envelope = gram.envelope;
+  std::vector<double> sums = envelope.weights;
+  sums.push_back(envelope.unweighted_parts);
+  archive(sums, gram.trace_error);
   if (archive.version() == 1) {
-    if (products != ElementType::float64) gram.envelope.mark_incomplete();
-  } else if (std::exchange(gram.envelope.weights(), weights).size() != weights.size()) {
-    reject("the restart state is damaged");
+    envelope.unweighted_parts = products == ElementType::float64 ? 0 : 1;
+  } else {
+    if (sums.size() != envelope.weights.size() + 1) reject("the restart state is damaged");
+    envelope.weights.assign(sums.begin(), sums.end() - 1);
+    envelope.unweighted_parts = sums.back();
+  }
+
+  if (restarts.empty()) return;
+  if (archive.version() > 2) {
+    whole(gram.displacements);
+  } else if (reading) {
+    Array spare(device, rows, rows);
+    device.copy(gram.matrix, gram.displacements);
+    remove_offsets(device, gram.displacements, spare, restarts);
   }
 }
 
@@ -78,7 +98,7 @@ class Analysis {
       : job_(job), source_(source), options_(options) {
     for (Index first = 0; const Source* run : runs) {
       if (first > 0) restarts_.push_back(first);
-      judges_.emplace_back(job, *run, first, runs.size() > 1, options);
+      judges_.emplace_back(job, *run, 0, runs.size() > 1, options);
       first += run->rows();
     }
   }
@@ -196,7 +216,7 @@ class Analysis {
       job_.budget.reserve_on_host(verdict_bytes(whole.rows), "the verdict");
     if (several() || options_.keep_gram)
       MemoryBudget(job_.budget)
-          .reserve_on_host(4 * bytes_of(whole.rows, whole.rows), "keeping the Gram matrix");
+          .reserve_on_host(5 * bytes_of(whole.rows, whole.rows), "keeping the Gram matrix");
     plan_ = plan_panels(panels, cost, job_.budget, job_.backends);
     groups_ = options_.per_layer ? groups_of(source_) : std::vector<Group>{{"", whole}};
     Plan plan = describe_pca(job_.device(), plan_, options_);
@@ -219,33 +239,48 @@ class Analysis {
     const Index skipped = driver.finished() % std::ssize(groups_);
     if (driver.finished() > skipped) plan_gram(panels, ElementType::float64);
     CentredGram gram = sum_groups(panels, driver, skipped);
-    if (!establish_errors(job_, driver.team(), gram, true)) {
+    // Each of several runs must keep the bound by itself too, as it would alone.
+    std::vector<CentredGram> runs = split_runs(job_.device(), gram, restarts_);
+    const auto keeps_bound = [&](CentredGram& sum) {
+      return establish_errors(job_, driver.team(), sum, true);
+    };
+    if (!keeps_bound(gram) || !std::ranges::all_of(runs, keeps_bound)) {
       gram = {};
+      runs.clear();
       for (RunJudge& judge : judges_) judge.result.layers.clear();
       plan_gram(panels, ElementType::float64);
       gram = sum_groups(panels, driver, 0);
+      runs = split_runs(job_.device(), gram, restarts_);
     }
+    if (several()) result_.displacements = download(job_.device(), gram.displacements);
+    gram.displacements = {};
     components = components_of(job_, gram, plan_.whole.cols, options_);
-    if (several() || options_.keep_gram) result_.gram = download(job_.device(), gram.matrix);
-    if (!options_.verdict && !several()) return;
-    std::vector<Trajectory> trajectories;
-    trajectories.reserve(judges_.size());
-    for (const RunJudge& judge : judges_)
-      trajectories.push_back(judge.trajectory_of(gram, original_moments_));
-    gram = {};
-    for (std::size_t run = 0; run < judges_.size(); ++run) {
-      if (several() && trajectories[run].rows() > 1) {
-        CentredGram own;
-        own.matrix = upload(job_.device(), trajectories[run].gram.view());
-        // The joint components have told how far the sum can be trusted.
-        const Log said = job_.log;
-        static_cast<Components&>(judges_[run].result) =
-            components_of(job_, own, plan_.whole.cols, options_);
-        job_.log = said;
-        judges_[run].result.error_bound = NAN;
-      }
-      if (options_.verdict) judges_[run].add_verdict(trajectories[run], plan_.whole.cols);
+    if (options_.keep_gram) result_.gram = download(job_.device(), gram.matrix);
+    if (several()) {
+      gram = {};
+      for (std::size_t run = 0; run < runs.size(); ++run) analyse_own(run, runs[run]);
+    } else if (options_.verdict) {
+      const Trajectory trajectory = judges_[0].trajectory_of(gram, original_moments_);
+      gram = {};
+      judges_[0].add_verdict(trajectory, plan_.whole.cols);
     }
+  }
+
+  /// One of several runs, from its own Gram matrix.
+  void analyse_own(std::size_t run, const CentredGram& own) {
+    RunJudge& judge = judges_[run];
+    // Only the joint components warn of their rounding floor.
+    const Log said = job_.log;
+    static_cast<Components&>(judge.result) = components_of(job_, own, plan_.whole.cols, options_);
+    job_.log = said;
+    const Index first = run == 0 ? 0 : restarts_[run - 1];
+    const Matrix stored =
+        original_moments_.rows() == 0
+            ? Matrix()
+            : download(job_.host(), cols_of(original_moments_.view(), first, own.matrix.rows));
+    const Trajectory trajectory = judge.trajectory_of(own, stored);
+    std::ranges::copy(trajectory.squared_norms, std::back_inserter(result_.squared_norms));
+    if (options_.verdict) judge.add_verdict(trajectory, plan_.whole.cols);
   }
 
   /// With few rows, or a source that must come from the disk, the products are not what takes the
@@ -282,9 +317,11 @@ class Analysis {
           panels, reducer, plan_.over(groups_[index].region),
           {[&] { return index > 0 ? finished_layers({}) : ""; }, index + 1 == std::ssize(groups_)});
       CentredGram part = reducer.finish(driver.coarsest_products(products_));
-      for (RunJudge& judge : judges_) {
-        if (options_.per_layer)
-          judge.add_layer(groups_[index].name, groups_[index].region.cols, part);
+      if (options_.per_layer) {
+        const std::vector<CentredGram> runs = split_runs(device, part, restarts_);
+        for (std::size_t run = 0; run < judges_.size(); ++run)
+          judges_[run].add_layer(groups_[index].name, groups_[index].region.cols,
+                                 several() ? runs[run] : part);
       }
       if (total.matrix.data == nullptr) {
         total = std::move(part);

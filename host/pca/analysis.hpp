@@ -12,7 +12,10 @@ namespace gramscope::detail {
 struct Analysed {
   Components joint;
   std::vector<PcaResult> runs;
-  Matrix gram;  ///< Centred. Left out for one run, unless it is asked for.
+  Matrix gram;  ///< Centred, where it is asked for.
+  /// For several runs: as `displacements.hpp` describes them, and the squared norm of each row.
+  Matrix displacements;
+  std::vector<double> squared_norms;
 };
 
 /// `whole` describes `panels`, which hold the rows of the `runs` one after another. Stops a dry

@@ -1,7 +1,6 @@
 #include "pca/components.hpp"
 
 #include <cmath>
-#include <limits>
 
 #include "core/options.hpp"
 #include "core/symmetric.hpp"
@@ -16,13 +15,11 @@ Index rank_bound(Index rows, Index dims) { return std::min(rows - 1, dims); }
 /// Counts the leading eigenvalues whose error is within the mode's promise.
 void count_reliable(const CentredGram& gram, bool iterative, Precision precision,
                     Components& result) {
-  // What float64 itself loses in the sums and in the solver.
-  const double floor =
-      result.eigenvalues[0] * (iterative ? 1e-13 : 40 * std::numeric_limits<double>::epsilon());
+  const ErrorBound floor = float64_error(result.eigenvalues[0], iterative);
   for (const double value : result.eigenvalues) {
     double error = INFINITY;
     for (const ErrorBound& bound : gram.errors)
-      error = std::min(error, bound.relative_at(value) + floor / value);
+      error = std::min(error, (bound + floor).relative_at(value));
     if (!(error <= promised_error(precision))) return;
     result.error_bound = error;
     ++result.reliable_eigenvalues;

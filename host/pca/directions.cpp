@@ -1,5 +1,6 @@
 #include "pca/directions.hpp"
 
+#include "core/statistics.hpp"
 #include "core/text.hpp"
 #include "distributed/plan.hpp"
 #include "gramscope/compare.hpp"
@@ -7,26 +8,31 @@
 namespace gramscope {
 namespace detail {
 
+Matrix direction_weights(const Components& result, Index count) {
+  Matrix weights(count, result.rows);
+  for (Index k = 0; k < count; ++k) {
+    for (Index row = 0; row < result.rows; ++row)
+      weights(k, row) = result.scores(row, k) / result.eigenvalues[k];
+    // Rounding leaves a small eigenvector with a constant part of about ε λ₁ / λₖ.
+    remove_mean({&weights(k, 0), static_cast<std::size_t>(result.rows)});
+  }
+  return weights;
+}
+
 Index count_directions(const Panels& panels, const PcaResult& result) {
   if (result.options.project != 0)
     reject("directions need the exact components, so they exclude a projection");
   if (panels.whole().rows != result.rows || panels.whole().cols != result.dims)
     reject("the result is not that of this data");
-  return std::min(result.scores.cols(), result.reliable_eigenvalues);
+  return reliable_components(result);
 }
 
 void for_each_direction_panel(Job& job, Panels& panels, const PcaResult& result, Index count,
                               ElementType type, const Visit& visit) {
   Backend& device = job.device();
-  Matrix weights(count, result.rows);
-  for (Index k = 0; k < count; ++k) {
-    for (Index row = 0; row < result.rows; ++row)
-      weights(k, row) = result.scores(row, k) / result.eigenvalues[k];
-  }
-
   const PanelCost cost{.line_bytes = bytes_of(result.rows + 3 * (count + 1) + kColumnMoments, 1)};
   const Tiling tiling = plan_panels(panels, cost, job.budget, job.backends).tiling();
-  const Array placed_weights = upload(device, weights.view());
+  const Array placed_weights = upload(device, direction_weights(result, count).view());
   const Array moments(device, kColumnMoments, tiling.width());
   const Array centred(device, result.rows, tiling.width());
   const Array vectors(device, count + 1, tiling.width());

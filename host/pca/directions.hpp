@@ -7,6 +7,14 @@
 
 namespace gramscope::detail {
 
+inline Index reliable_components(const Components& result) {
+  return std::min(result.scores.cols(), result.reliable_eigenvalues);
+}
+
+/// Row k is scoresₖ / λₖ, which combines the rows into component k. It sums to zero, so that their
+/// offset drops out.
+Matrix direction_weights(const Components& result, Index count);
+
 /// How many components of this data can be given. Below the rounding floor a direction is noise,
 /// and dividing by its eigenvalue would inflate that. Throws `invalid_input` for the result of
 /// other data.

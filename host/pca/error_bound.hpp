@@ -6,6 +6,7 @@
 // estimates with a margin, which the tests hold against a float64 SVD.
 #pragma once
 
+#include <limits>
 #include <span>
 #include <vector>
 
@@ -20,6 +21,9 @@ struct ErrorBound {
   double absolute = 0;
 
   double relative_at(double value) const { return relative + absolute / value; }
+  ErrorBound operator+(const ErrorBound& other) const {
+    return {relative + other.relative, absolute + other.absolute};
+  }
 };
 
 /// The relative error that a mode promises for the eigenvalues that it counts as reliable.
@@ -27,7 +31,19 @@ inline double promised_error(Precision precision) {
   return precision == Precision::float64 ? 1e-6 : precision == Precision::mixed ? 1e-4 : 3e-3;
 }
 
-/// B as one weight for each row and filter, so that it is small and adds up over columns.
+/// What float64 itself loses in the sums and in the solver, given the largest eigenvalue. The
+/// relative part is for long sums of equal terms, whose roundings all lean one way.
+inline ErrorBound float64_error(double largest, bool iterative_solver) {
+  constexpr double kEpsilon = std::numeric_limits<double>::epsilon();
+  return {.relative = 1e-10, .absolute = largest * (iterative_solver ? 1e-13 : 40 * kEpsilon)};
+}
+
+/// Columns of equal entries round alike, and k such roundings add up to k times one, not √k times.
+/// This measures k, which is at least 1, on a sample of a whitened panel of float32 or bfloat16.
+double repeated_roundings(Backend& device, ConstMatrixView panel);
+
+/// B as one weight for each row and filter, so that it is small and adds up over columns:
+/// B = Σ F diag(weights) Fᵀ over the filters.
 class RoundingEnvelope {
  public:
   /// At each row of `restarts`, the filter starts again from row 0.
@@ -36,18 +52,25 @@ class RoundingEnvelope {
   /// Filters come from a grid, which is finest near ±1.
   double nearest_phi(double phi) const { return phi_of(filter_of(phi)); }
 
-  /// For a product of `cols` columns that were whitened with `phi`. `squares` is its diagonal, and
-  /// `overlaps` holds each row's squared cosines with all rows, summed.
-  void add(double phi, std::span<const double> squares, std::span<const double> overlaps,
-           Index cols, ElementType products);
-  /// Marks a sum of which a part was multiplied without an envelope.
-  void mark_incomplete() { weights_.back() = 1; }
+  /// A product of whitened rows with themselves.
+  struct Product {
+    double phi;
+    ElementType type;
+    Index cols;
+    std::span<const double> squares;   ///< Its diagonal.
+    std::span<const double> overlaps;  ///< Each row's squared cosines with all rows, summed.
+    double repeats = 1;                ///< As `repeated_roundings` gives them.
+  };
+  void add(const Product& product);
+  /// Adds the envelope of other columns.
+  RoundingEnvelope& operator+=(const RoundingEnvelope& other);
+  /// The envelope of one run's own Gram matrix. Its rows lie between two restarts.
+  RoundingEnvelope of_run(Index first, Index rows) const;
   /// Once the sum is whole: adds what `motion`, the exact squared steps, shows to be lost.
   void calibrate(const Matrix& gram, std::span<const double> motion);
 
   /// Whether all products were float64.
   bool empty() const;
-  std::vector<double>& weights() { return weights_; }
 
   struct Established {
     std::vector<ErrorBound> bounds;  ///< All of them hold.
@@ -57,19 +80,29 @@ class RoundingEnvelope {
   Established establish(Backend& device, ConstMatrixView gram, double wanted, bool settle_for_less,
                         StopToken& stop) const;
 
+  // These two add up over columns and ranks, and restart states hold them.
+  std::vector<double> weights;  ///< By term, then filter, then row.
+  /// How many parts of the sum were multiplied without adding to the weights.
+  double unweighted_parts = 0;
+
  private:
-  /// The error is linear in B, or, for rounded operands, within √(xᵀBx · xᵀGx).
+  /// For a combination x of the rows, the error in xᵀGx is within
+  /// xᵀ B_linear x + √(xᵀ B_cross x · xᵀGx). The cross term is that of operands in bfloat16.
   enum Term : std::uint8_t { kLinear, kCross, kTerms };
 
   Index filter_of(double phi) const;
   double phi_of(Index filter) const;
   Index offset_of(Term term, Index filter) const;
+  std::span<double> weights_of(Term term);
   std::vector<double> apply(Term term, std::span<const double> vector) const;
+  std::vector<double> step_forms(Term term) const;
   double largest_ratio(Term term, const Matrix& factor, double scale) const;
+  void add_unweighted_parts(const Matrix& gram);
+  void cover_shared_errors(const Matrix& gram, std::span<const double> motion);
+  void cover_single_errors(const Matrix& gram, std::span<const double> motion);
 
   Index rows_;
-  Index finest_;  ///< Filters are numbered from −finest_ to finest_.
-  std::vector<double> weights_;
+  Index finest_;                 ///< Filters are numbered from −finest_ to finest_.
   std::vector<char> continues_;  ///< Whether a row's filter takes in the row before.
 };
 

@@ -8,6 +8,7 @@
 #include "core/symmetric.hpp"
 #include "cpu/packed.hpp"
 #include "distributed/collectives.hpp"
+#include "pca/displacements.hpp"
 
 namespace gramscope::detail {
 namespace {
@@ -68,6 +69,7 @@ void GramReducer::reserve(Index width) {
   }
   if (whitened_.cols != width) {
     lookahead_->flush();
+    if (pending_variance_ > 0) undo_filter();
     whitened_ = {};
     column_moments_ = {};
   }
@@ -87,19 +89,23 @@ std::vector<MatrixView> GramReducer::sums() {
   lookahead_->flush();
   if (pending_variance_ > 0) undo_filter();
   if (!std::exchange(has_total_, true)) device_.zero(total_.matrix);
-  std::vector<double>& weights = total_.envelope.weights();
-  return {total_.matrix, view_of(weights.data(), 1, std::ssize(weights)),
-          view_of(&total_variance_, 1, 1), total_.moments};
+  RoundingEnvelope& envelope = total_.envelope;
+  return {total_.matrix, view_of(envelope.weights.data(), 1, std::ssize(envelope.weights)),
+          view_of(&envelope.unweighted_parts, 1, 1), view_of(&total_variance_, 1, 1),
+          total_.moments};
 }
 
 /// It had n − 1 numbers of a coarser estimate in place of the envelope, and no norms.
 std::vector<MatrixView> GramReducer::sums_of_format_1() {
-  std::vector<MatrixView> parts = sums();
+  sums();
   unused_.resize(rows_ - 1);
-  parts[1] = view_of(unused_.data(), 1, rows_ - 1);
-  parts[3] = without_norms(device_, total_.moments);
-  total_.envelope.mark_incomplete();
-  return parts;
+  total_.envelope.unweighted_parts = 1;
+  return {total_.matrix, view_of(unused_.data(), 1, rows_ - 1), view_of(&total_variance_, 1, 1),
+          without_norms(device_, total_.moments)};
+}
+
+void GramReducer::upgrade_from_format_2() {
+  if (!one_run()) remove_offsets(device_, total_.matrix, spare_, restarts_);
 }
 
 bool GramReducer::suits(Whitening wanted) const {
@@ -140,6 +146,7 @@ bool GramReducer::add(Region /*region*/, ConstMatrixView panel) {
   });
   pending_variance_ += variance;
   pending_cols_ += panel.cols;
+  whitened_cols_ = std::max(whitened_cols_, panel.cols);
   return true;
 }
 
@@ -156,8 +163,13 @@ void GramReducer::add_to_envelope() {
   device_.copy(pending_, spare_);
   device_.symmetrize(spare_, placed(scales), nullptr);
   const Matrix cosines = row_moments(device_, spare_);
-  total_.envelope.add(filter_.phi, squares, {&cosines(1, 0), squares.size()}, pending_cols_,
-                      products_);
+  total_.envelope.add(
+      {.phi = filter_.phi,
+       .type = products_,
+       .cols = pending_cols_,
+       .squares = squares,
+       .overlaps = {&cosines(1, 0), squares.size()},
+       .repeats = repeated_roundings(device_, cols_of(whitened_, 0, whitened_cols_))});
 }
 
 /// Turns the Gram matrix of detrended rows into that of the rows with row 0 added back to each of
@@ -181,9 +193,12 @@ void GramReducer::undo_filter() {
     device_.zero(cols_of(pending_, 0, 1));
   }
   if (products_ != ElementType::float64) add_to_envelope();
-  pending_cols_ = 0;
+  pending_cols_ = whitened_cols_ = 0;
   restore_trend();
-  filter_both_sides(device_, inverse, pending_, spare_, restarts_);
+  // A run's offset stays in its own row, so the filter starts again after it too.
+  std::vector<Index> starts;
+  for (const Index row : restarts_) starts.insert(starts.end(), {row, row + 1});
+  filter_both_sides(device_, inverse, pending_, spare_, starts);
   if (!std::exchange(has_total_, true)) {
     std::swap(total_.matrix, pending_);
   } else {
@@ -192,8 +207,24 @@ void GramReducer::undo_filter() {
   total_variance_ += std::exchange(pending_variance_, 0);
 }
 
+/// How much more the errors of the products weigh in the trace than the products do. One run has a
+/// filter that suits it. Several are differenced even where they only scatter, and an error in one
+/// of their squared steps then enters the trace up to n/4 times.
+double GramReducer::error_growth() const {
+  if (one_run() || !(total_variance_ > 0)) return 1;
+  const double motion = device_.sum(rows_of(total_.moments, kSquaredStep, 1));
+  return std::max(1.0, motion / total_variance_ * static_cast<double>(rows_) / 4);
+}
+
 CentredGram GramReducer::finish(ElementType coarsest) {
   sums();
+  if (!one_run()) {
+    device_.symmetrize(total_.matrix, nullptr, nullptr);
+    total_.displacements = std::move(pending_);
+    device_.copy(total_.matrix, total_.displacements);
+    add_offsets(device_, total_.matrix, spare_, restarts_);
+  }
+  const double tolerance = trace_tolerance(coarsest) * error_growth();
   pending_ = {};
   spare_ = {};
   has_total_ = false;
@@ -203,7 +234,7 @@ CentredGram GramReducer::finish(ElementType coarsest) {
   centre(device_, total_.matrix);
   total_.trace_error =
       check_agreement("the trace of the Gram matrix", trace_of(device_, total_.matrix),
-                      std::exchange(total_variance_, 0), trace_tolerance(coarsest));
+                      std::exchange(total_variance_, 0), tolerance);
   return std::exchange(total_, {});
 }
 

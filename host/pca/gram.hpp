@@ -19,6 +19,7 @@ struct CentredGram {
   Array moments = {};  ///< Those that a `GramReducer` was asked for.
   /// A `GramReducer` leaves this in place of `errors`, for `establish_errors`.
   RoundingEnvelope envelope = RoundingEnvelope();
+  Array displacements = {};  ///< Only for several runs, as `displacements.hpp` describes them.
 };
 
 /// Sets the errors from the envelope; `has_steps` says that the moments are `StepMoments`. Returns
@@ -45,7 +46,8 @@ class GramReducer final : public PanelReducer {
   };
 
   /// `restarts` are the rows at which further runs begin. Rows are then only differenced, and each
-  /// of those against row 0: runs from one start would otherwise give dependent differences.
+  /// of those against row 0: runs from one start would otherwise give dependent differences. The
+  /// sum is then that of their displacements, and the moments must be those of the steps.
   GramReducer(Backend& device, Index rows, ElementType products, Moments moments = Moments::none,
               std::vector<Index> restarts = {})
       : device_(device),
@@ -59,6 +61,8 @@ class GramReducer final : public PanelReducer {
   bool add(Region region, ConstMatrixView panel) override;
   std::vector<MatrixView> sums() override;
   std::vector<MatrixView> sums_of_format_1() override;
+  /// Call it after reading a state of format 1 or 2, whose sum of several runs held their offsets.
+  void upgrade_from_format_2();
   std::unique_ptr<PanelReducer> clone(Backend& backend) const override {
     return std::make_unique<GramReducer>(backend, rows_, products_, wanted_, restarts_);
   }
@@ -76,6 +80,7 @@ class GramReducer final : public PanelReducer {
   void add_to_envelope();
   void restore_trend();
   void undo_filter();
+  double error_growth() const;
 
   Backend& device_;
   Index rows_;
@@ -90,6 +95,7 @@ class GramReducer final : public PanelReducer {
   Whitening filter_;
   double pending_variance_ = 0;
   Index pending_cols_ = 0;
+  Index whitened_cols_ = 0;  ///< So many columns of `whitened_` are of the pending sum.
   Array spare_;
   CentredGram total_;
   bool has_total_ = false;  ///< Until then, its matrix is only reserved.

@@ -118,4 +118,13 @@ void StackedRuns::check_unchanged() const {
   for (const Source* run : runs_) run->check_unchanged();
 }
 
+void require_weights(std::span<const Source* const> runs) {
+  for (const Source* run : runs) {
+    if (run != nullptr && !run->squared_norms().empty())
+      reject(
+          "{} is a recording, whose rows are displacements from its own start; compare checkpoints",
+          run->name());
+  }
+}
+
 }  // namespace gramscope::detail

@@ -39,4 +39,7 @@ class StackedRuns final : public Source {
   std::vector<std::vector<Index>> starts_;
 };
 
+/// Throws `invalid_input` for a recording, whose rows cannot be set against another run's.
+void require_weights(std::span<const Source* const> runs);
+
 }  // namespace gramscope::detail

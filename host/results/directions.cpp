@@ -15,7 +15,7 @@ void save_directions(ResultFolder& folder, Context& context, const Source& sourc
   const auto panels = panels_of(job.backends, source, job.log);
   const Index count = count_directions(*panels, result);
   const ElementType type =
-      result.options.precision == Precision::float64 ? ElementType::float64 : ElementType::float32;
+      result.options.precision == Precision::float64 ? ElementType::float64 : source.type();
   std::deque<SafetensorsWriter> writers;
   for (Index k = 0; k <= count; ++k) {
     writers.emplace_back(

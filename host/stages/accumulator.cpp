@@ -1,6 +1,7 @@
 #include <cmath>
 
 #include "core/products.hpp"
+#include "core/symmetric.hpp"
 #include "core/text.hpp"
 #include "distributed/driver.hpp"
 #include "gramscope/stages.hpp"
@@ -65,19 +66,38 @@ class UncentredReducer final : public PanelReducer {
   std::optional<Lookahead> lookahead_;
 };
 
+/// The largest relative error of rounding to a type.
+double unit_roundoff(ElementType type) {
+  if (is_wide(type)) return type == ElementType::float64 ? 0x1p-53 : 0x1p-24;
+  return type == ElementType::float16 ? 0x1p-11 : 0x1p-8;
+}
+
+/// Entries that each err by up to `share` of √(Gᵢᵢ Gⱼⱼ) move no eigenvalue by more than that share
+/// of the trace.
+ErrorBound from_entries(double share, double trace) { return {.absolute = share * trace}; }
+
+/// The last that the envelope tried, which is the tightest for the leading eigenvalues.
+ErrorBound best_of(const std::vector<ErrorBound>& bounds) {
+  return bounds.empty() ? ErrorBound{.absolute = INFINITY} : bounds.back();
+}
+
 }  // namespace
 
 struct GramAccumulator::State {
   Context& context;
   Index rows;
   bool centred;
+  Precision precision = Precision::mixed;  ///< As run.
   ElementType products = ElementType::float64;
   PanelPlan plan = {};
   std::unique_ptr<PanelReducer> reducer = {};
 
   void clear(Backend& device) {
     if (centred) {
-      reducer = std::make_unique<GramReducer>(device, rows, products);
+      reducer = std::make_unique<GramReducer>(device, rows, products,
+                                              products == ElementType::float64
+                                                  ? GramReducer::Moments::none
+                                                  : GramReducer::Moments::steps);
     } else {
       reducer = std::make_unique<UncentredReducer>(device, rows, products);
     }
@@ -92,6 +112,8 @@ GramAccumulator::GramAccumulator(Context& context, Index rows, const GramOptions
   Job job(context);
   State& state = *state_;
   state.products = choose_products(job.device(), options.precision, job.log);
+  state.precision = job.log.precision;
+  if (options.centred && state.precision == Precision::mixed) state.products = ElementType::float64;
   state.clear(job.device());
   PanelCost cost = state.reducer->cost();
   job.budget.require(cost.fixed_bytes, "a Gram matrix of " + counted(rows, "row"));
@@ -119,7 +141,7 @@ void GramAccumulator::add(ConstMatrixView panel) {
   }
 }
 
-void GramAccumulator::finish(MatrixView out) {
+GramError GramAccumulator::finish(MatrixView out) {
   State& state = *state_;
   Job job(state.context);
   Backend& device = job.device();
@@ -128,13 +150,26 @@ void GramAccumulator::finish(MatrixView out) {
     reject("the Gram matrix is {0} × {0}, not {1} × {2}", state.rows, out.rows, out.cols);
   }
   state.reducer->reserve(state.plan.lines);
+  ErrorBound error;
+  double trace = 0;
   if (state.centred) {
-    transfer(device, static_cast<GramReducer&>(*state.reducer).finish(state.products).matrix, out);
+    CentredGram gram = static_cast<GramReducer&>(*state.reducer).finish(state.products);
+    job.log.precision = state.precision;
+    establish_errors(job, {}, gram, true);
+    trace = trace_of(device, gram.matrix);
+    error = best_of(gram.errors);
+    transfer(device, gram.matrix, out);
   } else {
-    transfer(device, state.reducer->sums()[0], out);
+    const MatrixView sum = state.reducer->sums()[0];
+    trace = trace_of(device, sum);
+    error = from_entries(trace_tolerance(state.products), trace);
+    transfer(device, sum, out);
     state.clear(device);
   }
   device.runtime().synchronize();
+  // The trace stands in for the largest eigenvalue, which is not known here.
+  error = error + float64_error(trace, false) + from_entries(unit_roundoff(out.type), trace);
+  return {error.relative, error.absolute};
 }
 
 }  // namespace gramscope

@@ -6,7 +6,8 @@
 
 namespace gramscope {
 
-/// How two runs agree, beside what two independent walks with their steps would give. Over time,
+/// How two runs agree, beside what two independent walks would give that go as far, and shrink
+/// towards zero as much, as under weight decay. Over time,
 /// they are compared at the first one's steps within the stretch that both cover, and the second is
 /// interpolated linearly. Without such a stretch, those lists are empty.
 struct RunPair {
@@ -25,16 +26,18 @@ struct RunPair {
   std::vector<double> angles = {};
   /// About the smallest that independent walks give.
   double independent_angle = 90;
+  /// The part of `cosine` that shrinking towards zero gives. `independent_cosine` allows for it.
+  double decay_cosine = 0;
 };
 
 /// The components of all rows together, in the order given.
 struct Comparison : Components {
   PcaOptions options;
   RunInfo run;
-  /// Each run by itself, with its verdict. Its `run` is empty, and it has no error bound.
+  /// Each run by itself, with its verdict. Its `run` is empty.
   std::vector<PcaResult> runs = {};
   std::vector<RunPair> pairs = {};
-  /// All rows along the first run's own components.
+  /// All rows along the first run's own components; 0 along those that are not reliable.
   Matrix scores_in_first = {};
   Matrix gram = {};  ///< With `keep_gram`.
 };

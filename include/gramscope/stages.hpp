@@ -37,10 +37,18 @@ struct ScanOptions {
 GRAMSCOPE_API void scan(Context& context, MatrixView matrix, const ScanOptions& options = {});
 
 struct GramOptions {
+  /// A centred sum cannot be done again where float32 proves too coarse, as `pca` does. So in
+  /// `mixed` it multiplies in float64.
   Precision precision = Precision::mixed;
   /// Subtract each column's mean. Only then are rows prewhitened, which keeps the small eigenvalues
   /// of a trajectory.
   bool centred = true;
+};
+
+/// Each eigenvalue λ of a sum is within relative · λ + absolute of the exact one.
+struct GramError {
+  double relative = 0;
+  double absolute = 0;
 };
 
 /// Sums X Xᵀ over panels: all the rows of X by some of its columns. The context must outlive it.
@@ -54,8 +62,9 @@ class GRAMSCOPE_API GramAccumulator {
   /// A panel of any type and width, which later work on the stream may overwrite. Throws
   /// `invalid_input` for a value that is not finite, and the sum is then empty.
   void add(ConstMatrixView panel);
-  /// Overwrites the rows × rows matrix `out` with the sum, and starts a new one. Waits.
-  void finish(MatrixView out);
+  /// Overwrites the rows × rows matrix `out` with the sum, returns the bound on its error there,
+  /// and starts a new one. Waits. The bound of bfloat16 products is worked out on the host.
+  GramError finish(MatrixView out);
 
  private:
   struct State;

@@ -124,6 +124,8 @@ nb::class_<Result> bind_result(nb::module_& module, const char* name) {
 }  // namespace
 
 void bind_results(nb::module_& module) {
+  module.def("holds_float64",
+             [](const Source& source) { return source.type() == ElementType::float64; });
   bind_result<PcaResult>(module, "PcaResult")
       .def(
           "finite_eigenvalues", [](const PcaResult& result) { return finite_eigenvalues(result); },

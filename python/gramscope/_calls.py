@@ -60,6 +60,7 @@ def _matrix(data: Any, context: _core.Context, **reading: Any) -> _core.Source |
 def _text_options(
     label_column: str | int | None,
     skip_columns: Iterable[str | int] | None,
+    keep_columns: Iterable[str | int] | None,
     delimiter: str | None,
     decimal: str | None,
     header: bool | None,
@@ -67,6 +68,7 @@ def _text_options(
     return {
         "label_column": None if label_column is None else str(label_column),
         "skip_columns": _words(skip_columns),
+        "keep_columns": _words(keep_columns),
         "delimiter": delimiter,
         "decimal": decimal,
         "header": header,
@@ -193,6 +195,7 @@ def pca(
     weights: str | None = None,
     label_column: str | int | None = None,
     skip_columns: Iterable[str | int] | None = None,
+    keep_columns: Iterable[str | int] | None = None,
     delimiter: str | None = None,
     decimal: str | None = None,
     header: bool | None = None,
@@ -215,12 +218,12 @@ def pca(
     For files, `include` and `exclude` choose tensors by a piece of their name or a glob, `range`
     is "FIRST:LAST" in steps or such as "25%:75%", and `every` takes each N-th row.
     `weights` chooses among several models in a checkpoint, such as an averaged copy.
-    `label_column`, `skip_columns`, `delimiter`, `decimal` and `header` describe a text file, where
-    it is ambiguous.
+    `label_column`, `skip_columns`, `keep_columns`, `delimiter`, `decimal` and `header` describe a
+    text file, where it is ambiguous.
     """
     options, reading = _run_options(locals())
     reading["log"] = None if log is None else os.fspath(log)
-    reading |= _text_options(label_column, skip_columns, delimiter, decimal, header)
+    reading |= _text_options(label_column, skip_columns, keep_columns, delimiter, decimal, header)
     context = context_for([data], device, threads, memory)
     paths = paths_in(data)
     if not paths and not are_state_dicts(data):
@@ -238,7 +241,7 @@ def pca(
         {"device": str(device), "threads": threads, "memory": memory},
         tensors | {"weights": weights},
         sum(math.prod(shape) for _, shape, _ in source.parts()),
-        np.float64 if precision == "double" else np.float32,
+        np.float64 if precision == "double" or _core.holds_float64(source) else np.float32,
     )
     return deliver(PcaResult, native, paths, _basis=basis)
 
@@ -297,6 +300,7 @@ def kernel(
     normalize: bool = False,
     label_column: str | int | None = None,
     skip_columns: Iterable[str | int] | None = None,
+    keep_columns: Iterable[str | int] | None = None,
     delimiter: str | None = None,
     decimal: str | None = None,
     header: bool | None = None,
@@ -335,7 +339,7 @@ def kernel(
         "normalize": normalize,
     }
     context = context_for([data, against], device, threads, memory)
-    reading = _text_options(label_column, skip_columns, delimiter, decimal, header)
+    reading = _text_options(label_column, skip_columns, keep_columns, delimiter, decimal, header)
     other = None if against is None else _matrix(against, context, **reading)
     with explaining_shortage(context.device):
         rows = _matrix(data, context, **reading)
@@ -363,6 +367,7 @@ def cluster(
     classes: Iterable[Any] | None = None,
     label_column: str | int | None = None,
     skip_columns: Iterable[str | int] | None = None,
+    keep_columns: Iterable[str | int] | None = None,
     delimiter: str | None = None,
     decimal: str | None = None,
     header: bool | None = None,
@@ -397,7 +402,7 @@ def cluster(
         "precision": number_of("precision", precision, Precision),
     }
     context = context_for([data], device, threads, memory)
-    reading = _text_options(label_column, skip_columns, delimiter, decimal, header)
+    reading = _text_options(label_column, skip_columns, keep_columns, delimiter, decimal, header)
     rows = _matrix(data, context, **reading)
     with explaining_shortage(context.device):
         return deliver(ClusterResult, _core.cluster(context, rows, options), paths_in(data))

@@ -24,10 +24,14 @@ from gramscope._arrays import context_for, gpu_of, take
 from gramscope._calls import Precision, Spectrum, cluster, deliver, kernel, number_of
 from gramscope._gpu import explaining_shortage
 from gramscope._results import PcaResult
+from gramscope._sources import on_host
+from gramscope._svd import Axes, orthonormalised, row_blocks, svd_axes
 
 __all__ = ["PCA", "RandomFeatures", "SpectralClustering"]
 
 _FLOATS = [np.float64, np.float32]
+# Down to this share of the largest eigenvalue, a float64 Gram matrix keeps nine digits.
+_GRAM_REACH = 1e-6
 
 
 def _seed_of(random_state: Any) -> int:
@@ -55,6 +59,12 @@ def _validated(estimator: Any, data: Any, *, reset: bool = True, least_rows: int
     return validate_data(estimator, data, reset=reset, skip_check_array=True)
 
 
+def _on_host(data: Any) -> NDArray[Any]:
+    copy = on_host(data)
+    # NumPy has no bfloat16.
+    return np.asarray(copy.float() if str(copy.dtype) == "torch.bfloat16" else copy)
+
+
 class _Transformer(base.ClassNamePrefixFeaturesOutMixin, base.TransformerMixin, base.BaseEstimator):
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -65,8 +75,9 @@ class _Transformer(base.ClassNamePrefixFeaturesOutMixin, base.TransformerMixin, 
 class PCA(_Transformer):
     """Exact PCA, with the fitted attributes of scikit-learn's own.
 
-    `n_components=None` keeps all of the at most n_samples − 1. A component below the rounding floor
-    is a row of zeros. `precision=None` follows the type of the data.
+    `n_components=None` keeps all of the at most n_samples − 1. They come from the Gram matrix where
+    that resolves them all, and otherwise from a float64 SVD on the host. One that even the SVD
+    cannot tell from rounding is a row of zeros. `precision=None` follows the type of the data.
     """
 
     def __init__(
@@ -96,30 +107,52 @@ class PCA(_Transformer):
         with explaining_shortage(context.device):
             native = _core.pca(context, rows, options)
         result = deliver(PcaResult, native)
-        self.n_components_ = self._n_features_out = result.scores.shape[1]
-        directions = np.zeros((self.n_components_ + 1, X.shape[1]), _dtype_of(X))
-        sound = take(directions[: result.reliable_eigenvalues + 1], context)
-        _core.directions(context, rows, native, sound)
-        self.mean_, self.components_ = directions[0], directions[1:]
-        self.singular_values_ = np.sqrt(result.eigenvalues)
-        self.explained_variance_ = result.eigenvalues / (X.shape[0] - 1)
-        self.explained_variance_ratio_ = result.explained_variance_ratio
+        values = result.eigenvalues
+        count = self.n_components_ = self._n_features_out = len(values)
+        if result.reliable_eigenvalues == count and values[-1] >= _GRAM_REACH * values[0]:
+            directions = np.empty((count + 1, X.shape[1]))
+            _core.directions(context, rows, native, take(directions, context))
+            axes = Axes(directions[0], orthonormalised(directions[1:]), np.sqrt(values))
+        else:
+            axes = svd_axes(_on_host(X), count)
+        self.mean_ = axes.mean.astype(_dtype_of(X))
+        self.components_ = axes.components.astype(_dtype_of(X), copy=False)
+        # In float32 the two are too coarse for small scores, so what they lose is kept beside them.
+        self._roundings = [
+            (exact - stored).astype(np.float32) if stored.dtype == np.float32 else 0.0
+            for exact, stored in ((axes.mean, self.mean_), (axes.components, self.components_))
+        ]
+        self.singular_values_ = axes.singular_values
+        self.explained_variance_ = axes.singular_values**2 / (X.shape[0] - 1)
+        self.explained_variance_ratio_ = axes.singular_values**2 / (result.total_variance or 1)
         return self
 
     def transform(self, X: Any) -> Any:
         """The scores of X."""
         check_is_fitted(self)
         X = _validated(self, X, reset=False)
+        mean, components = self._in_float64()
         if gpu_of(X) is not None:
-            products = kernel(X, "linear", against=self.components_, precision="double").matrix
-            offsets = self.components_ @ self.mean_.astype(np.float64)
-            return (products - offsets).astype(_dtype_of(X))
-        return (X - self.mean_) @ self.components_.T
+            products = kernel(X, "linear", against=components, precision="double").matrix
+            return (products - components @ mean).astype(_dtype_of(X))
+        scores = np.empty((len(X), len(components)), np.result_type(X, self.components_))
+        for block in row_blocks(*X.shape):
+            scores[block] = (X[block] - mean) @ components.T
+        return scores
 
     def inverse_transform(self, X: Any) -> Any:
         """The points that have these scores."""
         check_is_fitted(self)
-        return check_array(X, dtype=_FLOATS) @ self.components_ + self.mean_
+        X = check_array(X, dtype=_FLOATS)
+        mean, components = self._in_float64()
+        points = np.empty((len(X), len(mean)), np.result_type(X, self.components_))
+        for block in row_blocks(*points.shape):
+            points[block] = X[block] @ components + mean
+        return points
+
+    def _in_float64(self) -> list[NDArray[np.float64]]:
+        stored = zip((self.mean_, self.components_), self._roundings, strict=True)
+        return [np.add(value, rounding, dtype=np.float64) for value, rounding in stored]
 
 
 class RandomFeatures(_Transformer):

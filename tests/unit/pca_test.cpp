@@ -1,3 +1,4 @@
+#include <bit>
 #include <cmath>
 #include <numeric>
 #include <random>
@@ -180,6 +181,59 @@ TEST_P(Pca, StatesATrueBoundForBadlyScaledData) {
   // Both ways are taken.
   if (GetParam() == "cpu") {
     EXPECT_TRUE(repeated > 20 && repeated < turns - 10) << repeated;
+  }
+}
+
+/// Rows of a Hadamard matrix or their running sums, times `size`, with each column repeated.
+Matrix equal_entries(Index order, Index repeats, double size, bool summed) {
+  const Matrix signs = tabulate(order - 1, order * repeats, [&](Index t, Index j) {
+    return std::popcount(std::uint64_t((t + 1) & (j / repeats))) % 2 == 0 ? size : -size;
+  });
+  return summed ? run_process({}, signs) : signs;
+}
+
+TEST_P(Pca, StatesATrueBoundForEntriesOfEqualSize) {
+  Context context = with_bfloat16();
+  const Index order = GetParam() == "cpu" ? 128 : 64;
+  for (const Index repeats : {4, 64}) {
+    for (const bool summed : {false, true}) {
+      const Vector unit = reference_pca(equal_entries(order, 1, 1, summed)).eigenvalues;
+      for (const double size : {0.001, 0.37}) {
+        const Matrix data = equal_entries(order, repeats, size, summed);
+        Vector exact = unit;
+        for (double& value : exact) value *= size * size * double(repeats);
+        for (const Precision precision : kPrecisions) {
+          SCOPED_TRACE(testing::Message()
+                       << repeats << " × " << size << ", mode " << int(precision));
+          const PcaResult alone = pca(context, data.view(),
+                                      {.components = 1, .precision = precision, .verdict = false});
+          EXPECT_TRUE(keeps_its_promise(alone, alone.run.precision, exact));
+          const Comparison joint = compare_stretches(context, data, {0, 30}, precision);
+          EXPECT_TRUE(keeps_its_promise(joint, joint.run.precision, exact));
+        }
+      }
+    }
+  }
+}
+
+TEST_P(Pca, TheAccumulatorStatesATrueBound) {
+  Context context = with_bfloat16();
+  std::mt19937 random(3);
+  for (int turn = 0; turn < (GetParam() == "cpu" ? 12 : 2); ++turn) {
+    const Matrix data = turn == 0 ? equal_entries(64, 16, 0.001, true) : badly_scaled(random);
+    const Vector exact = reference_pca(data).eigenvalues;
+    for (const Precision precision : kPrecisions) {
+      GramAccumulator sum(context, data.rows(), {precision});
+      sum.add(cols_of(data.view(), 0, 40));
+      sum.add(cols_of(data.view(), 40, data.cols() - 40));
+      Matrix gram(data.rows(), data.rows());
+      const GramError error = sum.finish(gram.view());
+      const Vector found = eigenpairs(context, gram.view(), {});
+      for (std::size_t k = 0; k < exact.size(); ++k)
+        ASSERT_NEAR(found[k], exact[k], error.relative * found[k] + error.absolute) << turn;
+      EXPECT_LT(error.relative + error.absolute / exact[0],
+                precision == Precision::fast ? 1 : 1e-9);
+    }
   }
 }
 

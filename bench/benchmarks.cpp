@@ -1,7 +1,6 @@
 #include "benchmarks.hpp"
 
 #include "core/eigenpairs.hpp"
-#include "core/products.hpp"
 #include "core/symmetric.hpp"
 
 namespace gramscope::bench {
@@ -35,7 +34,7 @@ void time_stage(benchmark::State& state, Backend& device, const char* unit, doub
 }
 
 ElementType choose_products(benchmark::State& state, Job& job, std::int64_t mode) {
-  const ElementType type = plain_products(job.device(), static_cast<Precision>(mode), job.log);
+  const ElementType type = plain_arithmetic(job.hardware(), static_cast<Precision>(mode)).product;
   state.SetLabel(std::to_string(8 * size_of(type)) + "-bit");
   return type;
 }

@@ -1,7 +1,7 @@
 #include "benchmarks.hpp"
 #include "core/symmetric.hpp"
 #include "cpu/lapack.hpp"
-#include "distributed/plan.hpp"
+#include "distributed/panel_plan.hpp"
 #include "features/tiles.hpp"
 
 extern "C" void ssyrk_(const char*, const char*, const int&, const int&, const float&, const float*,
@@ -14,9 +14,9 @@ namespace {
 using namespace detail;
 
 Array noise_panel(Job& job, Index rows, ElementType type) {
-  const Index cols = plan_panels(EmptyPanels(rows, Index{1} << 30),
+  const Index cols = plan_panels({rows, Index{1} << 30},
                                  {.line_bytes = static_cast<double>(rows * size_of(type))},
-                                 job.budget, job.backends)
+                                 job.hardware())
                          .lines;
   Array panel = Array::panel(job.device(), rows, cols, type);
   job.device().noise({}, panel);

@@ -59,19 +59,21 @@ void run_simulate(const CommonArguments& common, const SimulateArguments& argume
     }
     Run run(common, Reach::ranks_and_restart, inputs, outputs_of_sweep(std::ssize(walks)));
     if (run.is_done({inputs.begin(), inputs.end()})) return;
-    return run.perform(
-        [&] { return sweep(run.context(), walks, arguments.repeats.value_or(1), options); });
+    const Index repeats = arguments.repeats.value_or(1);
+    if (common.dry_run) return run.show(plan_sweep(run.context(), walks, repeats, options));
+    return run.deliver(sweep(run.context(), walks, repeats, options));
   }
   options.band_draws =
       arguments.band.value_or(common.out.empty() ? 0 : default_band_draws(walks[0]));
   Run run(common, Reach::ranks_and_restart, inputs, outputs_of_walk(arguments, options));
   if (run.is_done({inputs.begin(), inputs.end()})) return;
+  if (common.dry_run) return run.show(plan_simulate(run.context(), walks[0], options));
   // First, since it is what a full disk or the wishart method refuses.
   if (arguments.save_trajectory && run.folder() != nullptr) {
     save_trajectory(run.context(), walks[0], run.folder()->stage("trajectory.npy"),
                     stored_type(options.precision));
   }
-  run.perform([&] { return simulate(run.context(), walks[0], options); });
+  run.deliver(simulate(run.context(), walks[0], options));
 }
 
 void run_regression(const CommonArguments& common, const RegressionArguments& arguments) {
@@ -101,13 +103,11 @@ void run_pca(const CommonArguments& common, const PcaArguments& arguments) {
   if (run.is_done(source->files())) return;
   run.expect(outputs_of_log(source->training_log));
   run.expect(outputs_of_directions(arguments, source->rows()));
-  run.perform([&] {
-    PcaResult result = pca(run.context(), *source, arguments.options);
-    if (arguments.save_directions && run.folder() != nullptr) {
-      save_directions(*run.folder(), run.context(), *source, result);
-    }
-    return result;
-  });
+  if (common.dry_run) return run.show(plan_pca(run.context(), *source, arguments.options));
+  const PcaResult result = pca(run.context(), *source, arguments.options);
+  if (arguments.save_directions && run.folder() != nullptr)
+    save_directions(*run.folder(), run.context(), *source, result);
+  run.deliver(result);
 }
 
 void run_compare(const CommonArguments& common, const PcaArguments& arguments) {
@@ -125,12 +125,11 @@ void run_compare(const CommonArguments& common, const PcaArguments& arguments) {
   }
   if (run.is_done(files)) return;
   run.expect(outputs_of_directions(arguments, rows));
-  run.perform([&] {
-    Comparison result = compare(run.context(), runs, arguments.options);
-    if (arguments.save_directions && run.folder() != nullptr)
-      save_directions(*run.folder(), run.context(), runs, result);
-    return result;
-  });
+  if (common.dry_run) return run.show(plan_compare(run.context(), runs, arguments.options));
+  const Comparison result = compare(run.context(), runs, arguments.options);
+  if (arguments.save_directions && run.folder() != nullptr)
+    save_directions(*run.folder(), run.context(), runs, result);
+  run.deliver(result);
 }
 
 void run_kernel(const CommonArguments& common, const KernelArguments& arguments) {
@@ -145,6 +144,8 @@ void run_kernel(const CommonArguments& common, const KernelArguments& arguments)
       !against && options.batch == 1 &&
       default_finite_spectrum(common, options.features, data->rows()));
   if (options.finite_spectrum) run.expect(outputs_of_finite_spectrum(false));
+  if (common.dry_run)
+    return run.show(plan_kernel(run.context(), *data, against.get(), activations, options));
   run.deliver(kernel(run.context(), *data, against.get(), activations, options));
 }
 
@@ -161,11 +162,10 @@ void run_cluster(const CommonArguments& common, const ClusterArguments& argument
   options.finite_spectrum =
       arguments.finite_spectrum.value_or(default_finite_spectrum(common, options.features, rows));
   if (options.finite_spectrum) run.expect(outputs_of_finite_spectrum(true));
-  run.perform([&] {
-    ClusterResult result = cluster(run.context(), *data, options);
-    result.run.notes.insert(result.run.notes.end(), labels.notes.begin(), labels.notes.end());
-    return result;
-  });
+  if (common.dry_run) return run.show(plan_cluster(run.context(), *data, options));
+  ClusterResult result = cluster(run.context(), *data, options);
+  result.run.notes.insert(result.run.notes.end(), labels.notes.begin(), labels.notes.end());
+  run.deliver(result);
 }
 
 void run_mixture(const CommonArguments& common, const MixtureArguments& arguments) {

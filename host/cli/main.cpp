@@ -91,7 +91,7 @@ void add_common(CLI::App& command, CommonArguments& common) {
 
 void add_dry_run(CLI::App& command, CommonArguments& common) {
   command.add_flag("--dry-run", common.dry_run,
-                   "Print the panels, memory and operations, and stop");
+                   "Print the plan, with its memory and time, and stop");
 }
 
 void add_restart(CLI::App& command, CommonArguments& common) {
@@ -295,6 +295,7 @@ void add_kernel(CLI::App& app, CommonArguments& common, KernelArguments& argumen
   add_precision(command, options.precision);
   add_common(command, common);
   add_reading(command, arguments.reading);
+  add_dry_run(command, common);
   command.callback([&] { run_kernel(common, arguments); });
 }
 

@@ -36,15 +36,8 @@ class Run {
   /// rank asks.
   bool is_done(const std::vector<std::string>& files);
 
-  /// Prints the plan of `compute` in a dry run. Otherwise saves and prints what it returns.
-  template <class Compute>
-  void perform(const Compute& compute) {
-    if (common_.dry_run) {
-      const Plan planned = plan(context(), compute);
-      return print(common_.json ? to_json(planned) : summary(planned));
-    }
-    deliver(compute());
-  }
+  /// What a dry run does in place of the work.
+  void show(const Plan& plan) { print(common_.json ? to_json(plan) : summary(plan)); }
 
   template <class Result>
   void deliver(const Result& result) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "backend/array.hpp"
 #include "core/budget.hpp"
 #include "core/progress.hpp"
 

@@ -11,6 +11,9 @@ const CudaModule& load_cuda_module();
 const CudaModule* loaded_cuda_module();
 
 /// False where loading the module, which is slow, cannot lead to a GPU.
-bool may_have_gpu();
+bool has_nvidia_driver();
+
+/// Whether the caller's own code may have made a GPU current.
+bool is_cuda_driver_loaded();
 
 }  // namespace gramscope::detail

@@ -5,6 +5,7 @@
 #include <optional>
 #include <vector>
 
+#include "core/backends.hpp"
 #include "core/budget.hpp"
 
 namespace gramscope::detail {

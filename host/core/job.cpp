@@ -1,34 +1,44 @@
 #include "core/job.hpp"
 
-#include <array>
-
 #include "core/text.hpp"
+#include "gramscope/plan.hpp"
 
 namespace gramscope::detail {
+namespace {
 
-Job::Job(Context& context)
-    : engine_(context.engine()),
-      device_guard_(engine_.device->runtime()),
-      host_guard_(engine_.host->runtime()),
-      backends{*engine_.device, *engine_.host, engine_.options.threads},
-      budget(backends, engine_.options),
-      stop(engine_.options),
-      progress(device().runtime(), stop) {
-  if (!engine_.why_no_gpu.empty())
-    log.warn(Topic::device, "running on the CPU, because " + engine_.why_no_gpu);
+Backend& backend_for(Engine& engine, const Plan& plan) {
+  const bool chose_host = engine.chooses_device() && plan.device == engine.host->name();
+  return chose_host ? *engine.host : engine.open_device();
 }
 
-void Job::stop_if_dry_run(Plan plan) const {
-  if (!engine_.dry_run) return;
-  plan.memory += budget.reserved();
-  plan.device = device().name();
-  plan.threads = backends.threads;
-  plan.ranks = team().size;
-  throw DryRun{std::move(plan)};
+}  // namespace
+
+Job::Job(const Engine& engine, Backend& device)
+    : engine_(engine),
+      device_guard_(device.runtime()),
+      host_guard_(engine.host->runtime()),
+      backends{device, *engine.host, engine.options.threads},
+      budget(engine.budget_on(device)),
+      stop(engine.options),
+      progress(device.runtime(), stop) {}
+
+Job::Job(Context& context) : Job(context.engine(), context.engine().open_device()) {
+  if (!engine_.missed_gpu.empty()) log.warn(Topic::device, engine_.missed_gpu);
+}
+
+Job::Job(Context& context, const Plan& plan)
+    : Job(context.engine(), backend_for(context.engine(), plan)) {
+  log.ran_in(plan.precision);
+  for (const std::string& text : plan.notes) log.note(Topic::plan, text);
+  for (const std::string& text : plan.warnings) log.warn(Topic::plan, text);
+}
+
+Hardware Job::hardware() const {
+  return {device().name(), device().traits(), host().traits(), backends.threads, 1, budget};
 }
 
 RunInfo Job::finish() {
-  RunInfo run{device().name(), backends.threads, log.precision, progress.finish(), {}, {}};
+  RunInfo run{device().name(), backends.threads, {}, progress.finish(), {}, {}};
   log.write_to(run);
   return run;
 }
@@ -40,13 +50,11 @@ void Log::reads(const std::vector<std::string>& files) {
 
 void Log::write_to(RunInfo& run) const {
   run.inputs = inputs_;
-  constexpr std::array kTypeNames{"float64", "float32", "bfloat16", "float16"};
+  run.precision = precision_;
   for (const auto& [severity, topic, text] : diagnostics_)
     (severity == Severity::note ? run.notes : run.warnings).push_back(escape_controls(text));
-  for (const auto& [type, split] : products_) {
-    run.product += fmt::format("{}{}{}", run.product.empty() ? "" : " and ", split ? "split " : "",
-                               kTypeNames.at(static_cast<std::size_t>(type)));
-  }
+  for (const std::string& product : products_)
+    run.product += (run.product.empty() ? "" : " and ") + product;
 }
 
 void Backends::check_view(ConstMatrixView view, const std::string& name) const {

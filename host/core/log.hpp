@@ -4,12 +4,13 @@
 #include <string>
 #include <vector>
 
-#include "gramscope/context.hpp"
+#include "core/arithmetic.hpp"
 
 namespace gramscope::detail {
 
 enum class Severity : std::uint8_t { note, warning };
 enum class Topic : std::uint8_t {
+  plan,
   input,
   device,
   memory,
@@ -29,7 +30,7 @@ struct Diagnostic {
   bool operator==(const Diagnostic&) const = default;
 };
 
-/// What a call has to say about how it ran. Each thing is said once.
+/// What a call has to say about how it ran. Each thing is said once, and nothing is read back.
 class Log {
  public:
   void note(Topic topic, std::string text) {
@@ -38,22 +39,21 @@ class Log {
   void warn(Topic topic, std::string text) {
     add_once(diagnostics_, {Severity::warning, topic, std::move(text)});
   }
-  /// Takes back all that was said about a topic.
-  void drop(Topic topic) {
-    std::erase_if(diagnostics_, [&](const Diagnostic& said) { return said.topic == topic; });
+  void ran_in(Precision precision) { precision_ = precision; }
+  void multiplied_in(const Arithmetic& arithmetic) {
+    add_once(products_, arithmetic.product_name());
   }
-  /// Records the type of a large product, and returns it. Float16 may be `split`.
-  ElementType multiplies_in(ElementType type, bool split = false) {
-    add_once(products_, {type, split});
-    return type;
+  /// Both, with its notes, for a call that is too simple to have a plan.
+  void runs_in(const Arithmetic& arithmetic) {
+    ran_in(arithmetic.precision);
+    multiplied_in(arithmetic);
+    for (const std::string& text : arithmetic.notes) note(Topic::plan, text);
   }
 
   /// Records the files behind a source.
   void reads(const std::vector<std::string>& files);
 
   void write_to(RunInfo& run) const;
-
-  Precision precision = Precision::mixed;  ///< As run.
 
  private:
   template <class T>
@@ -62,7 +62,8 @@ class Log {
   }
 
   std::vector<Diagnostic> diagnostics_;
-  std::vector<std::pair<ElementType, bool>> products_;
+  std::vector<std::string> products_;
+  Precision precision_ = Precision::mixed;
   std::vector<std::filesystem::path> inputs_;
 };
 

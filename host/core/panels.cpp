@@ -12,85 +12,83 @@ namespace gramscope::detail {
 namespace {
 
 /// Passes panels on as they are, except that 16-bit types become float32.
-Visit widening(Backend& device, const Tiling& tiling, ElementType type, const Visit& visit) {
-  if (is_wide(type)) return visit;
-  const auto wide = std::make_shared<Array>(
-      Array::panel(device, tiling.height(), tiling.width(), ElementType::float32));
-  return [&device, &visit, wide](Region region, ConstMatrixView panel) {
-    const MatrixView out = wide->block(0, 0, region.rows, region.cols);
-    device.axpby(1, panel, 0, out);
-    visit(region, out);
-  };
-}
+class Widener {
+ public:
+  explicit Widener(Backend& device) : device_(device) {}
 
-Index widening_bytes(ElementType type) { return is_wide(type) ? 0 : 4; }
+  void reserve(const Tiling& tiling, ElementType type) {
+    if (is_wide(type) || (wide_.rows == tiling.height() && wide_.cols == tiling.width())) return;
+    wide_ = {};
+    wide_ = Array::panel(device_, tiling.height(), tiling.width(), ElementType::float32);
+  }
+
+  ConstMatrixView operator()(ConstMatrixView panel) const {
+    if (is_wide(panel.type)) return panel;
+    const MatrixView out = wide_.block(0, 0, panel.rows, panel.cols);
+    device_.axpby(1, panel, 0, out);
+    return out;
+  }
+
+ private:
+  Backend& device_;
+  Array wide_;
+};
 
 class ReadPanels : public Panels {
  public:
   ReadPanels(const Backends& backends, const Source& source)
-      : backends_(backends), source_(source) {}
-  ReadPanels(const Backends& backends, std::unique_ptr<Source> source)
-      : backends_(backends), owned_(std::move(source)), source_(*owned_) {}
+      : backends_(backends), source_(source), shape_(shape_of(source)), widen_(backends.device) {}
+  /// For a matrix on the host, beside a GPU.
+  ReadPanels(const Backends& backends, ConstMatrixView matrix)
+      : backends_(backends),
+        owned_(std::make_unique<MatrixSource>(matrix)),
+        source_(*owned_),
+        shape_(shape_of(matrix)),
+        widen_(backends.device) {}
 
-  Region whole() const override { return {0, 0, source_.rows(), source_.cols()}; }
-  ElementType type() const override { return source_.type(); }
-  Index bytes_per_entry() const override {
-    return 2 * size_of(source_.type()) + widening_bytes(source_.type());
-  }
+  DataShape shape() const override { return shape_; }
   std::string locate(Index row, Index col) const override { return source_.locate(row, col); }
-  bool is_on_disk() const override {
-    const double bytes =
-        bytes_of(source_.rows(), source_.cols()) / 8 * static_cast<double>(size_of(type()));
-    return !owned_ && (!source_.seeks_quickly() || bytes > static_cast<double>(free_host_memory()));
-  }
   void check_unchanged() const override { source_.check_unchanged(); }
-  bool can_fetch() const override { return source_.seeks_quickly(); }
   ConstMatrixView fetch(Region region, MatrixView scratch) const override {
     source_.read(region.row, region.col, scratch);
     return scratch;
   }
 
   void reserve(const Tiling& tiling) override {
-    if (slot_bytes_for(tiling) == slot_bytes_) return;
+    ahead_.reset();
+    widen_.reserve(tiling, shape_.type);
+    stride_ = padded_stride(tiling.width(), shape_.type);
+    const Index slot_bytes = tiling.height() * stride_ * size_of(shape_.type);
+    if (uploader_ && slot_bytes == slot_bytes_) return;
     uploader_.reset();
-    slot_bytes_ = 0;
-    uploader_ = backends_.device.runtime().make_uploader(slot_bytes_for(tiling));
-    slot_bytes_ = slot_bytes_for(tiling);
+    uploader_ = backends_.device.runtime().make_uploader(slot_bytes);
+    slot_bytes_ = slot_bytes;
   }
 
-  void for_each(const Tiling& tiling, const Visit& visit) override {
-    const Index stride = padded_stride(tiling.width(), source_.type());
-    // Pinned memory is slow to get, so it is kept from one pass to the next.
-    if (slot_bytes_for(tiling) > slot_bytes_) reserve(tiling);
-    const Visit use = widening(backends_.device, tiling, source_.type(), visit);
-    // Futures of std::async wait when destroyed, so no reader outlives an exception.
-    Reading next = start_reading(tiling[0], 0, stride);
-    for (Index index = 0; index < tiling.count(); ++index) {
-      const int slot = static_cast<int>(index % 2);
-      for (auto& reader : next.readers) reader.get();
-      const ConstMatrixView panel = uploader_->upload(slot, next.buffer);
-      if (index + 1 < tiling.count()) next = start_reading(tiling[index + 1], 1 - slot, stride);
-      use(tiling[index], panel);
-    }
-    check_unchanged();
+  ConstMatrixView load(Region region, Region next) override {
+    if (ahead_ && ahead_->region != region) ahead_.reset();
+    Reading reading = ahead_ ? std::move(*ahead_) : start_reading(region);
+    ahead_.reset();
+    for (auto& reader : reading.readers) reader.get();
+    const ConstMatrixView panel = uploader_->upload(slot_, reading.buffer);
+    slot_ = 1 - slot_;
+    if (next.rows > 0 && next.cols > 0) ahead_ = start_reading(next);
+    return widen_(panel);
   }
 
  private:
+  /// Futures of std::async wait when destroyed, so no reader outlives its buffer.
   struct Reading {
+    Region region;
     MatrixView buffer;
     std::vector<std::future<void>> readers;
   };
 
-  Index slot_bytes_for(const Tiling& tiling) const {
-    return tiling.height() * padded_stride(tiling.width(), source_.type()) *
-           size_of(source_.type());
-  }
-
-  Reading start_reading(Region region, int slot, Index stride) {
+  Reading start_reading(Region region) {
     constexpr Index kEntriesPerReader = Index{1} << 17;
     constexpr Index kMostReaders = 16;
     Reading reading{
-        {uploader_->host_buffer(slot), region.rows, region.cols, stride, source_.type()}, {}};
+        region, {uploader_->host_buffer(slot_), region.rows, region.cols, stride_, shape_.type}, {}};
     const Index readers = std::min<Index>(
         {ceil_div(region.rows * region.cols, kEntriesPerReader), backends_.threads, kMostReaders});
     const Index share = ceil_div(region.rows, readers);
@@ -107,31 +105,28 @@ class ReadPanels : public Panels {
   Backends backends_;
   std::unique_ptr<Source> owned_;
   const Source& source_;
+  DataShape shape_;
+  Widener widen_;
   std::unique_ptr<Uploader> uploader_;
   Index slot_bytes_ = 0;
+  Index stride_ = 0;
+  int slot_ = 0;  ///< Of the two, the one that is read into next.
+  std::optional<Reading> ahead_;
 };
 
 class ResidentPanels : public Panels {
  public:
-  ResidentPanels(Backend& device, ConstMatrixView matrix) : device_(device), matrix_(matrix) {}
-  Region whole() const override { return {0, 0, matrix_.rows, matrix_.cols}; }
-  ElementType type() const override { return matrix_.type; }
-  Index bytes_per_entry() const override { return widening_bytes(matrix_.type); }
-  bool can_fetch() const override { return is_wide(matrix_.type); }
+  ResidentPanels(Backend& device, ConstMatrixView matrix) : matrix_(matrix), widen_(device) {}
+  DataShape shape() const override { return shape_of(matrix_); }
+  void reserve(const Tiling& tiling) override { widen_.reserve(tiling, matrix_.type); }
+  ConstMatrixView load(Region region, Region /*next*/) override { return widen_(fetch(region, {})); }
   ConstMatrixView fetch(Region region, MatrixView /*scratch*/) const override {
     return matrix_.block(region.row, region.col, region.rows, region.cols);
   }
-  void for_each(const Tiling& tiling, const Visit& visit) override {
-    const Visit use = widening(device_, tiling, matrix_.type, visit);
-    for (Index index = 0; index < tiling.count(); ++index) {
-      const Region region = tiling[index];
-      use(region, matrix_.block(region.row, region.col, region.rows, region.cols));
-    }
-  }
 
  private:
-  Backend& device_;
   ConstMatrixView matrix_;
+  Widener widen_;
 };
 
 }  // namespace
@@ -141,6 +136,32 @@ void MatrixSource::read(Index first_row, Index first_col, MatrixView out) const 
     std::memcpy(rows_of(out, row, 1).data, matrix_.block(first_row + row, first_col, 1, 1).data,
                 out.cols * size_of(out.type));
   }
+}
+
+void Panels::for_each(const Tiling& tiling, const Visit& visit) {
+  reserve(tiling);
+  for (Index index = 0; index < tiling.count(); ++index) {
+    const Region next = index + 1 < tiling.count() ? tiling[index + 1] : Region{};
+    visit(tiling[index], load(tiling[index], next));
+  }
+  check_unchanged();
+}
+
+std::vector<std::string> row_names_of(const Source& source) {
+  const bool are_named = source.rows() > 0 && source.row_name(0) != source.Source::row_name(0);
+  std::vector<std::string> names(are_named ? source.rows() : 0);
+  for (Index row = 0; row < std::ssize(names); ++row) names[row] = source.row_name(row);
+  return names;
+}
+
+DataShape shape_of(const Source& source) {
+  return {source.rows(), source.cols(), source.type(),
+          source.seeks_quickly() ? Origin::seekable_source : Origin::sequential_source};
+}
+
+DataShape shape_of(ConstMatrixView matrix) {
+  return {matrix.rows, matrix.cols, matrix.type,
+          matrix.space == MemorySpace::host ? Origin::host_memory : Origin::device_memory};
 }
 
 std::string Panels::locate(Index row, Index col) const { return MatrixSource({}).locate(row, col); }
@@ -157,7 +178,14 @@ std::unique_ptr<Panels> panels_of(const Backends& backends, ConstMatrixView matr
   if (matrix.space == backends.device.space()) {
     return std::make_unique<ResidentPanels>(backends.device, matrix);
   }
-  return std::make_unique<ReadPanels>(backends, std::make_unique<MatrixSource>(matrix));
+  return std::make_unique<ReadPanels>(backends, matrix);
+}
+
+Index panel_entry_bytes(const DataShape& data, const Hardware& hardware) {
+  if (data.origin == Origin::generated) return data.generator_entry_bytes;
+  const Index widened = is_wide(data.type) ? 0 : size_of(ElementType::float32);
+  const Index two_slots = data.is_resident(hardware) ? 0 : 2 * size_of(data.type);
+  return widened + two_slots;
 }
 
 void reject_non_finite(const Backends& backends, ProgressMeter& progress, Panels& panels,

@@ -6,6 +6,7 @@
 #include <string>
 
 #include "core/backends.hpp"
+#include "core/hardware.hpp"
 #include "core/log.hpp"
 #include "core/progress.hpp"
 #include "gramscope/source.hpp"
@@ -17,6 +18,8 @@ struct Region {
   Index col = 0;
   Index rows = 0;
   Index cols = 0;
+
+  bool operator==(const Region&) const = default;
 };
 
 /// A region cut into panels of whole columns, or into blocks of whole rows.
@@ -52,28 +55,32 @@ class Panels {
  public:
   virtual ~Panels() = default;
 
-  virtual Region whole() const = 0;
-  /// As stored; `for_each` widens 16-bit types.
-  virtual ElementType type() const = 0;
-  /// The device memory that `for_each` takes for each entry of a panel.
-  virtual Index bytes_per_entry() const = 0;
-  /// And what it takes whatever their size.
-  virtual double fixed_bytes() const { return 0; }
-  /// Takes the memory for panels of this size now, so that a shortage shows before the work.
-  virtual void reserve(const Tiling& /*tiling*/) {}
-  virtual void for_each(const Tiling& tiling, const Visit& visit) = 0;
-  virtual std::string locate(Index row, Index col) const;
+  virtual DataShape shape() const = 0;
+  Region whole() const { return {0, 0, shape().rows, shape().cols}; }
+  /// As stored; `load` widens 16-bit types.
+  ElementType type() const { return shape().type; }
 
-  /// Whether reading is slow: the source must be inflated, or is too large for the page cache.
-  virtual bool is_on_disk() const { return false; }
+  /// Takes the memory for panels of this size.
+  virtual void reserve(const Tiling& tiling) = 0;
+  /// A float32 or float64 panel on the device, no larger than was reserved and valid until the next
+  /// call. Reading starts meanwhile on `next`, unless that is empty.
+  virtual ConstMatrixView load(Region region, Region next) = 0;
+  /// Reserves and loads, for a loop that is no long job.
+  void for_each(const Tiling& tiling, const Visit& visit);
+
+  virtual std::string locate(Index row, Index col) const;
   /// As `Source::check_unchanged`.
   virtual void check_unchanged() const {}
-
-  /// Whether threads of the host may each `fetch` small panels of their own.
-  virtual bool can_fetch() const { return false; }
-  /// Returns the panel, in `scratch` unless it is in memory already.
+  /// For any thread of the host, where the data is resident or seekable. Returns the panel, in
+  /// `scratch` unless it is in memory already.
   virtual ConstMatrixView fetch(Region /*region*/, MatrixView scratch) const { return scratch; }
 };
+
+/// None where the rows have only numbers.
+std::vector<std::string> row_names_of(const Source& source);
+
+DataShape shape_of(const Source& source);
+DataShape shape_of(ConstMatrixView matrix);
 
 /// Reads the next panel on other threads while the current one is in use. Logs the source's notes
 /// and warnings.
@@ -81,20 +88,8 @@ std::unique_ptr<Panels> panels_of(const Backends& backends, const Source& source
 /// Makes no copy of a float32 or float64 matrix that lies on the device.
 std::unique_ptr<Panels> panels_of(const Backends& backends, ConstMatrixView matrix);
 
-/// Regions without data, for work that generates its own.
-class EmptyPanels : public Panels {
- public:
-  EmptyPanels(Index rows, Index cols) : whole_{0, 0, rows, cols} {}
-  Region whole() const override { return whole_; }
-  ElementType type() const override { return ElementType::float64; }
-  Index bytes_per_entry() const override { return 0; }
-  void for_each(const Tiling& tiling, const Visit& visit) override {
-    for (Index index = 0; index < tiling.count(); ++index) visit(tiling[index], {});
-  }
-
- private:
-  Region whole_;
-};
+/// The device memory that those two take for each entry of a panel, or that generating it does.
+Index panel_entry_bytes(const DataShape& data, const Hardware& hardware);
 
 /// A matrix as a source.
 class MatrixSource : public Source {

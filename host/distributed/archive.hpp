@@ -10,17 +10,11 @@
 
 namespace gramscope::detail {
 
-/// Of restart states.
-inline constexpr std::uint32_t kStateVersion = 2;
-
 class Archive {
  public:
   /// For writing.
   Archive() = default;
-  explicit Archive(std::string_view stored, std::uint32_t version = kStateVersion)
-      : version_(version), reading_(true), rest_(stored) {}
-
-  std::uint32_t version() const { return version_; }
+  explicit Archive(std::string_view stored) : reading_(true), rest_(stored) {}
 
   template <class... Values>
   Archive& operator()(Values&... values) {
@@ -63,7 +57,6 @@ class Archive {
     (*this)(pair.first, pair.second);
   }
 
-  std::uint32_t version_ = kStateVersion;
   bool reading_ = false;
   std::string_view rest_;
   std::string written_;

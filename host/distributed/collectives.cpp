@@ -37,11 +37,11 @@ void broadcast(const Team& team, std::string& bytes) {
                static_cast<std::size_t>(values.back()));
 }
 
-double allreduce_min(const Team& team, double value) {
+std::vector<double> allgather(const Team& team, double value) {
   std::vector<double> all(team.size);
   all[team.rank] = value;
   allreduce_sum(team, all);
-  return std::ranges::min(all);
+  return all;
 }
 
 void allreduce_rows(const Team& team, Backend& device, ConstMatrixView matrix,

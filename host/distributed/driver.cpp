@@ -1,10 +1,7 @@
 #include "distributed/driver.hpp"
 
-#include <numeric>
-
 #include "core/options.hpp"
 #include "distributed/collectives.hpp"
-#include "distributed/workers.hpp"
 
 namespace gramscope::detail {
 namespace {
@@ -14,138 +11,120 @@ constexpr double kSyncSeconds = 1;
 /// A finished sum that took longer is saved, in case the rest of the run is stopped.
 constexpr double kWorthSavingSeconds = 30;
 
-Index length_of(const std::vector<Interval>& intervals) {
-  Index length = 0;
-  for (const auto& [begin, end] : intervals) length += end - begin;
-  return length;
-}
-
-/// The columns whose places, counted through all the intervals, lie in `wanted`.
-std::vector<Interval> slice_of(const std::vector<Interval>& intervals, Interval wanted) {
-  std::vector<Interval> slice;
-  Index passed = 0;
-  for (const auto& [begin, end] : intervals) {
-    const Index from = std::max(begin, begin + wanted.first - passed);
-    const Index to = std::min(end, begin + wanted.second - passed);
-    if (from < to) slice.emplace_back(from, to);
-    passed += end - begin;
-  }
-  return slice;
-}
-
 Index count_values(const std::vector<MatrixView>& parts) {
   Index count = 0;
   for (const MatrixView& part : parts) count += part.rows * part.cols;
   return count;
 }
 
-struct NotFinite {};
-
 }  // namespace
 
-PanelDriver::PanelDriver(Job& job, Identity identity)
-    : job_(job),
-      team_(job.team()),
-      saves_(!job.restart().file.empty()),
-      identity_(std::move(identity)) {
-  // Sums of different accuracy must not be added, so it is the precision as run that counts.
-  if (!job.device().traits().bfloat16_products) {
-    std::ranges::replace(identity_.options, NamedValues::value_type("precision", "fast"),
-                         NamedValues::value_type("precision", "mixed"));
-  }
+Driver::Driver(Job& job, Team team, Identity identity, bool saves)
+    : job_(job), team_(std::move(team)), identity_(std::move(identity)), saves_(saves) {
+  if (team_.size == 1) return;
   Identity terms = identity_;
   terms.add("saves", saves_);
   require_agreement(team_, terms);
-  if (team_.size > 1)
-    job.log.note(Topic::ranks, fmt::format("{} ranks shared the work", team_.size));
-  if (saves_) load();
+  job.log.note(Topic::ranks, fmt::format("{} ranks shared the work", team_.size));
 }
 
-void PanelDriver::load() {
-  const std::filesystem::path& path = job_.restart().file;
-  std::string header;
-  if (team_.rank == 0) remove_unfinished_states(path);
-  if (std::error_code error;
-      team_.rank == 0 && job_.restart().resume && std::filesystem::exists(path, error)) {
-    reader_.emplace(path);
-    if (const std::string other = difference(reader_->header.identity, identity_); !other.empty()) {
-      reject("cannot resume from {}: that run {}", path.string(), other);
+Driver Driver::shared(Job& job, Identity identity) {
+  return {job, job.options().team, std::move(identity), false};
+}
+
+Driver Driver::restartable(Job& job, Identity identity, const Upgrade& upgrade) {
+  Driver driver(job, job.options().team, std::move(identity), !job.options().restart.file.empty());
+  if (driver.saves_) driver.load(upgrade);
+  return driver;
+}
+
+void Driver::drive(const Items& items, Worker& worker, const std::optional<Stage>& stage) {
+  const bool saving = stage && saves_;
+  const bool resuming = stage && resumed_ && resumed_->stage == stage_;
+  if (resuming) restore(worker, items, *stage);
+  const Shares shares(resuming ? resumed_->remaining : std::vector{items.all}, team_.size,
+                      items.alignment);
+  const Index own = shares.size_of_share(team_.rank);
+  const double sync_period =
+      team_.size > 1 ? std::min(kSyncSeconds, job_.options().restart.interval) : 0;
+
+  if (saving) job_.stop.can_save = true;
+  Throttle throttle(job_.device().runtime());
+  for (Index done = 0; done < own;) {
+    const Interval now = shares.next(team_.rank, done, items.per_call);
+    const Index count = now.second - now.first;
+    {
+      const ProgressMeter::Subrange subrange(job_.progress, done, count, own);
+      worker.work(now, shares.next(team_.rank, done + count, items.per_call));
     }
-    header = Archive()(reader_->header, reader_->version).take();
+    done += count;
+    if (done < own) throttle.end_iteration();
+    job_.progress.report(done, own);
+    const bool sync_is_due =
+        job_.stop.save_requested() || seconds_since(synchronized_) >= sync_period;
+    if (saving && done < own && sync_is_due) synchronize_ranks(worker, shares, *stage, done);
+  }
+  worker.complete();
+  if (saving) {
+    while (!synchronize_ranks(worker, shares, *stage, own)) job_.stop.check();
+    job_.stop.can_save = false;
+  }
+  if (team_.size > 1) {
+    for (const MatrixView& part : sums_to_add(worker)) allreduce_sum(team_, job_.device(), part);
+  }
+  if (stage) ++stage_;
+}
+
+std::vector<MatrixView> Driver::sums_to_add(Worker& worker) const {
+  if (team_.size > 1) worker.align([&](std::span<double> values) { allreduce_sum(team_, values); });
+  return worker.sums();
+}
+
+std::optional<Archive> Driver::resume_state() const {
+  if (!resumed_ || resumed_->resume_state.empty()) return std::nullopt;
+  return Archive(resumed_->resume_state);
+}
+
+void Driver::load(const Upgrade& upgrade) {
+  const Restart& restart = job_.options().restart;
+  std::string header;
+  if (team_.rank == 0) remove_unfinished_states(restart.file);
+  if (std::error_code error;
+      team_.rank == 0 && restart.resume && std::filesystem::exists(restart.file, error)) {
+    stored_ = read_state(restart.file);
+    if (stored_->version < kStateVersion) upgrade(*stored_, identity_);
+    if (const std::string other = difference(stored_->header.identity, identity_); !other.empty())
+      reject("cannot resume from {}: that run {}", restart.file.string(), other);
+    header = Archive()(stored_->header).take();
   }
   broadcast(team_, header);
   if (header.empty()) return;
-  Archive{header}(resumed_.emplace(), version_);
+  Archive{header}(resumed_.emplace());
   stage_ = resumed_->stage;
 }
 
-ElementType PanelDriver::coarsest_products(ElementType own) const {
-  const bool may_differ = (resumed_ || team_.size > 1) && job_.log.precision != Precision::float64;
-  return may_differ && own == ElementType::float64 ? ElementType::float32 : own;
+void Driver::restore(Worker& worker, const Items& items, const Stage& stage) {
+  const double share_left = static_cast<double>(Shares(resumed_->remaining, 1, 1).total()) /
+                            static_cast<double>(items.all.second - items.all.first);
+  const bool is_only_stage = stage_ == 0 && stage.last;
+  job_.log.note(Topic::restart,
+                fmt::format("resumed with {:.0f}% of {} done", 100 * (1 - share_left),
+                            is_only_stage ? "the sum" : fmt::format("sum {}", stage_ + 1)));
+  if (!stored_) return;
+  const std::vector<MatrixView> parts = worker.sums();
+  if (count_values(parts) != resumed_->values)
+    reject("cannot resume from {}: it has other sizes", job_.options().restart.file.string());
+  for (const MatrixView& part : parts) stored_->read_into(job_.device(), part);
+  stored_.reset();
 }
 
-void PanelDriver::warn_not_split(const std::string& work) {
-  if (team_.size > 1)
-    job_.log.warn(Topic::ranks, work + " is not split, so every rank did all of it");
-}
-
-void PanelDriver::restore(PanelReducer& reducer, Index cols, bool only) {
-  remaining_ = resumed_->remaining;
-  job_.log.note(Topic::restart, fmt::format("resumed with {:.0f}% of {} done",
-                                            100 - 100 * static_cast<double>(length_of(remaining_)) /
-                                                      static_cast<double>(cols),
-                                            only ? "the sum" : fmt::format("sum {}", stage_ + 1)));
-  if (!reader_) return;
-  const std::vector<MatrixView> parts = version_ == 1 ? reducer.sums_of_format_1() : reducer.sums();
-  if (count_values(parts) != resumed_->values) {
-    reject("cannot resume from {}: it has other sizes", job_.restart().file.string());
-  }
-  for (const MatrixView& part : parts) {
-    allreduce_rows({}, job_.device(), part, [&](Index row, ConstMatrixView rows) {
-      Matrix stored(rows.rows, rows.cols);
-      reader_->read(stored.view());
-      job_.device().copy(stored.view(), rows_of(part, row, rows.rows));
-    });
-  }
-  reader_.reset();
-}
-
-/// Other processes may have taken memory since the plan was made. Panels are then halved.
-void PanelDriver::reserve(Panels& source, PanelReducer& reducer, PanelPlan& plan) {
-  const Index planned = plan.lines;
-  for (;; plan.lines = round_up(plan.lines / 2, kNarrowestPanel)) {
-    try {
-      reducer.reserve(plan.lines);
-      if (plan.workers == 0) source.reserve(plan.tiling());
-      break;
-    } catch (const Error& error) {
-      if (error.kind() != ErrorKind::too_large || plan.lines <= kNarrowestPanel) throw;
-    }
-  }
-  if (plan.lines == planned) return;
-  job_.log.note(Topic::memory, fmt::format("memory ran short, so panels shrank from {} to {}",
-                                           format_count(planned), counted(plan.lines, "column")));
-}
-
-Interval PanelDriver::share_of(int rank) const {
-  const Index total = length_of(remaining_);
-  const auto start = [&](Index at) {
-    return total / team_.size * at + std::min(at, total % team_.size);
-  };
-  return {start(rank), start(rank + 1)};
-}
-
-std::string PanelDriver::save(const std::vector<MatrixView>& parts, const Sequence& sequence,
-                              std::span<const double> done) {
+std::string Driver::save(Worker& worker, std::vector<Interval> remaining, const Stage& stage) {
+  const std::vector<MatrixView> parts = sums_to_add(worker);
   std::optional<StateWriter> writer;
   if (team_.rank == 0) {
-    StateHeader header{identity_, stage_, {}, sequence.resume_state(), count_values(parts)};
-    for (int rank = 0; rank < team_.size; ++rank) {
-      const auto [begin, end] = share_of(rank);
-      std::ranges::copy(slice_of(remaining_, {begin + static_cast<Index>(done[rank]), end}),
-                        std::back_inserter(header.remaining));
-    }
-    writer.emplace(job_.restart().file, std::move(header));
+    writer.emplace(job_.options().restart.file,
+                   StateHeader{identity_, stage_, std::move(remaining), stage.resume_state(),
+                               count_values(parts)});
   }
   for (const MatrixView& part : parts) {
     allreduce_rows(team_, job_.device(), part, [&](Index, ConstMatrixView rows) {
@@ -160,88 +139,33 @@ std::string PanelDriver::save(const std::vector<MatrixView>& parts, const Sequen
 }
 
 /// Saves or stops if any rank wants to. Returns whether every rank has finished.
-bool PanelDriver::synchronize_ranks(const Sums& sums, const Sequence& sequence, Index done) {
-  enum Flag : std::uint8_t { kSave, kStop, kWorthSaving, kFlags };
-  std::vector<double> news(kFlags + team_.size);
+bool Driver::synchronize_ranks(Worker& worker, const Shares& shares, const Stage& stage,
+                               Index done) {
+  const Restart& restart = job_.options().restart;
   const SaveRequest request = job_.stop.take_request();
-  news[kSave] = request != SaveRequest::none || seconds_since(saved_) >= job_.restart().interval;
-  news[kStop] = request == SaveRequest::save_and_stop;
-  news[kWorthSaving] = sequence.last && seconds_since(saved_) >= kWorthSavingSeconds;
-  news[kFlags + team_.rank] = static_cast<double>(done);
-  allreduce_sum(team_, news);
-  const std::span progress = std::span(news).subspan(kFlags);
-  const bool finished =
-      std::reduce(progress.begin(), progress.end()) == static_cast<double>(length_of(remaining_));
-  if (news[kSave] > 0 || (finished && news[kWorthSaving] > 0)) {
-    const std::string failure = save(sums(), sequence, progress);
-    if (news[kStop] > 0 && !failure.empty()) throw Error(ErrorKind::write_failed, failure);
-    if (news[kStop] > 0) {
-      throw Error(ErrorKind::interrupted, "stopped, and saved " + job_.restart().file.string() +
-                                              "; " + option::resume() + " goes on from there");
+  const double unsaved_seconds = seconds_since(saved_);
+  const auto [wants_save, wants_stop, worth_saving] = allreduce_any(
+      team_, std::array{request != SaveRequest::none || unsaved_seconds >= restart.interval,
+                        request == SaveRequest::save_and_stop,
+                        stage.last && unsaved_seconds >= kWorthSavingSeconds});
+  const std::vector<Interval> remaining =
+      shares.left_after(allgather(team_, static_cast<double>(done)));
+  if (wants_save || (remaining.empty() && worth_saving)) {
+    const std::string failure = save(worker, remaining, stage);
+    if (wants_stop && !failure.empty()) throw Error(ErrorKind::write_failed, failure);
+    if (wants_stop) {
+      throw Error(ErrorKind::interrupted, "stopped, and saved " + restart.file.string() + "; " +
+                                              option::resume() + " goes on from there");
     }
     // The run may still finish, and the earlier state is whole.
     if (!failure.empty()) {
       const std::string message = "a restart state was not saved: " + failure;
       job_.log.warn(Topic::restart, message);
-      if (team_.rank == 0 && job_.restart().on_failure) job_.restart().on_failure(message);
+      if (team_.rank == 0 && restart.on_failure) restart.on_failure(message);
     }
   }
   synchronized_ = Clock::now();
-  return finished;
-}
-
-void PanelDriver::reduce(Panels& source, PanelReducer& reducer, PanelPlan plan,
-                         const Sequence& sequence) {
-  const Region whole = plan.whole;
-  reserve(source, reducer, plan);
-  remaining_ = {{whole.col, whole.col + whole.cols}};
-  if (resumed_ && stage_ == resumed_->stage)
-    restore(reducer, whole.cols, stage_ == 0 && sequence.last);
-
-  Workers workers(source, reducer, plan);
-  // Workers fetch their own panels.
-  EmptyPanels regions(whole.rows, whole.cols);
-  Panels& feed = plan.workers > 0 ? regions : source;
-  const Sums sums = [&] {
-    std::vector<MatrixView> all = reducer.sums();
-    workers.merge_into(all);
-    return all;
-  };
-
-  const Interval share = share_of(team_.rank);
-  const Index own = share.second - share.first;
-  const double period = team_.size > 1 ? std::min(kSyncSeconds, job_.restart().interval) : 0;
-  Throttle throttle(job_.device().runtime());
-  Index done = 0;
-  const Visit add = [&](Region region, ConstMatrixView panel) {
-    {
-      const ProgressMeter::Subrange subrange(job_.progress, done, region.cols, own);
-      if (!(plan.workers > 0 ? workers.add(region) : reducer.add(region, panel))) throw NotFinite{};
-    }
-    throttle.end_iteration();
-    job_.progress.report(done += region.cols, own);
-    if (saves_ && done < own &&
-        (job_.stop.save_requested() || seconds_since(synchronized_) >= period))
-      synchronize_ranks(sums, sequence, done);
-  };
-  if (saves_) job_.stop.can_save = true;
-  try {
-    for (const auto& [begin, end] : slice_of(remaining_, share)) {
-      feed.for_each(Tiling::by_columns({0, begin, whole.rows, end - begin},
-                                       plan.lines * plan.panels_per_call),
-                    add);
-    }
-  } catch (const NotFinite&) {
-    source.check_unchanged();
-    reject_non_finite(job_.backends, job_.progress, source, plan.over(source.whole()).tiling());
-  }
-  source.check_unchanged();
-  while (saves_ && !synchronize_ranks(sums, sequence, done)) job_.stop.check();
-  if (saves_) job_.stop.can_save = false;
-  if (team_.size > 1 || plan.workers > 0) {
-    for (const MatrixView& part : sums()) allreduce_sum(team_, job_.device(), part);
-  }
-  ++stage_;
+  return remaining.empty();
 }
 
 }  // namespace gramscope::detail

@@ -1,67 +1,80 @@
-// The one loop that feeds panels to a reducer. It splits the columns among the ranks, saves and
-// resumes the sum, reports progress, stops on request, and locates values that are not finite.
+// The one loop of every long job. It shares the items among the ranks, saves and resumes the sums,
+// reports progress and stops on request. It knows no worker.
 #pragma once
 
+#include <cstring>
+
+#include "core/eigenpairs.hpp"
 #include "core/job.hpp"
-#include "distributed/reducer.hpp"
+#include "distributed/shares.hpp"
 #include "distributed/state_file.hpp"
+#include "distributed/worker.hpp"
 
 namespace gramscope::detail {
 
-/// For a call that runs several reductions, one after another.
-struct Sequence {
-  /// Serialises what the call has kept from the earlier ones, when this one is saved.
+/// Marks a drive as one that a restart can go on with. A call's stages are numbered in their order.
+struct Stage {
+  /// Serialises what the call has kept from its earlier stages.
   std::function<std::string()> resume_state = [] { return ""; };
   bool last = true;
 };
 
-/// Runs the reductions of one call. Every rank runs them in the same order.
-class PanelDriver {
+/// Runs the drives of one call. Every rank makes the same calls of it, in the same order.
+class Driver {
  public:
   /// For work within this process, which is never saved.
-  explicit PanelDriver(Job& job) : job_(job) {}
-  /// Loads the state where the job resumes. Throws `invalid_input` for one of another run.
-  PanelDriver(Job& job, Identity identity);
+  static Driver alone(Job& job) { return {job, {}, {}, false}; }
+  /// For work that the ranks share. Throws `invalid_input` unless all have this identity.
+  static Driver shared(Job& job, Identity identity);
+  /// The same, and it saves its stages. Where the job resumes, it loads the state, which `upgrade`
+  /// brings to today's format. Throws `invalid_input` for the state of another run.
+  static Driver restartable(Job& job, Identity identity, const Upgrade& upgrade);
 
-  /// How many reductions a resumed call had finished, and must leave out; and what it kept of them.
-  Index finished() const { return resumed_ ? resumed_->stage : 0; }
-  std::optional<Archive> resume_state() const {
-    if (!resumed_ || resumed_->resume_state.empty()) return std::nullopt;
-    return Archive(resumed_->resume_state, version_);
+  /// Afterwards each rank's worker holds the sums over all items.
+  void drive(const Items& items, Worker& worker, const std::optional<Stage>& stage = {});
+
+  /// How many stages a resumed call had finished, and must leave out; and what it kept of them.
+  Index finished_stages() const { return resumed_ ? resumed_->stage : 0; }
+  std::optional<Archive> resume_state() const;
+
+  /// Whether other processes, now or in an earlier run, add to the sums.
+  bool has_foreign_parts() const { return resumed_.has_value() || team_.size > 1; }
+
+  // Rounding differs between devices, so what steers the work is agreed on.
+
+  bool holds_everywhere(bool condition) const;
+  /// Replaces the value by that of the first rank.
+  void agree_on(std::string& bytes) const;
+  void agree_on(MatrixView matrix) const;
+  template <class Plain>
+  void agree_on_bytes(Plain& value) const {
+    static_assert(std::is_trivially_copyable_v<Plain>);
+    std::string bytes(reinterpret_cast<const char*>(&value), sizeof value);
+    agree_on(bytes);
+    std::memcpy(&value, bytes.data(), sizeof value);
   }
-  const Team& team() const { return team_; }
-
-  /// Afterwards each rank's reducer holds the whole sum.
-  void reduce(Panels& source, PanelReducer& reducer, PanelPlan plan, const Sequence& sequence = {});
-
-  /// The coarsest type that a part of the sum may have been multiplied in. In `mixed`, another rank
-  /// or an earlier run may have taken float32 where this device takes float64.
-  ElementType coarsest_products(ElementType own) const;
-
-  /// For work that is no reduction.
-  void warn_not_split(const std::string& work);
+  /// `solve` runs on the first rank alone, and all get its result. Each call of its operator
+  /// calls `apply` on every rank with the same vectors, so `apply` may drive.
+  Eigenpairs solve_once(Index order, const Operator& apply,
+                        const std::function<Eigenpairs(const Operator&)>& solve) const;
 
  private:
   using Clock = std::chrono::steady_clock;
-  using Sums = std::function<std::vector<MatrixView>()>;
 
-  void load();
-  void restore(PanelReducer& reducer, Index cols, bool only);
-  void reserve(Panels& source, PanelReducer& reducer, PanelPlan& plan);
-  Interval share_of(int rank) const;
-  bool synchronize_ranks(const Sums& sums, const Sequence& sequence, Index done);
-  std::string save(const std::vector<MatrixView>& sums, const Sequence& sequence,
-                   std::span<const double> done);
+  Driver(Job& job, Team team, Identity identity, bool saves);
+  std::vector<MatrixView> sums_to_add(Worker& worker) const;
+  void load(const Upgrade& upgrade);
+  void restore(Worker& worker, const Items& items, const Stage& stage);
+  bool synchronize_ranks(Worker& worker, const Shares& shares, const Stage& stage, Index done);
+  std::string save(Worker& worker, std::vector<Interval> remaining, const Stage& stage);
 
   Job& job_;
   Team team_;
-  bool saves_ = false;
   Identity identity_;
+  bool saves_;
   std::optional<StateHeader> resumed_;
-  std::uint32_t version_ = kStateVersion;  ///< Of the resumed state.
-  std::optional<StateReader> reader_;      ///< On rank 0, until its numbers are taken.
+  std::optional<StoredState> stored_;  ///< On rank 0, until its numbers are taken.
   Index stage_ = 0;
-  std::vector<Interval> remaining_;  ///< At the start of this reduction.
   Clock::time_point saved_ = Clock::now();
   Clock::time_point synchronized_ = Clock::now();
 };

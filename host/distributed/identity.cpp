@@ -4,6 +4,7 @@
 
 #include <map>
 
+#include "core/arithmetic.hpp"
 #include "core/options.hpp"
 #include "distributed/collectives.hpp"
 #include "io/bytes.hpp"
@@ -37,10 +38,11 @@ NamedValues stamps_of(const std::vector<std::string>& files) {
   return named;
 }
 
-Identity identity_of(const char* command, const PcaOptions& options) {
+Identity identity_of(const char* command, const PcaOptions& options, const Traits& device) {
   Identity identity;
   identity.add("command", command);
-  identity.add("precision", name_of(options.precision));
+  // Sums of different accuracy must not be added, so it is the mode as run that counts.
+  identity.add("precision", name_of(supported_precision(device, options.precision)));
   identity.add("components", options.components);
   identity.add("spectrum", options.spectrum == Spectrum::full ? "full" : "top");
   return identity;
@@ -66,8 +68,9 @@ std::string difference(const Identity& stored, const Identity& now) {
 void require_agreement(const Team& team, const Identity& identity) {
   if (team.size == 1) return;
   // Copies of a file on different nodes may differ in their times.
-  const double own = checksum(digest(identity.options));
-  if (allreduce_min(team, own) != -allreduce_min(team, -own)) {
+  const auto [least, most] =
+      std::ranges::minmax(allgather(team, checksum(digest(identity.options))));
+  if (least != most) {
     reject("the ranks differ in their options, or see different inputs");
   }
 }

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "backend/traits.hpp"
 #include "core/text.hpp"
 #include "gramscope/pca.hpp"
 
@@ -25,7 +26,7 @@ struct Identity {
 NamedValues stamps_of(const std::vector<std::string>& files);
 
 /// The options that every command has.
-Identity identity_of(const char* command, const PcaOptions& options);
+Identity identity_of(const char* command, const PcaOptions& options, const Traits& device);
 
 /// A short stand-in for a value that is too long to store.
 std::string digest(std::string_view bytes);

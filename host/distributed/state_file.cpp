@@ -45,35 +45,47 @@ std::string StateWriter::finish() {
   return failure_;
 }
 
-StateReader::StateReader(const std::filesystem::path& path) : bytes_(open_file(path)) {
+StoredState read_state(const std::filesystem::path& path) {
   constexpr Index kPiece = Index{1} << 24;
+  const SharedBytes bytes = open_file(path);
   const auto damaged = [&] {
     reject("cannot resume from {}: it is damaged; remove it to start again", path.string());
   };
-  const Index sealed = bytes_->size() - 4;
-  if (sealed < kPreambleBytes || !bytes_->head(kPreambleBytes).starts_with(kStateMagic)) damaged();
+  const Index sealed = bytes->size() - 4;
+  if (sealed < kPreambleBytes || !bytes->head(kPreambleBytes).starts_with(kStateMagic)) damaged();
   std::uint32_t sum = 0;
   for (Index at = 0; at < sealed; at += kPiece) {
-    sum = checksum(bytes_->text(at, std::min(kPiece, sealed - at)), sum);
+    sum = checksum(bytes->text(at, std::min(kPiece, sealed - at)), sum);
   }
-  if (sum != little_endian(bytes_->text(sealed, 4).data(), 4)) damaged();
+  if (sum != little_endian(bytes->text(sealed, 4).data(), 4)) damaged();
 
-  const std::string preamble = bytes_->head(kPreambleBytes);
+  const std::string preamble = bytes->head(kPreambleBytes);
   std::string_view rest = std::string_view(preamble).substr(kStateMagic.size());
-  if (version = unpack<std::uint32_t>(rest); version < 1 || version > kStateVersion) {
+  StoredState state{unpack<std::uint32_t>(rest), {}, {}};
+  if (state.version < 1 || state.version > kStateVersion) {
     reject("cannot resume from {}: it is of format {}, but this gramscope reads format {}",
-           path.string(), version, kStateVersion);
+           path.string(), state.version, kStateVersion);
   }
-  const std::string fields = bytes_->text(kPreambleBytes, unpack<Index>(rest));
-  Archive{fields}(header);
-  position_ = kPreambleBytes + std::ssize(fields);
-  if ((sealed - position_) / 8 != header.values) damaged();
+  const std::string fields = bytes->text(kPreambleBytes, unpack<Index>(rest));
+  Archive{fields}(state.header);
+  const Index first_value = kPreambleBytes + std::ssize(fields);
+  if ((sealed - first_value) / 8 != state.header.values) damaged();
+  state.read = [bytes, position = first_value](std::span<double> values) mutable {
+    bytes->read(position, 8 * std::ssize(values), values.data());
+    position += 8 * std::ssize(values);
+  };
+  return state;
 }
 
-void StateReader::read(MatrixView contiguous) {
-  const Index bytes = 8 * contiguous.rows * contiguous.cols;
-  bytes_->read(position_, bytes, contiguous.data);
-  position_ += bytes;
+void StoredState::read_into(Backend& device, MatrixView matrix) const {
+  constexpr Index kMostValues = Index{1} << 22;
+  const Index height = std::max<Index>(kMostValues / std::max<Index>(matrix.cols, 1), 1);
+  for (Index row = 0; row < matrix.rows; row += height) {
+    const MatrixView rows = rows_of(matrix, row, std::min(height, matrix.rows - row));
+    std::vector<double> values(rows.rows * rows.cols);
+    read(values);
+    device.copy(view_of(values.data(), rows.rows, rows.cols), rows);
+  }
 }
 
 void remove_unfinished_states(const std::filesystem::path& path) {

@@ -1,19 +1,20 @@
 // The restart state on disk. docs/large-jobs.md gives its layout.
 #pragma once
 
+#include "backend/array.hpp"
 #include "distributed/archive.hpp"
 #include "distributed/identity.hpp"
+#include "distributed/worker.hpp"
 #include "io/bytes.hpp"
 #include "io/output_file.hpp"
 
 namespace gramscope::detail {
 
-/// From the first to before the second.
-using Interval = std::pair<Index, Index>;
+inline constexpr std::uint32_t kStateVersion = 3;
 
 struct StateHeader {
   Identity identity;
-  Index stage = 0;  ///< How many of the call's reductions were finished before this one.
+  Index stage = 0;  ///< How many of the call's stages were finished before this one.
   std::vector<Interval> remaining;
   std::string resume_state;  ///< What those left.
   Index values = 0;          ///< How many numbers follow.
@@ -43,20 +44,21 @@ class StateWriter {
   std::string failure_;
 };
 
-class StateReader {
- public:
-  /// Checks the whole file. Throws `invalid_input`.
-  explicit StateReader(const std::filesystem::path& path);
-  /// The next numbers.
-  void read(MatrixView contiguous);
-
+struct StoredState {
   std::uint32_t version = 0;
   StateHeader header;
+  /// Gives the next of the header's `values` numbers.
+  std::function<void(std::span<double>)> read;
 
- private:
-  SharedBytes bytes_;
-  Index position_ = 0;
+  /// The same into a matrix in any space.
+  void read_into(Backend& device, MatrixView matrix) const;
 };
+
+/// Checks the whole file. Throws `invalid_input`.
+StoredState read_state(const std::filesystem::path& path);
+
+/// Rewrites a state of an earlier format as today's. It is given the identity of the present run.
+using Upgrade = std::function<void(StoredState&, const Identity&)>;
 
 /// Removes what killed runs left of states that they were writing.
 void remove_unfinished_states(const std::filesystem::path& path);

@@ -12,6 +12,7 @@
 #include <random>
 
 #include "core/text.hpp"
+#include "features/isolated.hpp"
 #include "features/spectrum.hpp"
 #include "math/activation_value.hpp"
 
@@ -57,7 +58,8 @@ struct Evidence {
 
 Evidence evidence_from(Job& job, const UnitRows& rows, Kind kind, const SpectrumPlan& plan,
                        Index count) {
-  const KernelSpectrum spectrum = kernel_spectrum(job, rows, {kind}, {}, plan);
+  Driver driver = Driver::alone(job);
+  const KernelSpectrum spectrum = kernel_spectrum(job, driver, rows, {kind}, {}, plan);
   Evidence evidence{.isolated = count_isolated(spectrum.values, count, rows.data.rows)};
   for (Index k = 0; k < std::max<Index>(evidence.isolated, 1); ++k) {
     const double split =
@@ -74,12 +76,11 @@ Evidence evidence_from(Job& job, const UnitRows& rows, Kind kind, const Spectrum
 }
 
 std::vector<Index> sample_of(Index rows, std::uint64_t seed) {
-  constexpr Index kLargestSample = 1500;
   std::vector<Index> sample;
   std::mt19937_64 random(seed);
   for (Index row = 0; row < rows; ++row) {
     const auto place = static_cast<Index>(random() % static_cast<std::uint64_t>(rows - row));
-    if (place < kLargestSample - std::ssize(sample)) sample.push_back(row);
+    if (place < kLargestChoiceSample - std::ssize(sample)) sample.push_back(row);
   }
   return sample;
 }
@@ -94,14 +95,15 @@ Activation balanced(const Evidence& means, const Evidence& covariances) {
 }  // namespace
 
 Choice choose_activation(Job& job, ConstMatrixView rows, Index clusters, std::uint64_t seed) {
-  MemoryBudget budget = job.budget;
+  Hardware hardware = job.hardware();
+  MemoryBudget& budget = hardware.budget;
   const std::vector<Index> sample = sample_of(rows.rows, seed);
   budget.reserve(bytes_of(std::ssize(sample), rows.cols), "choosing the activation");
   const Array sampled = gather_rows(job.device(), rows, sample);
   const UnitRows units(job.device(), budget, sampled, ElementType::float32);
   const Index count = std::clamp<Index>(clusters - 1, 1, sampled.rows - 1);
   const SpectrumPlan plan =
-      plan_spectrum(job.device(), budget, sampled.rows, sampled.cols, {}, count);
+      plan_spectrum(hardware, sampled.rows, sampled.cols, {}, count);
   const Evidence means = evidence_from(job, units, Kind::linear, plan, count);
   // In theory the covariances make one spike, along the norms of the rows.
   const Evidence covariances = evidence_from(job, units, Kind::abs, plan, 1);

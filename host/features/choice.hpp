@@ -7,6 +7,9 @@
 
 namespace gramscope::detail {
 
+/// The choice looks at no more rows than this.
+inline constexpr Index kLargestChoiceSample = 1500;
+
 struct Choice {
   Activation activation;
   std::string reason;

@@ -3,14 +3,14 @@
 #include <map>
 #include <set>
 
+#include "core/input.hpp"
 #include "core/options.hpp"
 #include "core/text.hpp"
-#include "distributed/archive.hpp"
-#include "distributed/collectives.hpp"
-#include "distributed/identity.hpp"
+#include "distributed/planning.hpp"
 #include "features/choice.hpp"
 #include "features/column_scales.hpp"
 #include "features/feature_count.hpp"
+#include "features/isolated.hpp"
 #include "features/kmeans.hpp"
 #include "features/matching.hpp"
 #include "features/network.hpp"
@@ -98,46 +98,14 @@ Evaluation evaluate(Job& job, ConstMatrixView rows, const ClusterResult& result)
   return evaluation;
 }
 
-KernelOptions kernel_options(const ClusterOptions& options) {
-  return {.precision = options.precision,
-          .features = options.features,
-          .seed = options.seed,
-          .depth = options.depth,
-          .gain = options.gain,
-          .ntk = options.ntk};
-}
-
-Index most_vectors(const ClusterResult& result) {
-  const ClusterOptions& options = result.options;
-  return std::min(options.components > 0 ? options.components : options.clusters - 1,
-                  std::ssize(result.rows) - 1);
-}
-
-/// From the data's shape alone.
-SpectrumPlan plan_clustering(const Job& job, const Panels& panels, ElementType products,
-                             const ClusterResult& result) {
-  const Index rows = std::ssize(result.rows);
-  MemoryBudget budget = job.budget;
-  budget.reserve(held_bytes(panels, products, rows), "holding the data");
-  budget.reserve(UnitRows::bytes(rows, result.dims, products),
-                 "holding the data and a copy scaled to unit rows");
-  budget.reserve(network_bytes(kernel_options(result.options), rows),
-                 "holding each row's norm in each layer");
-  SpectrumPlan plan =
-      plan_spectrum(job.device(), budget, rows, result.dims, kernel_options(result.options),
-                    most_vectors(result), job.team());
-  plan.summary.memory += budget.reserved();
-  return plan;
-}
-
-void embed(Job& job, ConstMatrixView rows, ElementType products, const SpectrumPlan& plan,
+void embed(Job& job, Driver& driver, ConstMatrixView rows, const ClusterPlan& plan,
            ClusterResult& result) {
   const ClusterOptions& options = result.options;
-  MemoryBudget budget = job.budget;
-  const UnitRows units(job.device(), budget, rows, products);
+  const MemoryBudget before = job.budget;
+  const UnitRows units(job.device(), job.budget, rows, plan.arithmetic.product);
   KernelSpectrum spectrum =
-      kernel_spectrum(job, units, result.activation, kernel_options(options), plan, job.team());
-  const Index most = most_vectors(result);
+      kernel_spectrum(job, driver, units, result.activation, kernel_options(options), plan.spectrum);
+  const Index most = plan.spectrum.vectors();
   Index count = most;
   if (options.components == 0) count = count_isolated(spectrum.values, most, rows.rows);
   if (count == 0) {
@@ -149,22 +117,19 @@ void embed(Job& job, ConstMatrixView rows, ElementType products, const SpectrumP
   result.leading_pair = download(
       job.host(), cols_of(spectrum.vectors.view(), 0, std::min<Index>(2, spectrum.vectors.cols())));
   result.eigenvalues = std::move(spectrum.values);
-  result.tiled = spectrum.tiled;
+  result.tiled = plan.spectrum.method == SpectrumPlan::Method::tiled;
   if (options.clusters == 2 && options.features == 0 && !is_network(options)) {
     result.spike = estimate_spike(result.eigenvalues, rows.rows, rows.cols, result.activation,
                                   units.mean_square);
   }
-  if (!options.finite_spectrum) return;
-  for (FiniteSpectrum& finite :
-       finite_spectra(job, budget, units, {result.activation}, options.features)) {
-    result.finite_spectrum = std::move(finite);
+  if (options.finite_spectrum) {
+    for (FiniteSpectrum& finite : finite_spectra(job, units, {result.activation}, options.features))
+      result.finite_spectrum = std::move(finite);
   }
+  job.budget = before;
 }
 
-/// Every rank takes the first one's activation, since rounding could tip a close choice.
-void agree(Job& job, ClusterResult& result) {
-  const Team& team = job.team();
-  if (team.size == 1) return;
+Identity identity_of(const ClusterResult& result) {
   const ClusterOptions& options = result.options;
   Identity identity;
   identity.add("cluster", fmt::format("{} {} {} {} {} {} {}", result.rows.size(), result.dims,
@@ -172,47 +137,50 @@ void agree(Job& job, ClusterResult& result) {
                                       options.seed, options.normalize));
   identity.add("kernel", fmt::format("{} {} {} {}", options.standardize, options.depth,
                                      options.gain, options.ntk));
-  require_agreement(team, identity);
-  int kind = static_cast<int>(result.activation.kind);
-  auto& [p, q, r] = result.activation.parameters;
-  std::string choice = Archive()(kind, p, q, r, result.reason).take();
-  broadcast(team, choice);
-  Archive{choice}(kind, p, q, r, result.reason);
-  result.activation.kind = static_cast<Activation::Kind>(kind);
-  job.log.note(Topic::ranks, fmt::format("{} ranks shared the work", team.size));
+  return identity;
 }
 
-ClusterResult analyse(Job& job, Panels& panels, std::string input, const ClusterOptions& options) {
-  if (options.clusters < 2) reject("clusters must be at least 2, not {}", options.clusters);
-  if (options.components < 0) reject("components cannot be negative");
-  check_network(kernel_options(options), options.activation.value_or(Activation{}));
-  if (options.finite_spectrum && options.features == 0)
-    reject("{} needs random features", option::finite_spectrum());
+ClusterPlan choose_cluster_plan(Context& context, const Input& input, Index rows,
+                                const ClusterOptions& options) {
+  return choose_plan(context, {.needs_gpu = input.lies_on_gpu()}, [&](const Hardware& hardware) {
+    return make_cluster_plan(hardware, input.shape(), rows, options);
+  });
+}
+
+Plan summary_of_clustering(Context& context, const Input& input, const ClusterOptions& options) {
+  const Index rows = std::ssize(select_rows(input.shape().rows, options));
+  return choose_cluster_plan(context, input, rows, options).summary;
+}
+
+ClusterResult cluster_rows(Context& context, const Input& input, const ClusterOptions& options) {
   ClusterResult result;
-  result.input = std::move(input);
-  result.dims = panels.whole().cols;
+  result.input = input.source().name();
+  result.reading = input.source().opened_with.text;
+  result.dims = input.shape().cols;
   result.options = options;
-  check_has_data(panels);
-  result.rows = select_rows(panels.whole().rows, options);
-  const ElementType products = choose_kernel_products(
-      job.device(), job.budget, job.log, precision_for(kernel_options(options), job.log),
-      options.features, std::ssize(result.rows), result.dims);
-  const SpectrumPlan plan = plan_clustering(job, panels, products, result);
-  job.stop_if_dry_run(plan.summary);
+  result.rows = select_rows(input.shape().rows, options);
+  ClusterPlan plan = choose_cluster_plan(context, input, std::ssize(result.rows), options);
+  Job job(context, plan.summary);
+  job.log.multiplied_in(plan.arithmetic);
+  Driver driver = Driver::shared(job, identity_of(result));
+  // Devices of different kinds must still cut the kernel into the same tiles.
+  driver.agree_on_bytes(plan.spectrum);
 
   job.progress.begin("read");
-  const Array rows = load_rows(job, panels, products, result.rows);
+  const Array rows = load_rows(job, *input.panels(job), plan.arithmetic.product, result.rows);
   require_distinct_rows(job.device(), rows, options.clusters);
-  options.standardize ? standardize(job.backends, job.budget, rows)
+  options.standardize ? standardize(job, rows)
                       : warn_of_loud_columns(job.device(), job.log, rows);
   if (options.normalize)
-    normalize(job.backends, job.budget, normalization_of(job.device(), rows), rows);
+    normalize(job, normalization_of(job.device(), rows), rows);
   Choice choice = options.activation ? Choice{*options.activation, ""}
                                      : choose_activation(job, rows, options.clusters, options.seed);
+  // Rounding could tip a close choice.
+  driver.agree_on_bytes(choice.activation);
+  driver.agree_on(choice.reason);
   result.activation = choice.activation;
   result.reason = std::move(choice.reason);
-  agree(job, result);
-  embed(job, rows, products, plan, result);
+  embed(job, driver, rows, plan, result);
 
   job.progress.begin("k-means");
   result.labels =
@@ -232,16 +200,21 @@ ClusterResult analyse(Job& job, Panels& panels, std::string input, const Cluster
 }  // namespace
 
 ClusterResult cluster(Context& context, ConstMatrixView data, const ClusterOptions& options) {
-  Job job(context);
-  return analyse(job, *panels_of(job.backends, data), "the matrix", options);
+  return cluster_rows(context, Input(data), options);
 }
 
 ClusterResult cluster(Context& context, const Source& source, const ClusterOptions& options) {
-  Job job(context);
-  ClusterResult result =
-      analyse(job, *panels_of(job.backends, source, job.log), source.name(), options);
-  result.reading = source.opened_with.text;
-  return result;
+  return cluster_rows(context, Input(source), options);
+}
+
+Plan plan_cluster(Context& context, ConstMatrixView data, const ClusterOptions& options) {
+  return summary_of_clustering(context, Input(data), options);
+}
+
+Plan plan_cluster(Context& context, const Source& source, const ClusterOptions& options) {
+  Plan summary = summary_of_clustering(context, Input(source), options);
+  describe_input(summary, source);
+  return summary;
 }
 
 }  // namespace gramscope

@@ -22,13 +22,13 @@ std::vector<double> column_deviations(Backend& device, ConstMatrixView moments, 
 
 }  // namespace
 
-void standardize(const Backends& backends, const MemoryBudget& budget, MatrixView rows) {
-  Backend& device = backends.device;
+void standardize(Job& job, MatrixView rows) {
+  Backend& device = job.device();
   const Array moments = normalization_of(device, rows).means;
   std::vector<double> factors = column_deviations(device, moments, rows.rows);
   for (double& factor : factors) factor = factor > 0 ? 1 / factor : 0;
   const Array row_of_factors = upload(device, factors);
-  const Index height = buffer_height(backends, budget, rows, bytes_of(1, rows.cols));
+  const Index height = buffer_height(job, rows, bytes_of(1, rows.cols));
   const Array buffer(device, height, rows.cols);
   for (Index row = 0; row < rows.rows; row += height) {
     const MatrixView block = rows_of(rows, row, std::min(height, rows.rows - row));

@@ -6,7 +6,7 @@
 namespace gramscope::detail {
 
 /// Gives each column a mean of 0 and a variance of 1. A constant one becomes 0.
-void standardize(const Backends& backends, const MemoryBudget& budget, MatrixView rows);
+void standardize(Job& job, MatrixView rows);
 
 /// Warns if a few columns hold nearly all the variance, on a scale far above the others'.
 void warn_of_loud_columns(Backend& device, Log& log, ConstMatrixView rows);

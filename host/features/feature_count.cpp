@@ -117,7 +117,7 @@ Index features_within(const std::vector<double>& exact, Index count, double vari
 
 }  // namespace
 
-std::vector<FiniteSpectrum> finite_spectra(Job& job, MemoryBudget budget, const UnitRows& rows,
+std::vector<FiniteSpectrum> finite_spectra(Job& job, const UnitRows& rows,
                                            const std::vector<Activation>& activations,
                                            Index features) {
   Backend& device = job.device();
@@ -125,13 +125,16 @@ std::vector<FiniteSpectrum> finite_spectra(Job& job, MemoryBudget budget, const 
   if (n < 2) return {};
   const Index leading = std::min(kAdvisedEigenvalues, n - 1);
   TilePlan tiles;
+  Hardware hardware = job.hardware();
+  MemoryBudget& budget = hardware.budget;
+  Driver driver = Driver::alone(job);
   try {
     const std::string what = "predicting the spectrum of these features";
     budget.reserve(bytes_of(n, n), what);
     budget.require(eigenpairs_bytes(device, n, leading, true), what);
     budget.require(
         bytes_of(2 * n + rows.data.cols, kMomentPanel) + bytes_of(2 * leading, kMomentBatch), what);
-    tiles = plan_tiles(device, budget, n, std::nullopt, rows.data.cols, {});
+    tiles = plan_tiles(hardware, n, std::nullopt, rows.data.cols, {});
   } catch (const Error& error) {
     // The kernel itself is finished, and is worth more than this.
     if (error.kind() != ErrorKind::too_large) throw;
@@ -142,7 +145,7 @@ std::vector<FiniteSpectrum> finite_spectra(Job& job, MemoryBudget budget, const 
   std::vector<FiniteSpectrum> spectra;
   for (const Activation& activation : activations) {
     const Array kernel =
-        centred_kernel(job, rows, PreparedActivation(device, activation), {}, tiles);
+        centred_kernel(job, driver, rows, PreparedActivation(device, activation), {}, tiles);
     Eigenpairs pairs =
         leading_eigenpairs(job.backends, kernel, leading, true, budget, job.progress.callback());
     std::vector<double>& exact = pairs.values;

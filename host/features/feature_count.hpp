@@ -7,7 +7,7 @@ namespace gramscope::detail {
 
 /// One for each activation, from all eigenvalues of its exact kernel. Where that does not fit in
 /// the budget, it warns and returns none. A number of features that cannot be established is 0.
-std::vector<FiniteSpectrum> finite_spectra(Job& job, MemoryBudget budget, const UnitRows& rows,
+std::vector<FiniteSpectrum> finite_spectra(Job& job, const UnitRows& rows,
                                            const std::vector<Activation>& activations,
                                            Index features);
 

@@ -5,7 +5,6 @@
 
 #include "core/covariance_root.hpp"
 #include "core/job.hpp"
-#include "core/products.hpp"
 #include "core/text.hpp"
 #include "features/spike.hpp"
 #include "features/statistics.hpp"
@@ -128,7 +127,7 @@ MixtureSample draw_mixture(Context& context, const Mixture& mixture) {
     rows += static_cast<double>(group.rows);
   }
   job.budget.reserve_on_host(rows * bytes_of(1, mixture.dims + 1), "the mixture");
-  choose_products(job.device(), Precision::float64, job.log);
+  job.log.runs_in({Precision::float64, ElementType::float64});
   job.progress.begin("draw");
   MixtureSample sample;
   sample.data = Matrix(static_cast<Index>(rows), mixture.dims);

@@ -82,18 +82,11 @@ void check_network(const KernelOptions& options, const Activation& activation) {
   }
 }
 
-Precision precision_for(const KernelOptions& options, Log& log) {
-  if (options.precision != Precision::fast || !is_network(options)) return options.precision;
-  // Layers magnify bfloat16's error so much that most entries would be done again.
-  log.note(Topic::precision, "for the kernel of a network, precision fast runs as mixed");
-  return Precision::mixed;
-}
-
 double network_bytes(const KernelOptions& options, Index rows) {
   return is_network(options) ? bytes_of(options.depth + 1, rows + Network::kPadding) : 0;
 }
 
-PreparedActivation prepare_kernel(Job& job, MemoryBudget& budget, const Activation& activation,
+PreparedActivation prepare_kernel(Job& job, const Activation& activation,
                                   const KernelOptions& options, const UnitRows& left,
                                   const UnitRows& right, ElementType type) {
   Backend& device = job.device();
@@ -105,7 +98,6 @@ PreparedActivation prepare_kernel(Job& job, MemoryBudget& budget, const Activati
   }
   const Index first_right = &left == &right ? 0 : left.data.rows;
   const Index rows = first_right + right.data.rows;
-  budget.reserve(network_bytes(options, rows), "holding each row's norm in each layer");
   Matrix norms(options.depth + 1, rows + Network::kPadding);
   device.copy(left.norms, norms.view().block(0, 0, 1, left.data.rows));
   device.copy(right.norms, norms.view().block(0, first_right, 1, right.data.rows));

@@ -9,15 +9,12 @@ namespace gramscope::detail {
 /// Throws `invalid_input` for a depth, a gain or a tangent kernel that cannot be had.
 void check_network(const KernelOptions& options, const Activation& activation);
 
-/// The precision in which this kernel runs.
-Precision precision_for(const KernelOptions& options, Log& log);
-
-/// What `prepare_kernel` reserves, for so many rows in all.
+/// What `prepare_kernel` allocates, for so many rows in all.
 double network_bytes(const KernelOptions& options, Index rows);
 
 /// The activation with all its layers, ready for tiles of these rows. For a symmetric kernel,
 /// `right` is `left` itself. Throws `invalid_input` if the kernel lies outside the range of `type`.
-PreparedActivation prepare_kernel(Job& job, MemoryBudget& budget, const Activation& activation,
+PreparedActivation prepare_kernel(Job& job, const Activation& activation,
                                   const KernelOptions& options, const UnitRows& left,
                                   const UnitRows& right, ElementType type);
 

@@ -2,8 +2,9 @@
 
 #include <cmath>
 
+#include "core/cost_model.hpp"
 #include "core/text.hpp"
-#include "distributed/plan.hpp"
+#include "distributed/panel_plan.hpp"
 #include "math/split_float16.hpp"
 
 namespace gramscope::detail {
@@ -19,15 +20,14 @@ void for_each_run_of(std::span<const Index> selection, const Copy& copy) {
 }
 
 /// Blocks of so few rows that a copy of one is small.
-Tiling small_blocks(const Panels& panels, double row_bytes, const MemoryBudget& budget,
-                    const Backends& backends) {
+Tiling small_blocks(const Job& job, const DataShape& data, double row_bytes) {
   constexpr Index kMostEntries = Index{1} << 20;
-  const PanelCost cost{0, row_bytes, std::max<Index>(kMostEntries / panels.whole().cols, 1)};
-  return plan_panels(panels, cost, budget, backends, Cut::rows).tiling();
+  const PanelCost cost{0, row_bytes, std::max<Index>(kMostEntries / data.cols, 1)};
+  return plan_panels(data, cost, job.hardware(), Cut::rows).tiling();
 }
 
-ElementType held_type(const Panels& panels, ElementType least) {
-  const bool wide = least == ElementType::float64 || panels.type() == ElementType::float64;
+ElementType held_type(const DataShape& data, ElementType least) {
+  const bool wide = least == ElementType::float64 || data.type == ElementType::float64;
   return wide ? ElementType::float64 : ElementType::float32;
 }
 
@@ -37,25 +37,29 @@ Index unit_cols(Index cols, ElementType products) {
 
 }  // namespace
 
-void check_has_data(const Panels& panels) {
-  const Region whole = panels.whole();
-  if (whole.rows < 1 || whole.cols < 1)
-    reject("the data has no {}", whole.rows < 1 ? "rows" : "columns");
+void check_has_data(const DataShape& data) {
+  if (data.rows < 1 || data.cols < 1)
+    reject("the data has no {}", data.rows < 1 ? "rows" : "columns");
 }
 
-double held_bytes(const Panels& panels, ElementType least, Index rows) {
-  return bytes_of(rows, panels.whole().cols) / 8 *
-         static_cast<double>(size_of(held_type(panels, least)));
+double held_bytes(const DataShape& data, ElementType least, Index rows) {
+  return bytes_of(rows, data.cols) / 8 * static_cast<double>(size_of(held_type(data, least)));
+}
+
+double load_seconds(const Hardware& hardware, const DataShape& data) {
+  constexpr double kBytesForEachEntry = 60;
+  return input_seconds(hardware, data) +
+         memory_seconds(hardware.device, kBytesForEachEntry * data.entries());
 }
 
 Array load_rows(Job& job, Panels& panels, ElementType least, std::span<const Index> selection) {
   Backend& device = job.device();
-  const Region whole = panels.whole();
-  check_has_data(panels);
+  const DataShape whole = panels.shape();
+  check_has_data(whole);
   const Index count = selection.empty() ? whole.rows : std::ssize(selection);
-  job.budget.reserve(held_bytes(panels, least, count), "holding the data");
-  Array rows(device, count, whole.cols, held_type(panels, least));
-  const Tiling blocks = small_blocks(panels, 0, job.budget, job.backends);
+  job.budget.reserve(held_bytes(whole, least, count), "holding the data");
+  Array rows(device, count, whole.cols, held_type(whole, least));
+  const Tiling blocks = small_blocks(job, whole, 0);
   panels.for_each(blocks, [&](Region region, ConstMatrixView block) {
     job.progress.report(region.row, whole.rows);
     if (selection.empty()) return device.axpby(1, block, 0, rows_of(rows, region.row, region.rows));
@@ -82,16 +86,13 @@ Normalization normalization_of(Backend& device, ConstMatrixView rows) {
   return normalization;
 }
 
-Index buffer_height(const Backends& backends, const MemoryBudget& budget, ConstMatrixView rows,
-                    double row_bytes) {
-  return small_blocks(EmptyPanels(rows.rows, rows.cols), row_bytes, budget, backends).height();
+Index buffer_height(const Job& job, ConstMatrixView rows, double row_bytes) {
+  return small_blocks(job, {rows.rows, rows.cols}, row_bytes).height();
 }
 
-void normalize(const Backends& backends, const MemoryBudget& budget,
-               const Normalization& normalization, MatrixView rows) {
-  Backend& device = backends.device;
-  const auto row_bytes = static_cast<double>(rows.cols * size_of(rows.type));
-  const Index height = buffer_height(backends, budget, rows, row_bytes);
+void normalize(Job& job, const Normalization& normalization, MatrixView rows) {
+  Backend& device = job.device();
+  const Index height = buffer_height(job, rows, static_cast<double>(rows.cols * size_of(rows.type)));
   const Array buffer(device, height, rows.cols, rows.type);
   for (Index row = 0; row < rows.rows; row += height) {
     const MatrixView block = rows_of(rows, row, std::min(height, rows.rows - row));

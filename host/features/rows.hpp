@@ -15,7 +15,7 @@ struct Normalization {
 };
 
 /// Throws `invalid_input` for a matrix without rows or columns.
-void check_has_data(const Panels& panels);
+void check_has_data(const DataShape& data);
 
 /// The rows that `selection` lists in ascending order, or all if it is empty, as float32 or float64
 /// and no coarser than `least`. Their memory is reserved in the job. Throws `invalid_input` for a
@@ -23,16 +23,16 @@ void check_has_data(const Panels& panels);
 Array load_rows(Job& job, Panels& panels, ElementType least, std::span<const Index> selection = {});
 
 /// What `load_rows` reserves.
-double held_bytes(const Panels& panels, ElementType least, Index rows);
+double held_bytes(const DataShape& data, ElementType least, Index rows);
+/// The time for that, and for making unit rows of them.
+double load_seconds(const Hardware& hardware, const DataShape& data);
 
 /// To a mean row of zero and a mean squared norm of one.
 Normalization normalization_of(Backend& device, ConstMatrixView rows);
-void normalize(const Backends& backends, const MemoryBudget& budget,
-               const Normalization& normalization, MatrixView rows);
+void normalize(Job& job, const Normalization& normalization, MatrixView rows);
 
 /// How many rows of this shape to rewrite at a time, through a buffer with so many bytes for each.
-Index buffer_height(const Backends& backends, const MemoryBudget& budget, ConstMatrixView rows,
-                    double row_bytes);
+Index buffer_height(const Job& job, ConstMatrixView rows, double row_bytes);
 
 /// The listed rows, in that order.
 Array gather_rows(Backend& device, ConstMatrixView rows, std::span<const Index> selection);

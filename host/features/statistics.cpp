@@ -46,13 +46,13 @@ struct Scatter {
   double trace = 0;
 };
 
-Scatter scatter_of(const Backends& backends, ProgressMeter& progress, ConstMatrixView rows,
-                   bool by_columns) {
-  Backend& device = backends.device;
+Scatter scatter_of(Job& job, ConstMatrixView rows, bool by_columns) {
+  Backend& device = job.device();
   if (by_columns) {
-    const auto panels = panels_of(backends, rows);
-    Covariance covariance =
-        sum_covariance(backends, progress, *panels, Tiling::by_rows(panels->whole(), 1024));
+    Driver driver = Driver::alone(job);
+    const PanelPlan blocks{
+        .whole = {0, 0, rows.rows, rows.cols}, .cut = Cut::rows, .lines = std::min<Index>(1024, rows.rows)};
+    Covariance covariance = sum_covariance(job, driver, *panels_of(job.backends, rows), blocks);
     const double trace = trace_of(device, covariance.gram.matrix);
     return {std::move(covariance.gram.matrix), download_values(device, covariance.means), trace};
   }
@@ -108,7 +108,7 @@ ClassStatistics statistics_of(Job& job, ConstMatrixView rows, std::span<const In
   // C is p times the scatter over the class's size.
   const auto size = [&](Index a) { return static_cast<double>(sizes[a]); };
   for (Index a = 0; a < count; ++a) {
-    scatters.push_back(scatter_of(job.backends, job.progress,
+    scatters.push_back(scatter_of(job,
                                   gather_rows(job.device(), rows, members[a]), by_columns));
     sizes.push_back(std::ssize(members[a]));
     traces.push_back(p * scatters[a].trace / size(a));

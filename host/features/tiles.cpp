@@ -3,15 +3,11 @@
 #include <cmath>
 
 #include "core/options.hpp"
-#include "core/products.hpp"
 #include "core/text.hpp"
-#include "distributed/collectives.hpp"
 #include "math/split_float16.hpp"
 
 namespace gramscope::detail {
 namespace {
-
-constexpr Index kFeaturePanel = 512;
 
 struct ErrorBudget {
   double cosine_error;  ///< The most that a product of unit rows is off.
@@ -52,23 +48,6 @@ KernelTile tile_of(const UnitRows& left, const UnitRows& right, Region place) {
 
 }  // namespace
 
-ElementType choose_kernel_products(const Backend& device, const MemoryBudget& budget, Log& log,
-                                   Precision precision, Index features, Index rows, Index cols) {
-  if (features < 0 || features > kMaxNoiseRows) {
-    reject("features must be between 0 and {}, not {}", format_count(kMaxNoiseRows), features);
-  }
-  if (features > 0 && precision == Precision::fast) {
-    log.note(Topic::precision, "with random features, precision fast runs as mixed");
-    precision = Precision::mixed;
-  }
-  const ElementType plain = plain_products(device, precision, log);
-  // Split rows take three times the memory, which must not be what a tight job lacks.
-  const bool split = plain == ElementType::float32 && features == 0 &&
-                     device.traits().tensor_cores && cols <= kLongestSplitRow &&
-                     UnitRows::bytes(rows, cols, ElementType::float16) <= budget.available() / 2;
-  return log.multiplies_in(split ? ElementType::float16 : plain, split);
-}
-
 void check_range(const PreparedActivation& activation, double longest, ElementType type) {
   // With room for sums over many entries.
   const bool wide = type == ElementType::float64;
@@ -85,12 +64,9 @@ void check_kernel_output(const Backends& backends, MatrixView out, Index rows, I
   }
 }
 
-bool write_fused_kernels(Backend& device, const MemoryBudget& budget,
-                         const ProgressCallback& progress, const UnitRows& left,
+bool write_fused_kernels(Backend& device, const ProgressCallback& progress, const UnitRows& left,
                          const UnitRows& right, std::span<const PreparedActivation> activations,
                          std::span<const KernelOutput> outputs) {
-  if (budget.available() < 3.0 * static_cast<double>(device.traits().ideal_panel_bytes))
-    return false;
   std::vector<KernelTarget> targets;
   for (std::size_t index = 0; index < outputs.size(); ++index) {
     const KernelFormula& formula = activations[index].formula;
@@ -120,52 +96,9 @@ void FeatureMaker::make(const UnitRows& rows, Index first_row, const Activation&
   device_.activate(sigma, projections, rows.norms.values() + first_row, out);
 }
 
-Index TilePlan::count() const {
-  const Index down = ceil_div(height, edge);
-  return symmetric ? down * (down + 1) / 2 : down * ceil_div(width, edge);
-}
-
-TilePlan plan_tiles(const Backend& device, const MemoryBudget& budget, Index left_rows,
-                    std::optional<Index> right_rows, Index cols, const KernelOptions& options,
-                    const Team& team) {
-  constexpr Index kSmallestEdge = 24;
-  TilePlan plan{left_rows / options.batch, right_rows.value_or(left_rows) / options.batch,
-                !right_rows, 256 * kSmallestEdge};
-  const Index panel = std::min(kFeaturePanel, options.features);
-  // The sums, and two more tiles that a caller may need.
-  const auto bytes = [&](Index sets) {
-    const Index height = std::min(plan.edge, plan.height);
-    return 3 * bytes_of(sets * height, plan.most_cols()) +
-           bytes_of(3 * sets * std::max(height, plan.most_cols()) + cols, panel);
-  };
-  // Exact tiles should stay in the cache. Features are made anew for each tile, so larger is
-  // better.
-  const double ideal =
-      options.features > 0 ? 0x1p30 : 3.0 * static_cast<double>(device.traits().ideal_panel_bytes);
-  const double allowed = std::min(budget.available(), ideal);
-  while (plan.edge > kSmallestEdge && bytes(1) > allowed) plan.edge /= 2;
-  // Each rank should get several tiles, and all must cut alike.
-  while (team.size > 1 && plan.edge > 8 * kSmallestEdge && plan.count() < Index{4} * team.size)
-    plan.edge /= 2;
-  plan.edge = static_cast<Index>(allreduce_min(team, static_cast<double>(plan.edge)));
-  budget.require(bytes(1), "the data with the smallest tile of its kernel");
-  if (std::max(plan.height, plan.width) <= std::min(plan.edge, kLargestBatched)) {
-    while (plan.group < options.batch && bytes(2 * plan.group) <= allowed) plan.group *= 2;
-    plan.group = std::min(plan.group, options.batch);
-  }
-  return plan;
-}
-
-KernelTiles::KernelTiles(Backend& device, ProgressMeter& progress, const UnitRows& left,
-                         const UnitRows& right, const KernelOptions& options, const TilePlan& plan,
-                         Team team)
-    : device_(device),
-      progress_(progress),
-      left_(left),
-      right_(right),
-      options_(options),
-      team_(std::move(team)),
-      plan_(plan) {
+KernelTiles::KernelTiles(Backend& device, StopToken& stop, const UnitRows& left,
+                         const UnitRows& right, const KernelOptions& options, const TilePlan& plan)
+    : device_(device), stop_(stop), left_(left), right_(right), options_(options), plan_(plan) {
   const bool narrow = device.traits().tensor_cores && !is_wide(left.unit.type) &&
                       left.data.cols <= kLongestSplitRow;
   const Index cols = plan.most_cols();
@@ -180,32 +113,28 @@ KernelTiles::KernelTiles(Backend& device, ProgressMeter& progress, const UnitRow
   right_features_ = Array::panel(device, right_rows, panel, left.unit.type);
 }
 
-void KernelTiles::for_each(const std::function<void(Region)>& visit) {
-  const auto [height, width, symmetric, edge, group] = plan_;
-  const Index tiles = ceil_div(options_.batch, group) * plan_.count();
-  Throttle throttle(device_.runtime());
-  Index done = 0;
-  for (Index set = 0; set < options_.batch; set += group) {
-    for (Index row = 0; row < height; row += edge) {
-      for (Index col = 0; col < (symmetric ? row + 1 : width); col += edge) {
-        progress_.report(done++, tiles);
-        if (done % team_.size != team_.rank) continue;
-        tile_ = {set * height + row,
-                 set * width + col,
-                 std::min(edge, height - row),
-                 std::min(edge, width - col),
-                 std::min(group, options_.batch - set),
-                 symmetric && row == col};
-        if (options_.features == 0) {
-          device_.product(left_.left_operand(tile_.left_row, tile_.batch * tile_.rows),
-                          right_.right_operand(tile_.right_row, tile_.batch * tile_.cols),
-                          {.lower = tile_.diagonal, .batch = tile_.batch}, sums());
-        }
-        visit({tile_.left_row, col, tile_.batch * tile_.rows, tile_.cols});
-        throttle.end_iteration();
-      }
-    }
+Region KernelTiles::select(Index number) {
+  const Index set = number / plan_.tiles_in_set() * plan_.group;
+  const Index in_set = number % plan_.tiles_in_set();
+  // Tiles are numbered row by row. In a triangle, row r starts at number r (r + 1) / 2.
+  const Index across = ceil_div(plan_.width, plan_.edge);
+  const Index down = plan_.symmetric ? static_cast<Index>((std::sqrt(8 * in_set + 1) - 1) / 2)
+                                     : in_set / across;
+  const Index first_in_row = plan_.symmetric ? down * (down + 1) / 2 : down * across;
+  const Index row = down * plan_.edge;
+  const Index col = (in_set - first_in_row) * plan_.edge;
+  tile_ = {.left_row = set * plan_.height + row,
+           .right_row = set * plan_.width + col,
+           .rows = std::min(plan_.edge, plan_.height - row),
+           .cols = std::min(plan_.edge, plan_.width - col),
+           .batch = std::min(plan_.group, plan_.sets - set),
+           .diagonal = plan_.symmetric && row == col};
+  if (options_.features == 0) {
+    device_.product(left_.left_operand(tile_.left_row, tile_.batch * tile_.rows),
+                    right_.right_operand(tile_.right_row, tile_.batch * tile_.cols),
+                    {.lower = tile_.diagonal, .batch = tile_.batch}, sums());
   }
+  return {tile_.left_row, col, tile_.batch * tile_.rows, tile_.cols};
 }
 
 std::optional<Region> KernelTiles::mirror_place() const {
@@ -242,7 +171,7 @@ void KernelTiles::map_features(const PreparedActivation& activation, MatrixView 
     if (!tile_.diagonal) maker_->make(right_, tile_.right_row, activation.sigma, right);
     device.product(left, right, {lower, first > 0, tile_.batch}, sums());
     throttle.end_iteration();
-    progress_.stop.check();
+    stop_.check();
   }
   if (lower) device.symmetrize(sums(), nullptr, nullptr);
   device.axpby(1 / static_cast<double>(options_.features), sums(), 0, out);

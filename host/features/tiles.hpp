@@ -5,15 +5,9 @@
 
 #include "features/formula.hpp"
 #include "features/rows.hpp"
-#include "gramscope/kernel.hpp"
+#include "features/tile_plan.hpp"
 
 namespace gramscope::detail {
-
-/// The type in which to multiply unit rows, of which there are so many in all. Float16 stands for
-/// `SplitFloat16`. Random features take no 16-bit type, since a jump in σ would turn its rounding
-/// into wrong features.
-ElementType choose_kernel_products(const Backend& device, const MemoryBudget& budget, Log& log,
-                                   Precision precision, Index features, Index rows, Index cols);
 
 /// Throws `invalid_input` if the kernel of rows this long could overflow `type`.
 void check_range(const PreparedActivation& activation, double longest, ElementType type);
@@ -23,8 +17,7 @@ void check_kernel_output(const Backends& backends, MatrixView out, Index rows, I
 
 /// Writes whole exact kernels to outputs on the device, without storing their cosines. Returns
 /// false, having done nothing, where `KernelTiles` is the better way.
-bool write_fused_kernels(Backend& device, const MemoryBudget& budget,
-                         const ProgressCallback& progress, const UnitRows& left,
+bool write_fused_kernels(Backend& device, const ProgressCallback& progress, const UnitRows& left,
                          const UnitRows& right, std::span<const PreparedActivation> activations,
                          std::span<const KernelOutput> outputs);
 
@@ -45,34 +38,14 @@ class FeatureMaker {
   Array projections_;
 };
 
-struct TilePlan {
-  Index height = 0;  ///< Of one data set's kernel.
-  Index width = 0;
-  bool symmetric = false;
-  Index edge = 0;
-  Index group = 1;  ///< Data sets in one launch.
-
-  /// Of one data set's tiles, over all ranks.
-  Index count() const;
-  Index most_rows() const { return group * std::min(edge, height); }
-  Index most_cols() const { return std::min(edge, width); }
-};
-
-/// The largest useful tile that fits, for the kernel between `left_rows` and `right_rows` rows of
-/// `cols` columns; without `right_rows` it is symmetric. All ranks of the team call it together.
-TilePlan plan_tiles(const Backend& device, const MemoryBudget& budget, Index left_rows,
-                    std::optional<Index> right_rows, Index cols, const KernelOptions& options,
-                    const Team& team = {});
-
 class KernelTiles {
  public:
-  /// For a symmetric kernel, `right` is `left` itself. The ranks of a team take the tiles in turn.
-  KernelTiles(Backend& device, ProgressMeter& progress, const UnitRows& left, const UnitRows& right,
-              const KernelOptions& options, const TilePlan& plan, Team team = {});
+  /// For a symmetric kernel, `right` is `left` itself.
+  KernelTiles(Backend& device, StopToken& stop, const UnitRows& left, const UnitRows& right,
+              const KernelOptions& options, const TilePlan& plan);
 
-  /// Calls `visit` with each tile's place in the output; for a symmetric kernel, only those on or
-  /// below the diagonal. It may call `map`, as often as it likes. Reports progress.
-  void for_each(const std::function<void(Region place)>& visit);
+  /// Makes one of the plan's tiles the current one, and returns its place in the output.
+  Region select(Index number);
   /// The current tile's entries, and their transpose where `mirror` is not null.
   void map(const PreparedActivation& activation, MatrixView out, MatrixView mirror = {});
   /// Where the current tile's transpose belongs, unless it has no such twin.
@@ -88,11 +61,10 @@ class KernelTiles {
   MatrixView sums() const { return sums_.block(0, 0, tile_.batch * tile_.rows, tile_.cols); }
 
   Backend& device_;
-  ProgressMeter& progress_;
+  StopToken& stop_;
   const UnitRows& left_;
   const UnitRows& right_;
   KernelOptions options_;
-  Team team_;
   TilePlan plan_;
   Array sums_;
   std::optional<FeatureMaker> maker_;

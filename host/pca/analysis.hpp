@@ -1,11 +1,10 @@
-// One pass that sums the Gram matrix of one or more runs, layer by layer, and what follows from it.
+// Follows the plan of `pca` or `compare`, from the first pass to each run's result.
 #pragma once
 
 #include <span>
 
-#include "core/job.hpp"
-#include "core/panels.hpp"
-#include "gramscope/pca.hpp"
+#include "core/input.hpp"
+#include "pca/pca_plan.hpp"
 
 namespace gramscope::detail {
 
@@ -18,9 +17,10 @@ struct Analysed {
   std::vector<double> squared_norms;
 };
 
-/// `whole` describes `panels`, which hold the rows of the `runs` one after another. Stops a dry
-/// run.
-Analysed analyse_runs(Job& job, const Source& whole, Panels& panels,
-                      std::span<const Source* const> runs, const PcaOptions& options);
+PcaPlan choose_pca_plan(Context& context, const PcaRequest& request);
+
+/// `whole` holds the rows of the `runs` one after another.
+Analysed analyse_runs(Job& job, const Input& whole, std::span<const Source* const> runs,
+                      const PcaRequest& request, const PcaPlan& plan);
 
 }  // namespace gramscope::detail

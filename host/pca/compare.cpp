@@ -28,13 +28,10 @@ void require_one_unit(const Source& one, const Source& other) {
       one.name(), unit_of(one), other.name(), unit_of(other));
 }
 
-}  // namespace
-
-Comparison compare(Context& context, std::span<const Source* const> runs,
-                   const PcaOptions& options) {
+StackedRuns stack_for_comparison(std::span<const Source* const> runs, const PcaOptions& options) {
   if (runs.size() < 2) reject("a comparison needs at least two runs, not {}", runs.size());
   require_weights(runs);
-  const StackedRuns stacked(runs, false);
+  StackedRuns stacked(runs, false);
   for (const Source* run : runs) {
     if (run->rows() < 2)
       reject("each run needs at least two rows, but {} has {}", run->name(), run->rows());
@@ -42,9 +39,26 @@ Comparison compare(Context& context, std::span<const Source* const> runs,
       if (options.steps.empty()) require_one_unit(*run, *other);
     }
   }
-  Job job(context);
-  Analysed analysed =
-      analyse_runs(job, stacked, *panels_of(job.backends, stacked, job.log), runs, options);
+  return stacked;
+}
+
+}  // namespace
+
+Plan plan_compare(Context& context, std::span<const Source* const> runs, const PcaOptions& options) {
+  const StackedRuns stacked = stack_for_comparison(runs, options);
+  Plan summary =
+      choose_pca_plan(context, request_for(shape_of(stacked), stacked, runs, options)).summary;
+  for (const Source* run : runs) describe_input(summary, *run);
+  return summary;
+}
+
+Comparison compare(Context& context, std::span<const Source* const> runs,
+                   const PcaOptions& options) {
+  const StackedRuns stacked = stack_for_comparison(runs, options);
+  const PcaRequest request = request_for(shape_of(stacked), stacked, runs, options);
+  const PcaPlan plan = choose_pca_plan(context, request);
+  Job job(context, plan.summary);
+  Analysed analysed = analyse_runs(job, Input(stacked), runs, request, plan);
   job.progress.begin("comparison");
   Comparison result{std::move(analysed.joint), options, {}, std::move(analysed.runs)};
   std::vector<Path> paths;

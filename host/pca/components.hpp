@@ -2,32 +2,34 @@
 #pragma once
 
 #include "core/eigenpairs.hpp"
-#include "core/job.hpp"
+#include "core/solver_plan.hpp"
 #include "core/statistics.hpp"
 #include "gramscope/pca.hpp"
 #include "pca/gram.hpp"
 
 namespace gramscope::detail {
 
-/// Validates the shape and the options. Throws `too_large` unless the Gram matrix of the shorter
-/// side fits, both with `summing_bytes` in all while it is summed, and with its eigensolver.
-void check_pca_size(Backend& device, const MemoryBudget& budget, Index rows, Index dims,
-                    const PcaOptions& options, double summing_bytes);
+Eigenpairs solve(Job& job, const CentredGram& gram, const SolverPlan& solver);
 
-/// The work of summing a Gram matrix over these panels, and of solving it.
-Plan describe_pca(Backend& device, const PanelPlan& panels, const PcaOptions& options);
+/// Everything that does not need the scores, for rows × dims data. `gram` is of either side, and
+/// `owner` holds it. Eigenvalues count as reliable where they keep the bound of `precision`.
+Components spectrum_of(Backend& owner, const CentredGram& gram, const Eigenpairs& pairs,
+                       const SolverPlan& solver, Index rows, Index dims, Precision precision);
 
-/// From the n × n side.
-Components components_of(Job& job, const CentredGram& gram, Index dims, const PcaOptions& options);
-/// The same where the eigenpairs are known. `owner` holds them and the matrix.
-Components components_of(Backend& owner, const CentredGram& gram, Eigenpairs pairs, Index dims,
-                         const PcaOptions& options, Log& log);
+/// Completes them. `squared_norms` are those of the centred rows.
+void add_scores(Components& result, Matrix scores, std::vector<double> squared_norms);
 
-/// For more rows than columns: by the d × d side, in two passes over blocks of rows, in float64.
-PanelPlan plan_tall_pca(const Panels& panels, const PcaOptions& options, const MemoryBudget& budget,
-                        const Backends& backends, Log& log);
-Components tall_components(Job& job, Panels& panels, const PanelPlan& plan,
-                           const PcaOptions& options);
+/// From the n × n side and its eigenpairs.
+Components components_of(Backend& owner, const CentredGram& gram, const Eigenpairs& pairs,
+                         const SolverPlan& solver, Index dims, Precision precision);
+inline Components components_of(Job& job, const CentredGram& gram, const SolverPlan& solver,
+                                Index dims, Precision precision) {
+  return components_of(job.device(), gram, solve(job, gram, solver), solver, dims, precision);
+}
+
+/// Of constant data, and, if the options ask for it, of eigenvalues that are not reliable.
+void warn_of_spectrum(Log& log, const Components& result, Precision precision,
+                      const PcaOptions& options);
 
 /// Unit eigenvectors as rows become scores as columns: scaled by √λ, with fixed signs.
 Matrix scores_from(const Matrix& vectors, const std::vector<double>& eigenvalues);

@@ -2,49 +2,164 @@
 
 #include <cmath>
 
-#include "core/eigenpairs.hpp"
 #include "core/symmetric.hpp"
+#include "pca/components.hpp"
 
 namespace gramscope::detail {
+namespace {
 
-Covariance sum_covariance(const Backends& backends, ProgressMeter& progress, Panels& panels,
-                          const Tiling& blocks) {
-  Backend& device = backends.device;
-  const Index dims = blocks.width();
-  Covariance result{{Array::zeros(device, dims, dims)}, Array::zeros(device, 1, dims)};
-  const Array moments(device, kColumnMoments, dims);
-  const Array centred(device, blocks.height(), dims);
-  const Array columns(device, dims, blocks.height());
-  const Array within = Array::zeros(device, 2, 1);
-  const Array between = Array::zeros(device, 2, 1);
-  Throttle throttle(device.runtime());
-  // Each block is centred on its own means; the gap to the means so far adds a rank-one term.
-  panels.for_each(blocks, [&](Region region, ConstMatrixView block) {
-    const MatrixView gap = rows_of(moments, kMean, 1);
-    device.column_moments(block, moments);
-    device.add_row_moments(rows_of(moments, kVariance, 1), within);
-    device.whiten(block, gap.row<double>(0), {}, rows_of(centred, 0, block.rows), {});
-    const MatrixView transposed_block = cols_of(columns, 0, block.rows);
-    device.transpose(rows_of(centred, 0, block.rows), transposed_block);
-    device.product(transposed_block, transposed_block, {.lower = true, .accumulate = true},
-                   result.gram.matrix);
+/// Centres each block on its own mean, and merges by the formula of Chan, Golub and LeVeque: for m
+/// rows so far and b more, whose means lie g apart, the scatter gains m b / (m + b) · g gᵀ.
+class CovarianceReducer final : public PanelReducer {
+ public:
+  CovarianceReducer(Backend& device, Index dims) : device_(device), dims_(dims) {}
 
-    const auto seen = static_cast<double>(region.row + region.rows);
-    const double share = static_cast<double>(region.rows) / seen;
-    device.axpby(-1, result.means, 1, gap);
-    device.axpby(share, gap, 1, result.means);
-    device.axpby(std::sqrt(share * static_cast<double>(region.row)), gap, 0, gap);
-    device.gemm(1, gap, Transpose::yes, gap, Transpose::no, 1, result.gram.matrix);
-    device.add_row_moments(gap, between);
-    throttle.end_iteration();
-    progress.report(seen / static_cast<double>(panels.whole().rows));
-  });
-  const double variance = download(device, within)(0, 0) + download(device, between)(1, 0);
-  if (!std::isfinite(variance)) reject_non_finite(backends, progress, panels, blocks);
-  device.symmetrize(result.gram.matrix, nullptr, nullptr);
+  void reserve(Index height) override {
+    if (scatter_.data == nullptr) {
+      scatter_ = Array::zeros(device_, dims_, dims_);
+      means_ = Array::zeros(device_, 1, dims_);
+      row_total_ = Array(device_, 1, dims_);
+      to_common_mean_ = Array(device_, 1, dims_);
+      moments_ = Array(device_, kColumnMoments, dims_);
+      within_ = Array::zeros(device_, 2, 1);
+      between_ = Array::zeros(device_, 2, 1);
+    }
+    for (Array* buffer : {&centred_, &columns_}) *buffer = {};
+    centred_ = Array(device_, height, dims_);
+    columns_ = Array(device_, dims_, height);
+  }
+
+  bool add(Region /*region*/, ConstMatrixView block) override {
+    take_back_sums();
+    if (std::exchange(is_aligned_, false)) move_centre(-1);
+    const MatrixView gap = rows_of(moments_, kMean, 1);
+    const MatrixView centred = rows_of(centred_, 0, block.rows);
+    const MatrixView columns = cols_of(columns_, 0, block.rows);
+    device_.column_moments(block, moments_);
+    device_.add_row_moments(rows_of(moments_, kVariance, 1), within_);
+    device_.whiten(block, gap.row<double>(0), {}, centred, {});
+    device_.transpose(centred, columns);
+    device_.product(columns, columns, {.lower = true, .accumulate = true}, scatter_);
+
+    const double before = std::exchange(count_, count_ + static_cast<double>(block.rows));
+    const double share = static_cast<double>(block.rows) / count_;
+    device_.axpby(-1, means_, 1, gap);
+    device_.axpby(share, gap, 1, means_);
+    device_.axpby(std::sqrt(share * before), gap, 0, gap);
+    device_.gemm(1, gap, Transpose::yes, gap, Transpose::no, 1, scatter_);
+    device_.add_row_moments(gap, between_);
+    return true;
+  }
+
+  /// Scatters add up only about one centre, so this one moves to the mean of all parts.
+  void align(const Total& total) override {
+    take_back_sums();
+    if (std::exchange(is_aligned_, true)) move_centre(-1);
+    std::vector<double> gap = download_values(device_, means_);
+    std::vector<double> row_total = gap;
+    for (double& value : row_total) value *= count_;
+    double count = count_;
+    total(row_total);
+    total({&count, 1});
+    for (Index dim = 0; dim < dims_; ++dim)
+      gap[dim] = std::sqrt(count_) * (gap[dim] - row_total[dim] / std::max(count, 1.0));
+    device_.copy(view_of(gap.data(), 1, dims_), to_common_mean_);
+    move_centre(1);
+  }
+
+  std::vector<MatrixView> sums() override {
+    take_back_sums();
+    device_.axpby(count_, means_, 0, row_total_);
+    sums_are_out_ = true;
+    return {scatter_, row_total_,
+            view_of(&count_, 1, 1), within_,
+            between_, view_of(&aligned_variance_, 1, 1)};
+  }
+
+  /// The trace that the scatter should have. It is not finite if the data is not.
+  double variance() const {
+    const auto [within, between] = download_all(device_, within_, between_);
+    return within(0, 0) + between(1, 0) + aligned_variance_;
+  }
+
+  Covariance finish() {
+    take_back_sums();
+    device_.symmetrize(scatter_, nullptr, nullptr);
+    return {{std::move(scatter_)}, std::move(means_)};
+  }
+
+ private:
+  /// The driver may have written to them.
+  void take_back_sums() {
+    if (std::exchange(sums_are_out_, false))
+      device_.axpby(1 / std::max(count_, 1.0), row_total_, 0, means_);
+  }
+
+  /// From this part's own mean to the common one, or with −1 back.
+  void move_centre(double sign) {
+    device_.gemm(sign, to_common_mean_, Transpose::yes, to_common_mean_, Transpose::no, 1, scatter_);
+    aligned_variance_ += sign * row_moments(device_, to_common_mean_)(1, 0);
+  }
+
+  Backend& device_;
+  Index dims_;
+  Array scatter_, means_;
+  double count_ = 0;
+  Array row_total_;  ///< count × means, which is what adds up.
+  bool sums_are_out_ = false;
+  Array to_common_mean_;  ///< The gap to it, times √count.
+  bool is_aligned_ = false;
+  Array within_, between_;  ///< The variance in blocks and between them, as row moments.
+  double aligned_variance_ = 0;
+  Array moments_, centred_, columns_;
+};
+
+}  // namespace
+
+Covariance sum_covariance(Job& job, Driver& driver, Panels& panels, const PanelPlan& blocks) {
+  CovarianceReducer reducer(job.device(), blocks.whole.cols);
+  reduce_panels(job, driver, panels, reducer, blocks, Stage{});
+  const double variance = reducer.variance();
+  if (!std::isfinite(variance))
+    reject_non_finite(job.backends, job.progress, panels, blocks.tiling());
+  Covariance result = reducer.finish();
   result.gram.trace_error =
-      check_agreement("the trace of the covariance", trace_of(device, result.gram.matrix), variance,
-                      trace_tolerance(ElementType::float64));
+      check_agreement("the trace of the covariance", trace_of(job.device(), result.gram.matrix),
+                      variance, trace_tolerance(ElementType::float64));
+  return result;
+}
+
+Components tall_components(Job& job, Driver& driver, Panels& panels, const ComponentsPlan& plan) {
+  Backend& device = job.device();
+  const PanelPlan& blocks = plan.sum.panels;
+  const Index rows = blocks.whole.rows, dims = plan.dims(), count = plan.solver.vectors;
+  job.log.multiplied_in(plan.sum.arithmetic);
+  job.progress.begin("gram");
+  Covariance covariance = sum_covariance(job, driver, panels, blocks);
+  const Eigenpairs pairs = solve(job, covariance.gram, plan.solver);
+  Components result =
+      spectrum_of(device, covariance.gram, pairs, plan.solver, rows, dims, plan.precision());
+  covariance.gram = {};
+  // An eigenvector's sign, and its place in a repeated eigenvalue's space, are the solver's choice.
+  driver.agree_on(pairs.vectors);
+
+  job.progress.begin("scores");
+  Matrix scores(rows, count);
+  const Array centred(device, blocks.lines, dims);
+  const Array block_scores(device, blocks.lines, count);
+  const Array moments = Array::zeros(device, 2, rows);
+  const auto add_block = [&](Region region, ConstMatrixView block) {
+    const MatrixView own = rows_of(centred, 0, block.rows);
+    device.whiten(block, covariance.means.values(), {}, own, {});
+    device.add_row_moments(own, cols_of(moments, region.row, block.rows));
+    device.product(own, pairs.vectors, {}, rows_of(block_scores, 0, block.rows));
+    device.copy(rows_of(block_scores, 0, block.rows),
+                rows_of(scores.view(), region.row, block.rows));
+  };
+  PanelVisitor visitor(add_block, {scores.view(), moments});
+  reduce_panels(job, driver, panels, visitor, blocks);
+  fix_signs(scores);
+  add_scores(result, std::move(scores), download_values(device, rows_of(moments, 1, 1)));
   return result;
 }
 

@@ -1,16 +1,21 @@
+// PCA of more rows than columns, by the d × d side.
 #pragma once
 
+#include "pca/components_plan.hpp"
 #include "pca/gram.hpp"
 
 namespace gramscope::detail {
 
-/// The d × d centred Gram matrix of the columns, for more rows than columns, and their means.
-/// Without prewhitening only float64 keeps the small eigenvalues, so products are always float64.
+/// The d × d centred Gram matrix of the columns, and their means.
 struct Covariance {
   CentredGram gram;
   Array means;
 };
-Covariance sum_covariance(const Backends& backends, ProgressMeter& progress, Panels& panels,
-                          const Tiling& blocks);
+
+/// In float64, over the planned blocks of rows.
+Covariance sum_covariance(Job& job, Driver& driver, Panels& panels, const PanelPlan& blocks);
+
+/// One pass for the covariance, and one for the scores.
+Components tall_components(Job& job, Driver& driver, Panels& panels, const ComponentsPlan& plan);
 
 }  // namespace gramscope::detail

@@ -1,8 +1,11 @@
 #include "pca/directions.hpp"
 
+#include "core/cost_model.hpp"
+#include "core/input.hpp"
 #include "core/statistics.hpp"
 #include "core/text.hpp"
-#include "distributed/plan.hpp"
+#include "distributed/panel_worker.hpp"
+#include "distributed/planning.hpp"
 #include "gramscope/compare.hpp"
 
 namespace gramscope {
@@ -19,6 +22,18 @@ Matrix direction_weights(const Components& result, Index count) {
   return weights;
 }
 
+Plan plan_second_reading(Context& context, const DataShape& data, Index count) {
+  const auto seconds = [&](const Hardware& hardware) {
+    const double operations = 2 * data.entries() * static_cast<double>(count);
+    return hardware.device.start_seconds + input_seconds(hardware, data) +
+           memory_seconds(hardware.device, 3 * bytes_of(data.rows, data.cols)) +
+           product_seconds(hardware.device, operations, ElementType::float64, count);
+  };
+  const Placement placement{.needs_gpu = data.origin == Origin::device_memory, .shared = false};
+  return begin_summary("a second reading", choose_hardware(context, placement, seconds),
+                       {Precision::float64, ElementType::float64});
+}
+
 Index count_directions(const Panels& panels, const PcaResult& result) {
   if (result.options.project != 0)
     reject("directions need the exact components, so they exclude a projection");
@@ -31,7 +46,8 @@ void for_each_direction_panel(Job& job, Panels& panels, const PcaResult& result,
                               ElementType type, const Visit& visit) {
   Backend& device = job.device();
   const PanelCost cost{.line_bytes = bytes_of(result.rows + 3 * (count + 1) + kColumnMoments, 1)};
-  const Tiling tiling = plan_panels(panels, cost, job.budget, job.backends).tiling();
+  const PanelPlan plan = plan_panels(panels.shape(), cost, job.hardware());
+  const Tiling tiling = plan.tiling();
   const Array placed_weights = upload(device, direction_weights(result, count).view());
   const Array moments(device, kColumnMoments, tiling.width());
   const Array centred(device, result.rows, tiling.width());
@@ -39,7 +55,7 @@ void for_each_direction_panel(Job& job, Panels& panels, const PcaResult& result,
   const Array on_host(job.host(), count + 1, tiling.width());
   const Array stored(job.host(), count + 1, tiling.width(), type);
   job.progress.begin("directions");
-  panels.for_each(tiling, [&](Region region, ConstMatrixView panel) {
+  PanelVisitor visitor([&](Region region, ConstMatrixView panel) {
     const auto part = [&](const Array& array) { return cols_of(array, 0, region.cols); };
     device.column_moments(panel, part(moments));
     device.copy(rows_of(part(moments), kMean, 1), rows_of(part(vectors), 0, 1));
@@ -50,21 +66,24 @@ void for_each_direction_panel(Job& job, Panels& panels, const PcaResult& result,
     device.copy(part(vectors), part(on_host));
     job.host().axpby(1, part(on_host), 0, part(stored));
     visit(region, part(stored));
-    job.progress.report(region.col + region.cols, result.dims);
   });
+  Driver driver = Driver::alone(job);
+  reduce_panels(job, driver, panels, visitor, plan);
 }
 
 namespace {
 
-void fill_directions(Job& job, Panels& panels, const PcaResult& result, MatrixView out) {
+void fill_directions(Context& context, const Input& input, const PcaResult& result, MatrixView out) {
+  Job job(context, plan_second_reading(context, input.shape(), out.rows));
+  const std::unique_ptr<Panels> panels = input.panels(job);
   job.backends.check_view(out, "the directions");
-  const Index count = count_directions(panels, result);
+  const Index count = count_directions(*panels, result);
   if (out.rows - 1 > count)
     reject("only {} can be given, not {}", counted(count, "reliable component"), out.rows - 1);
   if (out.rows < 1 || out.cols != result.dims || !is_wide(out.type) ||
       out.space != MemorySpace::host)
     reject("directions need a float32 or float64 matrix of {} columns on the host", result.dims);
-  for_each_direction_panel(job, panels, result, out.rows - 1, out.type,
+  for_each_direction_panel(job, *panels, result, out.rows - 1, out.type,
                            [&](Region region, ConstMatrixView panel) {
                              job.host().copy(panel, cols_of(out, region.col, region.cols));
                            });
@@ -74,13 +93,11 @@ void fill_directions(Job& job, Panels& panels, const PcaResult& result, MatrixVi
 }  // namespace detail
 
 void directions(Context& context, const Source& source, const PcaResult& result, MatrixView out) {
-  detail::Job job(context);
-  detail::fill_directions(job, *detail::panels_of(job.backends, source, job.log), result, out);
+  detail::fill_directions(context, detail::Input(source), result, out);
 }
 
 void directions(Context& context, ConstMatrixView data, const PcaResult& result, MatrixView out) {
-  detail::Job job(context);
-  detail::fill_directions(job, *detail::panels_of(job.backends, data), result, out);
+  detail::fill_directions(context, detail::Input(data), result, out);
 }
 
 }  // namespace gramscope

@@ -3,7 +3,7 @@
 
 #include "core/job.hpp"
 #include "core/panels.hpp"
-#include "gramscope/pca.hpp"
+#include "gramscope/plan.hpp"
 
 namespace gramscope::detail {
 
@@ -14,6 +14,9 @@ inline Index reliable_components(const Components& result) {
 /// Row k is scoresₖ / λₖ, which combines the rows into component k. It sums to zero, so that their
 /// offset drops out.
 Matrix direction_weights(const Components& result, Index count);
+
+/// Chooses the device for one more pass over the data, which combines its rows into `count` others.
+Plan plan_second_reading(Context& context, const DataShape& data, Index count);
 
 /// How many components of this data can be given. Below the rounding floor a direction is noise,
 /// and dividing by its eigenvalue would inflate that. Throws `invalid_input` for the result of

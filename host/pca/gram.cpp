@@ -4,10 +4,8 @@
 
 #include "core/eigenpairs.hpp"
 #include "core/options.hpp"
-#include "core/products.hpp"
 #include "core/symmetric.hpp"
 #include "cpu/packed.hpp"
-#include "distributed/collectives.hpp"
 #include "pca/displacements.hpp"
 
 namespace gramscope::detail {
@@ -23,17 +21,17 @@ View first_and(Index row, View view) {
 
 }  // namespace
 
-bool establish_errors(Job& job, const Team& team, CentredGram& gram, bool has_steps) {
+bool establish_errors(Job& job, const Driver& driver, CentredGram& gram, Precision precision, bool has_steps) {
   Backend& device = job.device();
-  const bool mixed = job.log.precision == Precision::mixed;
+  const bool mixed = precision == Precision::mixed;
   if (gram.envelope.empty()) return true;
   job.progress.begin("error bound");
   gram.envelope.calibrate(download(device, gram.matrix),
                           download_values(device, rows_of(gram.moments, 0, has_steps ? 1 : 0)));
   auto [bounds, reaches_floor] = gram.envelope.establish(
-      device, gram.matrix, promised_error(job.log.precision), !mixed, job.stop);
+      device, gram.matrix, promised_error(precision), !mixed, job.stop);
   gram.errors = std::move(bounds);
-  if (!mixed || allreduce_min(team, reaches_floor ? 1 : 0) > 0) return true;
+  if (!mixed || driver.holds_everywhere(reaches_floor)) return true;
   job.log.note(
       Topic::precision,
       "float32 products could not be shown to keep the bound on this data, so the sum was done "
@@ -42,24 +40,17 @@ bool establish_errors(Job& job, const Team& team, CentredGram& gram, bool has_st
   return false;
 }
 
-MatrixView without_norms(Backend& device, MatrixView moments) {
-  const std::vector<double> unknown(moments.cols, NAN);
-  device.copy(view_of(unknown.data(), 1, moments.cols), rows_of(moments, kSquaredNorm, 1));
-  return rows_of(moments, 0, kSquaredNorm);
-}
-
 double trace_tolerance(ElementType type) {
   if (type == ElementType::float64) return 1e-9;
   if (type == ElementType::float32) return 1e-4;
   return type == ElementType::float16 ? 2e-3 : 3e-2;
 }
 
-PanelCost GramReducer::cost() const {
+PanelCost GramReducer::cost(Index rows, ElementType products) {
   // Larger float64 products are the BLAS's, which need not be safe on several threads at once.
-  return {
-      .fixed_bytes = fixed_bytes(rows_),
-      .line_bytes = bytes_of(kColumnMoments, 1) + static_cast<double>(rows_ * size_of(products_)),
-      .thread_safe = products_ != ElementType::float64 || rows_ <= kBlockCols};
+  return {.fixed_bytes = 3 * bytes_of(rows, rows),
+          .line_bytes = bytes_of(kColumnMoments, 1) + static_cast<double>(rows * size_of(products)),
+          .thread_safe = products != ElementType::float64 || rows <= kBlockCols};
 }
 
 void GramReducer::reserve(Index width) {
@@ -93,19 +84,6 @@ std::vector<MatrixView> GramReducer::sums() {
   return {total_.matrix, view_of(envelope.weights.data(), 1, std::ssize(envelope.weights)),
           view_of(&envelope.unweighted_parts, 1, 1), view_of(&total_variance_, 1, 1),
           total_.moments};
-}
-
-/// It had n − 1 numbers of a coarser estimate in place of the envelope, and no norms.
-std::vector<MatrixView> GramReducer::sums_of_format_1() {
-  sums();
-  unused_.resize(rows_ - 1);
-  total_.envelope.unweighted_parts = 1;
-  return {total_.matrix, view_of(unused_.data(), 1, rows_ - 1), view_of(&total_variance_, 1, 1),
-          without_norms(device_, total_.moments)};
-}
-
-void GramReducer::upgrade_from_format_2() {
-  if (!one_run()) remove_offsets(device_, total_.matrix, spare_, restarts_);
 }
 
 bool GramReducer::suits(Whitening wanted) const {
@@ -228,7 +206,7 @@ CentredGram GramReducer::finish(ElementType coarsest) {
   pending_ = {};
   spare_ = {};
   has_total_ = false;
-  // A state of format 1 may have held nothing but float64 products.
+  // Float64 products leave no error, whatever a restart state could not tell of them.
   if (coarsest == ElementType::float64) total_.envelope = RoundingEnvelope(rows_, restarts_);
   device_.symmetrize(total_.matrix, nullptr, nullptr);
   centre(device_, total_.matrix);

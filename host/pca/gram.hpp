@@ -4,9 +4,8 @@
 #include <optional>
 #include <vector>
 
-#include "core/job.hpp"
 #include "core/lookahead.hpp"
-#include "distributed/reducer.hpp"
+#include "distributed/panel_worker.hpp"
 #include "pca/error_bound.hpp"
 
 namespace gramscope::detail {
@@ -25,11 +24,8 @@ struct CentredGram {
 /// Sets the errors from the envelope; `has_steps` says that the moments are `StepMoments`. Returns
 /// false, on every rank and with a note, where `mixed` misses its bound and must sum again in
 /// float64.
-bool establish_errors(Job& job, const Team& team, CentredGram& gram, bool has_steps);
-
-/// Marks the norms among step moments as unknown, and returns the rest, which a state of format 1
-/// has.
-MatrixView without_norms(Backend& device, MatrixView moments);
+bool establish_errors(Job& job, const Driver& driver, CentredGram& gram, Precision precision,
+ bool has_steps);
 
 /// How far the trace of a product in this type may be from the float64 sum of squares.
 double trace_tolerance(ElementType type);
@@ -56,13 +52,10 @@ class GramReducer final : public PanelReducer {
         wanted_(moments),
         restarts_(std::move(restarts)) {}
 
-  PanelCost cost() const override;
+  static PanelCost cost(Index rows, ElementType products);
   void reserve(Index width) override;
   bool add(Region region, ConstMatrixView panel) override;
   std::vector<MatrixView> sums() override;
-  std::vector<MatrixView> sums_of_format_1() override;
-  /// Call it after reading a state of format 1 or 2, whose sum of several runs held their offsets.
-  void upgrade_from_format_2();
   std::unique_ptr<PanelReducer> clone(Backend& backend) const override {
     return std::make_unique<GramReducer>(backend, rows_, products_, wanted_, restarts_);
   }
@@ -70,8 +63,6 @@ class GramReducer final : public PanelReducer {
   /// Checks the trace, to the accuracy of the coarsest products in the sum. After `reserve`, the
   /// reducer starts a new sum.
   CentredGram finish(ElementType coarsest);
-
-  static double fixed_bytes(Index rows) { return 3 * bytes_of(rows, rows); }
 
  private:
   bool suits(Whitening wanted) const;
@@ -100,7 +91,6 @@ class GramReducer final : public PanelReducer {
   CentredGram total_;
   bool has_total_ = false;  ///< Until then, its matrix is only reserved.
   double total_variance_ = 0;
-  std::vector<double> unused_;
 };
 
 }  // namespace gramscope::detail

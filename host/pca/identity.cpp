@@ -4,8 +4,8 @@
 
 namespace gramscope::detail {
 
-Identity identity_of(const Source& source, const PcaOptions& options) {
-  Identity identity = identity_of("pca", options);
+Identity identity_of(const Source& source, const PcaOptions& options, const Traits& device) {
+  Identity identity = identity_of("pca", options, device);
   identity.add("verdict", options.verdict);
   identity.add("per-layer", options.per_layer);
   identity.add("project", options.project);
@@ -14,13 +14,11 @@ Identity identity_of(const Source& source, const PcaOptions& options) {
   identity.add("dims", source.cols());
   identity.add("steps of checksum",
                digest(raw_bytes(options.steps.empty() ? source.steps() : options.steps)));
-  // Only where it is given, so that states from before this option still match.
-  if (options.momentum != PcaOptions().momentum) identity.add("momentum", options.momentum);
+  identity.add("momentum", options.momentum);
   NamedValues parts;
   for (const Part& part : source.parts()) parts.emplace_back(part.name, raw_bytes(part.shape));
   identity.add("tensors of checksum", digest(parts));
-  if (source.opened_with.group_by != Grouping::layer)
-    identity.add("group-by", static_cast<int>(source.opened_with.group_by));
+  identity.add("group-by", static_cast<int>(source.opened_with.group_by));
   identity.files = stamps_of(source.files());
   return identity;
 }

@@ -4,6 +4,6 @@
 
 namespace gramscope::detail {
 
-Identity identity_of(const Source& source, const PcaOptions& options);
+Identity identity_of(const Source& source, const PcaOptions& options, const Traits& device);
 
 }  // namespace gramscope::detail

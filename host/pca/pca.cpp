@@ -7,11 +7,17 @@ namespace {
 
 using namespace detail;
 
-PcaResult analyse_run(Job& job, const Source& source, Panels& panels, const PcaOptions& options) {
-  Analysed analysed = analyse_runs(job, source, panels, std::array{&source}, options);
+PcaRequest request_for_run(const Input& input, const PcaOptions& options) {
+  return request_for(input.shape(), input.source(), std::array{&input.source()}, options);
+}
+
+PcaResult analyse_run(Context& context, const Input& input, const PcaOptions& options) {
+  const PcaRequest request = request_for_run(input, options);
+  const PcaPlan plan = choose_pca_plan(context, request);
+  Job job(context, plan.summary);
+  Analysed analysed = analyse_runs(job, input, std::array{&input.source()}, request, plan);
   PcaResult& result = analysed.runs[0];
   result.gram = std::move(analysed.gram);
-  if (!options.warn_of_rounding) job.log.drop(Topic::rounding_floor);
   result.run = job.finish();
   return std::move(result);
 }
@@ -19,14 +25,21 @@ PcaResult analyse_run(Job& job, const Source& source, Panels& panels, const PcaO
 }  // namespace
 
 PcaResult pca(Context& context, ConstMatrixView data, const PcaOptions& options) {
-  Job job(context);
-  const MatrixSource source(data);
-  return analyse_run(job, source, *panels_of(job.backends, data), options);
+  return analyse_run(context, Input(data), options);
 }
 
 PcaResult pca(Context& context, const Source& source, const PcaOptions& options) {
-  Job job(context);
-  return analyse_run(job, source, *panels_of(job.backends, source, job.log), options);
+  return analyse_run(context, Input(source), options);
+}
+
+Plan plan_pca(Context& context, ConstMatrixView data, const PcaOptions& options) {
+  return choose_pca_plan(context, request_for_run(Input(data), options)).summary;
+}
+
+Plan plan_pca(Context& context, const Source& source, const PcaOptions& options) {
+  Plan summary = choose_pca_plan(context, request_for_run(Input(source), options)).summary;
+  describe_input(summary, source);
+  return summary;
 }
 
 }  // namespace gramscope

@@ -2,27 +2,45 @@
 
 #include <cmath>
 
-#include "core/products.hpp"
+#include "core/lookahead.hpp"
 #include "core/text.hpp"
 
 namespace gramscope::detail {
+namespace {
 
-ProjectionReducer::ProjectionReducer(Backend& device, StopToken& stop, Index rows, Index dims,
-                                     ElementType products, std::uint64_t seed)
-    : device_(device),
-      stop_(stop),
-      rows_(rows),
-      dims_(dims),
-      block_(std::min<Index>(dims, 480)),
-      products_(products),
-      seed_(seed) {
-  if (dims < 1 || dims > kMaxNoiseRows) reject("cannot project onto {} directions", dims);
-}
+/// R is generated so many directions at a time.
+Index directions_in_block(Index dims) { return std::min<Index>(dims, 480); }
 
-PanelCost ProjectionReducer::cost() const {
-  return {bytes_of(rows_, dims_ + block_),
-          bytes_of(kColumnMoments, 1) + static_cast<double>((rows_ + block_) * size_of(products_))};
-}
+class ProjectionReducer final : public PanelReducer {
+ public:
+  ProjectionReducer(Job& job, Index rows, ElementType products, const PcaOptions& options)
+      : device_(job.device()),
+        stop_(job.stop),
+        rows_(rows),
+        dims_(options.project),
+        block_(directions_in_block(dims_)),
+        products_(products),
+        seed_(options.seed) {}
+
+  void reserve(Index width) override;
+  bool add(Region region, ConstMatrixView panel) override;
+  std::vector<MatrixView> sums() override;
+  Projection finish();
+
+ private:
+  void multiply(Region region, double scale);
+
+  Backend& device_;
+  StopToken& stop_;
+  Index rows_;
+  Index dims_;
+  Index block_;
+  ElementType products_;
+  std::uint64_t seed_;
+  std::optional<Lookahead> lookahead_;
+  Array projected_, steps_, part_;
+  Array moments_, centred_, directions_;
+};
 
 void ProjectionReducer::reserve(Index width) {
   if (!lookahead_) {
@@ -66,9 +84,33 @@ std::vector<MatrixView> ProjectionReducer::sums() {
   return {projected_, steps_};
 }
 
-ProjectionReducer::Result ProjectionReducer::finish() {
+Projection ProjectionReducer::finish() {
   lookahead_->flush();
   return {std::move(projected_), download(device_, steps_)};
+}
+
+}  // namespace
+
+PanelCost projection_cost(Index rows, Index dims, ElementType products) {
+  const Index block = directions_in_block(dims);
+  return {bytes_of(rows, dims + block),
+          bytes_of(kColumnMoments, 1) + static_cast<double>((rows + block) * size_of(products))};
+}
+
+Projection project(Job& job, Driver& driver, Panels& panels, const SumPlan& plan,
+                   const PcaOptions& options) {
+  const Region whole = panels.whole();
+  job.log.multiplied_in(plan.arithmetic);
+  job.budget.reserve(bytes_of(whole.rows, options.project), "the projected rows");
+  job.progress.begin("projection");
+  ProjectionReducer reducer(job, whole.rows, plan.arithmetic.product, options);
+  reduce_panels(job, driver, panels, reducer, plan.panels, Stage{});
+  job.log.note(Topic::precision,
+               fmt::format("projected {} onto {}, so eigenvalues are estimates within about {:.2g}%",
+                           counted(whole.cols, "dimension"),
+                           counted(options.project, "Gaussian direction"),
+                           200 * std::sqrt(2 / static_cast<double>(options.project))));
+  return reducer.finish();
 }
 
 }  // namespace gramscope::detail

@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "core/text.hpp"
-#include "distributed/driver.hpp"
+#include "distributed/panel_worker.hpp"
 #include "gramscope/compare.hpp"
 #include "pca/directions.hpp"
 #include "pca/stacked_runs.hpp"
@@ -21,7 +21,7 @@ class ScoreReducer final : public PanelReducer {
   ScoreReducer(Backend& device, Matrix weights, Index others)
       : device_(device), weights_(std::move(weights)), others_(others) {}
 
-  PanelCost cost() const override {
+  PanelCost cost() const {
     return {bytes_of(count(), own() + count() + others_),
             bytes_of(kColumnMoments + own() + others_ + count(), 1)};
   }
@@ -87,12 +87,13 @@ Matrix transform(Context& context, const Source& run, const PcaResult& result,
   const Index count = reliable_components(result);
   if (count == 0) return scores;
 
-  Job job(context);
+  Job job(context, plan_second_reading(context, shape_of(stacked), count));
   const auto panels = panels_of(job.backends, stacked, job.log);
   ScoreReducer reducer(job.device(), direction_weights(result, count), scores.rows());
-  const PanelPlan plan = plan_panels(*panels, reducer.cost(), job.budget, job.backends);
+  const PanelPlan plan = plan_panels(panels->shape(), reducer.cost(), job.hardware());
   job.progress.begin("scores");
-  PanelDriver(job).reduce(*panels, reducer, plan);
+  Driver driver = Driver::alone(job);
+  reduce_panels(job, driver, *panels, reducer, plan);
   reducer.write_scores(job.host(), cols_of(scores.view(), 0, count));
   return scores;
 }

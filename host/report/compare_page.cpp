@@ -76,23 +76,6 @@ Table pair_table(const Comparison& result) {
   return table;
 }
 
-std::string text_of(Table table) {
-  table.rows.insert(table.rows.begin(), table.columns);
-  std::vector<std::size_t> widths(table.columns.size());
-  for (auto& row : table.rows) {
-    for (std::size_t col = 0; col < row.size(); ++col)
-      widths[col] = std::max(widths[col], (row[col] = printable(row[col])).size());
-  }
-  std::string text;
-  for (const auto& row : table.rows) {
-    for (std::size_t col = 0; col < row.size(); ++col)
-      text += col < table.text_columns ? fmt::format("  {:<{}}", row[col], widths[col])
-                                       : fmt::format("  {:>{}}", row[col], widths[col]);
-    text += "\n";
-  }
-  return text;
-}
-
 Chart plane_chart(const Comparison& result) {
   Chart chart{{"PC 1"}, {"PC 2"}};
   for (Index run = 0, row = 0; run < std::ssize(result.runs); ++run) {

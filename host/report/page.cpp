@@ -46,11 +46,10 @@ std::string paragraphs(const std::vector<std::string>& texts, std::string_view l
   return html;
 }
 
-std::string row_of(const std::vector<std::string>& cells, std::string_view tag,
-                   std::size_t text_columns) {
+std::string row_of(const std::vector<std::string>& cells, std::string_view tag, const Table& table) {
   std::string html = "<tr>";
   for (std::size_t col = 0; col < cells.size(); ++col) {
-    html += fmt::format("<{0}{1}>{2}</{0}>", tag, col < text_columns ? R"( class="words")" : "",
+    html += fmt::format("<{0}{1}>{2}</{0}>", tag, table.holds_text(col) ? R"( class="words")" : "",
                         escaped(shortened(cells[col])));
   }
   return html + "</tr>\n";
@@ -77,9 +76,9 @@ void Page::figure(const std::string& name, const std::string& svg, const std::st
 }
 
 void Page::table(const Table& table) {
-  body_ += "<div class=\"table\"><table>\n" + row_of(table.columns, "th", table.text_columns);
+  body_ += "<div class=\"table\"><table>\n" + row_of(table.columns, "th", table);
   for (std::size_t row = 0; row < std::min(table.rows.size(), kMostRows); ++row) {
-    body_ += row_of(table.rows[row], "td", table.text_columns);
+    body_ += row_of(table.rows[row], "td", table);
   }
   body_ += "</table></div>\n";
   if (table.rows.size() > kMostRows)

@@ -6,15 +6,9 @@
 
 #include "gramscope/results.hpp"
 #include "report/chart.hpp"
+#include "report/table.hpp"
 
 namespace gramscope::detail {
-
-struct Table {
-  std::vector<std::string> columns;
-  std::vector<std::vector<std::string>> rows = {};
-  /// This many leading columns hold words, and the rest numbers.
-  std::size_t text_columns = 1;
-};
 
 class Page {
  public:

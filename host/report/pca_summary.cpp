@@ -114,22 +114,6 @@ std::string summary(const SimulationResult& result) {
   return text + describe_run(result.run);
 }
 
-std::string summary(const Plan& plan) {
-  return fmt::format(
-      "Plan for {}\n"
-      "  ranks       {}, this one on {} with {}\n"
-      "  panels      {} of {} × {}\n"
-      "  memory      about {} for each rank\n"
-      "  operations  {:.3g} in all, {:.3g} for each rank\n"
-      "  reduction   {}\n",
-      plan.work, plan.ranks, plan.device, counted(plan.threads, "thread"),
-      format_count(plan.panels), format_count(plan.panel_rows), format_count(plan.panel_cols),
-      format_bytes(plan.memory), plan.operations,
-      plan.operations / (plan.traffic > 0 ? plan.ranks : 1),
-      plan.traffic > 0 ? format_bytes(plan.traffic) + " among several ranks"
-                       : "none; ranks cannot share it");
-}
-
 std::string summary(const RegressionResult& result) {
   std::string text = describe_regression(result.regression) + "\n\n";
   for (const std::string& sentence : compare_with_walk(result)) text += wrapped(sentence);

@@ -174,16 +174,7 @@ std::string summary(const SweepResult& result) {
   using namespace detail;
   std::string text = describe_sweep(result) + "\n\n";
   for (const std::string& sentence : sweep_finding(result)) text += wrapped(sentence);
-  Table table = first_eigenvalues(result);
-  table.rows.insert(table.rows.begin(), table.columns);
-  std::size_t width = 0;
-  for (const auto& row : table.rows) width = std::max(width, row[0].size());
-  text += "\n";
-  for (const auto& row : table.rows) {
-    text += fmt::format("  {:<{}} {:>22} {:>12} {:>12} {:>12} {:>10}\n", row[0], width, row[1],
-                        row[2], row[3], row[4], row[5]);
-  }
-  return text + describe_run(result.run);
+  return text + "\n" + text_of(first_eigenvalues(result)) + describe_run(result.run);
 }
 
 }  // namespace gramscope

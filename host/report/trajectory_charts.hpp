@@ -3,6 +3,7 @@
 
 #include "gramscope/regression.hpp"
 #include "report/page.hpp"
+#include "walk/independent_steps.hpp"
 
 namespace gramscope::detail {
 
@@ -12,16 +13,6 @@ inline Chart spectrum_axes(const std::string& quantity = "Eigenvalue") {
 
 /// Those above the rounding floor, times `factor`.
 std::vector<double> reliable_spectrum(const Components& result, double factor = 1);
-
-/// The eigenvalues of an ideal walk over `rows` rows, times `factor`.
-std::vector<double> walk_spectrum(Index rows, double factor);
-
-/// The eigenvalues of a walk whose steps have these lengths, in infinitely many dimensions.
-std::vector<double> walk_spectrum(const std::vector<double>& step_lengths);
-
-/// That walk's scores, with the lengths and signs of the measured ones. Even steps give cosines.
-Matrix walk_scores_like(const Components& result, const std::vector<double>& step_lengths,
-                        const std::vector<double>& spectrum);
 
 /// The first five columns, with `expected` dashed over them unless it is empty.
 Chart scores_chart(const Matrix& scores, const Matrix& expected, const std::string& expected_label,

@@ -109,7 +109,7 @@ ImageSet read_images(const fs::path& folder) {
     for (const fs::path& path : find_files(folder, "test_batch.bin")) append_cifar(set.test, path);
     return set;
   }
-  set.name = "the IDX images in " + folder.string();
+  set.name = "the IDX images in " + own_name(folder);
   for (const fs::path& images : find_files(folder, "*images?idx3*")) {
     std::string name = images.filename().string();
     const std::size_t at = lowercase(name).rfind("images");

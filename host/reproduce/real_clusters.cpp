@@ -127,7 +127,7 @@ TwoClasses select_classes(Context& context, const std::vector<const Samples*>& p
   for (Index row = 0; row < data.rows(); ++row) std::copy_n(rows[row], data.cols(), &data(row, 0));
   Job job(context);
   const Array on_device = upload(job.device(), data.view());
-  normalize(job.backends, job.budget, normalization_of(job.device(), on_device), on_device);
+  normalize(job, normalization_of(job.device(), on_device), on_device);
   return {download(job.device(), on_device), first_count};
 }
 

@@ -149,9 +149,9 @@ std::string to_json(const Reproduction& result) {
   options["names"] = result.options.names;
   options["quick"] = result.options.quick;
   options["seed"] = result.options.seed;
-  options["images"] = result.options.images;
-  options["mnist"] = result.options.mnist;
-  options["eeg"] = result.options.eeg;
+  options["images"] = own_name(result.options.images);
+  options["mnist"] = own_name(result.options.mnist);
+  options["eeg"] = own_name(result.options.eeg);
   Json json = result_head("reproduce", options, result.run);
   json["passed"] = std::ranges::all_of(result.checks, &Check::passed);
   json["checks"] = json["skipped"] = Json::array();
@@ -175,14 +175,7 @@ std::string to_json(const Reproduction& result) {
 }
 
 std::string summary(const Reproduction& result) {
-  Table table = table_of(result.checks);
-  table.rows.insert(table.rows.begin(), table.columns);
-  std::string text;
-  for (const auto& row : table.rows) {
-    text += fmt::format("{:<11}{:<50}{:>10}{:>11}{:>11}{:>24}  {}\n", row[0], row[1], row[2],
-                        row[3], row[4], row[5], row[6]);
-  }
-  text += "\n";
+  std::string text = text_of(table_of(result.checks)) + "\n";
   for (const std::string& sentence : finding_of(result)) text += wrapped(sentence);
   return text + describe_run(result.run);
 }

@@ -11,7 +11,7 @@ namespace gramscope {
 void save_directions(ResultFolder& folder, Context& context, const Source& source,
                      const PcaResult& result) {
   using namespace detail;
-  Job job(context);
+  Job job(context, plan_second_reading(context, shape_of(source), result.scores.cols()));
   const auto panels = panels_of(job.backends, source, job.log);
   const Index count = count_directions(*panels, result);
   const ElementType type =

@@ -55,17 +55,3 @@ std::string dump(const Json& json) {
 }
 
 }  // namespace gramscope::detail
-
-std::string gramscope::to_json(const Plan& plan) {
-  return detail::dump({{"format_version", detail::kResultFormatVersion},
-                       {"work", plan.work},
-                       {"device", plan.device},
-                       {"threads", plan.threads},
-                       {"ranks", plan.ranks},
-                       {"panels", plan.panels},
-                       {"panel_rows", plan.panel_rows},
-                       {"panel_cols", plan.panel_cols},
-                       {"memory", plan.memory},
-                       {"operations", plan.operations},
-                       {"traffic", plan.traffic}});
-}

@@ -1,9 +1,7 @@
 #include <cmath>
 
-#include "core/products.hpp"
 #include "core/symmetric.hpp"
 #include "core/text.hpp"
-#include "distributed/driver.hpp"
 #include "gramscope/stages.hpp"
 #include "pca/gram.hpp"
 #include "stages/staged.hpp"
@@ -20,8 +18,8 @@ class UncentredReducer final : public PanelReducer {
   UncentredReducer(Backend& device, Index rows, ElementType products)
       : device_(device), rows_(rows), products_(products) {}
 
-  PanelCost cost() const override {
-    return {2 * bytes_of(rows_, rows_), static_cast<double>(rows_ * size_of(products_))};
+  static PanelCost cost(Index rows, ElementType products) {
+    return {2 * bytes_of(rows, rows), static_cast<double>(rows * size_of(products))};
   }
 
   void reserve(Index width) override {
@@ -111,15 +109,16 @@ GramAccumulator::GramAccumulator(Context& context, Index rows, const GramOptions
     reject("a Gram matrix cannot have {}", counted(rows, "row"));
   Job job(context);
   State& state = *state_;
-  state.products = choose_products(job.device(), options.precision, job.log);
-  state.precision = job.log.precision;
+  const Arithmetic arithmetic = data_arithmetic(job.hardware(), options.precision);
+  state.precision = arithmetic.precision;
+  state.products = arithmetic.product;
   if (options.centred && state.precision == Precision::mixed) state.products = ElementType::float64;
   state.clear(job.device());
-  PanelCost cost = state.reducer->cost();
+  PanelCost cost = (options.centred ? GramReducer::cost : UncentredReducer::cost)(rows, state.products);
   job.budget.require(cost.fixed_bytes, "a Gram matrix of " + counted(rows, "row"));
   // A panel may come from the host.
   cost.line_bytes += bytes_of(2, rows);
-  state.plan = plan_panels(EmptyPanels(rows, kWidestPanel), cost, job.budget, job.backends);
+  state.plan = plan_panels({rows, kWidestPanel}, cost, job.hardware());
   state.reducer->reserve(state.plan.lines);
 }
 
@@ -134,7 +133,8 @@ void GramAccumulator::add(ConstMatrixView panel) {
   if (panel.rows != state.rows) reject("a panel needs {} rows, not {}", state.rows, panel.rows);
   if (panel.cols == 0) return;
   try {
-    PanelDriver(job).reduce(*panels, *state.reducer, state.plan.over(panels->whole()));
+    Driver driver = Driver::alone(job);
+ reduce_panels(job, driver, *panels, *state.reducer, state.plan.over(panels->whole()));
   } catch (...) {
     state.clear(job.device());
     throw;
@@ -154,8 +154,7 @@ GramError GramAccumulator::finish(MatrixView out) {
   double trace = 0;
   if (state.centred) {
     CentredGram gram = static_cast<GramReducer&>(*state.reducer).finish(state.products);
-    job.log.precision = state.precision;
-    establish_errors(job, {}, gram, true);
+    establish_errors(job, Driver::alone(job), gram, state.precision, true);
     trace = trace_of(device, gram.matrix);
     error = best_of(gram.errors);
     transfer(device, gram.matrix, out);

@@ -4,9 +4,10 @@
 #include <cmath>
 
 #include "core/eigenpairs.hpp"
+#include "core/solver_plan.hpp"
 #include "core/symmetric.hpp"
 #include "core/text.hpp"
-#include "distributed/plan.hpp"
+#include "distributed/panel_plan.hpp"
 #include "features/tiles.hpp"
 #include "stages/staged.hpp"
 #include "walk/process.hpp"
@@ -23,9 +24,7 @@ void on_device(Job& job, MatrixView matrix, ElementType type, bool read,
   Backend& device = job.device();
   if (matrix.rows == 0 || matrix.cols == 0) return;
   if (matrix.space == device.space() && matrix.type == type) return body(0, matrix);
-  const Index width = plan_panels(EmptyPanels(matrix.rows, matrix.cols),
-                                  {0, bytes_of(matrix.rows, 2)}, job.budget, job.backends)
-                          .lines;
+  const Index width = plan_panels({matrix.rows, matrix.cols}, {0, bytes_of(matrix.rows, 2)}, job.hardware()).lines;
   const Array buffer = Array::panel(device, matrix.rows, width, type);
   for (Index col = 0; col < matrix.cols; col += width) {
     const MatrixView part = cols_of(matrix, col, std::min(width, matrix.cols - col));
@@ -129,7 +128,7 @@ std::vector<double> eigenpairs(Context& context, ConstMatrixView symmetric, Matr
   if (vectors.rows == 0 && !full) reject("the top spectrum needs at least one eigenvector");
   const Array matrix = load_symmetric(
       job, symmetric, "the symmetric matrix",
-      eigenpairs_bytes(job.device(), std::max<Index>(symmetric.rows, 1), vectors.rows, full));
+      plan_solver(job.device().traits(), std::max<Index>(symmetric.rows, 1), vectors.rows, full).bytes);
   job.progress.begin("eigenpairs");
   Eigenpairs pairs = leading_eigenpairs(job.backends, matrix, vectors.rows, full, job.budget,
                                         job.progress.callback());

@@ -31,14 +31,14 @@ void add_walk(Identity& identity, const Walk& walk) {
 
 }  // namespace
 
-Identity identity_of(const Walk& walk, const PcaOptions& options) {
-  Identity identity = identity_of("simulate", options);
+Identity identity_of(const Walk& walk, const PcaOptions& options, const Traits& device) {
+  Identity identity = identity_of("simulate", options, device);
   add_walk(identity, walk);
   return identity;
 }
 
-Identity identity_of(std::span<const Walk> walks, Index repeats, const PcaOptions& options) {
-  Identity identity = identity_of("sweep", options);
+Identity identity_of(std::span<const Walk> walks, Index repeats, const PcaOptions& options, const Traits& device) {
+  Identity identity = identity_of("sweep", options, device);
   identity.add("repeats", repeats);
   identity.add("settings", walks.size());
   for (const Walk& walk : walks) add_walk(identity, walk);

@@ -7,7 +7,7 @@
 
 namespace gramscope::detail {
 
-Identity identity_of(const Walk& walk, const PcaOptions& options);
-Identity identity_of(std::span<const Walk> walks, Index repeats, const PcaOptions& options);
+Identity identity_of(const Walk& walk, const PcaOptions& options, const Traits& device);
+Identity identity_of(std::span<const Walk> walks, Index repeats, const PcaOptions& options, const Traits& device);
 
 }  // namespace gramscope::detail

@@ -4,7 +4,6 @@
 #include <numbers>
 
 #include "core/eigenpairs.hpp"
-#include "core/products.hpp"
 #include "core/symmetric.hpp"
 #include "walk/modes.hpp"
 
@@ -52,10 +51,6 @@ void remove_first_row(Backend& device, Recurrence recurrence, MatrixView pushes,
               pushes);
 }
 
-double column_bytes(const Backend& device, const Walk& walk, ElementType products) {
-  return static_cast<double>(device.noise_panel_rows(walk.steps, products) * size_of(products));
-}
-
 /// Checks the trace of a product against the noise's squares, and returns its error. Tensor cores
 /// truncate, which shrinks a sum of like signs, so the diagonal of float16 products is then
 /// replaced by those squares. The other entries have mixed signs and are far smaller.
@@ -72,6 +67,8 @@ double correct_diagonal(Backend& backend, MatrixView gram, ConstMatrixView momen
   return error;
 }
 
+}  // namespace
+
 /// The noise is white, so its smallest singular value is known to be near √d − √n. That bounds the
 /// relative error of every eigenvalue, whatever filter follows.
 double noise_error(const Walk& walk, ElementType products) {
@@ -84,30 +81,14 @@ double noise_error(const Walk& walk, ElementType products) {
   return products == ElementType::float16 ? 2e-3 / smallest + 5e-5 : 1.6e-2 / smallest + sums;
 }
 
-}  // namespace
-
-ElementType noise_products(const Backend& device, const Walk& walk, ElementType plain) {
-  if (plain == ElementType::float64) return plain;
-  const double wanted = promised_error(is_wide(plain) ? Precision::mixed : Precision::fast);
-  // Heavy tails could overflow 16 bits, and their largest entries do not average out.
-  if (walk.noise.law != NoiseLaw::student_t) {
-    if (device.traits().tensor_cores && walk.dims >= 2 * walk.steps &&
-        noise_error(walk, ElementType::float16) <= 0.93 * promised_error(Precision::mixed))
-      return ElementType::float16;
-    if (!is_wide(plain) && noise_error(walk, plain) <= 0.9 * wanted) return plain;
-  }
-  return noise_error(walk, ElementType::float32) <= 0.9 * wanted
-             ? data_products(device, ElementType::float32)
-             : ElementType::float64;
-}
-
-PanelCost NoiseReducer::cost() const {
+PanelCost NoiseReducer::cost(const Hardware& hardware, Index steps, ElementType products) {
   // Threads add up sums of their own after each call, so a call should last, but stay well under a
   // second.
   constexpr Index kOperationsOnAThread = 10'000'000'000;
-  return {.fixed_bytes = bytes_of(walk_.steps + 2, walk_.steps),
-          .line_bytes = column_bytes(backends_.device, walk_, products_),
-          .call_lines = kOperationsOnAThread * backends_.threads / walk_.steps / walk_.steps};
+  const Index panel_rows = noise_panel_rows(hardware.device, steps, products);
+  return {.fixed_bytes = bytes_of(steps + 2, steps),
+          .line_bytes = static_cast<double>(panel_rows * size_of(products)),
+          .call_lines = kOperationsOnAThread * hardware.threads / steps / steps};
 }
 
 void NoiseReducer::reserve(Index width) {
@@ -139,18 +120,6 @@ NoiseGram NoiseReducer::finish() {
       std::max(noise_error(walk_, products_),
                std::min(noise_error(walk_, coarsest_), 0.9 * promised_error(Precision::mixed)));
   return {std::move(gram_), download(backends_.device, moments_), coarsest_, trace_error_, error};
-}
-
-Index repeats_in_batch(const Backend& device, const MemoryBudget& budget, const Walk& walk,
-                       ElementType products) {
-  constexpr Index kMostSteps = 256;
-  constexpr double kMostRepeats = 256;
-  if (walk.steps > kMostSteps) return 1;
-  const double each = 2 * bytes_of(walk.steps, walk.steps) +
-                      column_bytes(device, walk, products) * static_cast<double>(walk.dims + 64);
-  const double room =
-      std::min(static_cast<double>(device.traits().ideal_panel_bytes), budget.available() / 4);
-  return static_cast<Index>(std::clamp(room / each, 1.0, kMostRepeats));
 }
 
 std::vector<NoiseGram> multiply_repeats(const Backends& backends, const Walk& walk, Index count,

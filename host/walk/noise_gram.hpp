@@ -17,8 +17,8 @@ struct NoiseGram {
   double error = 0;        ///< A bound on the relative error that they leave in any eigenvalue.
 };
 
-/// The type in which to multiply this walk's noise, given the plain type of the mode.
-ElementType noise_products(const Backend& device, const Walk& walk, ElementType plain);
+/// A bound on the relative error that products in this type leave in any eigenvalue.
+double noise_error(const Walk& walk, ElementType products);
 
 /// Draws its own panels, so its source is `EmptyPanels`.
 class NoiseReducer final : public PanelReducer {
@@ -28,7 +28,7 @@ class NoiseReducer final : public PanelReducer {
                ElementType coarsest)
       : backends_(backends), walk_(walk), products_(products), coarsest_(coarsest) {}
 
-  PanelCost cost() const override;
+  static PanelCost cost(const Hardware& hardware, Index steps, ElementType products);
   void reserve(Index width) override;
   bool add(Region region, ConstMatrixView panel) override;
   std::vector<MatrixView> sums() override;
@@ -43,9 +43,6 @@ class NoiseReducer final : public PanelReducer {
   double trace_error_ = 0;
 };
 
-/// How many repeats `multiply_repeats` should take at once; 1 where they are too large for it.
-Index repeats_in_batch(const Backend& device, const MemoryBudget& budget, const Walk& walk,
-                       ElementType products);
 /// For `count` repeats from the walk's own on, in one batched product. They come on the
 /// host, where matrices so small are filtered sooner than a GPU is told to.
 std::vector<NoiseGram> multiply_repeats(const Backends& backends, const Walk& walk, Index count,

@@ -2,14 +2,12 @@
 
 #include <future>
 
-#include "core/eigenpairs.hpp"
-#include "core/products.hpp"
-#include "core/symmetric.hpp"
-#include "core/text.hpp"
-#include "distributed/collectives.hpp"
 #include "pca/components.hpp"
+#include "pca/covariance.hpp"
+#include "pca/state_upgrade.hpp"
 #include "walk/identity.hpp"
 #include "walk/motion.hpp"
+#include "walk/theory.hpp"
 #include "walk/walk_gram.hpp"
 
 namespace gramscope {
@@ -17,66 +15,68 @@ namespace {
 
 using namespace detail;
 
-constexpr Index kMostBandDraws = 10'000;
-
-void measure(Job& job, const WalkPlan& plan, SimulationResult& result) {
-  const Walk& walk = result.walk;
-  Components& components = result;
-  PanelDriver driver(job, identity_of(walk, result.options));
-  if (walk.steps > walk.dims) {
-    driver.warn_not_split("a walk of more steps than dimensions");
-    WalkPanels panels(job, walk, ElementType::float64);
-    components = tall_components(job, panels, plan.panels, result.options);
-    result.motion = measure_motion(panels);
-    return;
-  }
-  job.progress.begin("gram");
-  // A resumed run may be in its second pass.
-  const WalkGram gram = gram_of(
-      job, driver, walk,
-      driver.finished() == 0 ? plan : plan_walk(job, walk, result.options, ElementType::float64));
-  components = components_of(job, gram.centred, walk.dims, result.options);
-  job.progress.begin("motion");
-  measure_motion(job.device(), gram, result);
-}
-
-/// The host is idle while a GPU works, so it then predicts meanwhile. A future waits for its thread
-/// even after an error, so only a prediction that takes well under a second starts early.
-std::future<Prediction> start_prediction(const Backends& backends, const Walk& walk,
-                                         const PcaOptions& options) {
-  const Index count = std::min({options.components, walk.steps - 1, walk.dims});
-  const bool early = backends.device.traits().asynchronous && !has_curvatures(walk) &&
-                     count <= 200'000 / walk.steps;
-  return std::async(early ? std::launch::async : std::launch::deferred, [&backends, &walk, count] {
-    omp_set_num_threads(backends.threads);
-    return predict(walk, count);
+WalkPlan choose_simulation_plan(Context& context, const Walk& walk, const PcaOptions& options) {
+  check_walk(walk);
+  // A start on a sphere that does not exist is refused before the work.
+  static_cast<void>(Modes(walk));
+  return choose_plan(context, {}, [&](const Hardware& hardware) {
+    return make_simulation_plan(hardware, walk, options);
   });
 }
 
-void check_band(const Walk& walk, Index draws) {
-  if (draws < 0 || draws > kMostBandDraws) {
-    reject("a band takes 0 to {} draws, not {}", format_count(kMostBandDraws), draws);
+void measure(Job& job, Driver& driver, const WalkPlan& plan, SimulationResult& result) {
+  const Walk& walk = result.walk;
+  const Precision precision = plan.components.precision();
+  Components& components = result;
+  if (plan.route == WalkPlan::Route::covariance) {
+    WalkPanels panels(job, walk, ElementType::float64);
+    components = tall_components(job, driver, panels, plan.components);
+    result.motion = measure_motion(panels);
+  } else {
+    job.progress.begin("gram");
+    const WalkGram gram = gram_of(job, driver, walk, plan, {}, driver.finished_stages() > 0);
+    components = components_of(job, gram.centred, plan.components.solver, walk.dims, precision);
+    job.progress.begin("motion");
+    measure_motion(job.device(), gram, result);
   }
-  if (const std::string reason = why_not_wishart(walk); draws > 0 && !reason.empty()) {
-    reject("a band comes from Wishart draws, which do not apply, because {}", reason);
-  }
+  warn_of_spectrum(job.log, components, precision, result.options);
 }
 
-NullBand draw_band(Job& job, const SimulationResult& result) {
+/// The host is idle while a GPU works, so it then predicts meanwhile. Only the caller's thread may
+/// report progress, and a future waits for its thread even after an error. So only a prediction that
+/// takes well under a second starts early.
+std::future<Prediction> start_prediction(Job& job, const Walk& walk, Index count) {
+  const bool early =
+      job.device().traits().asynchronous && !has_curvatures(walk) && count <= 200'000 / walk.steps;
+  if (!early) {
+    return std::async(std::launch::deferred, [&job, &walk, count] {
+      return predict_on(job.host(), walk, count, job.progress.callback());
+    });
+  }
+  return std::async(std::launch::async, [&job, &walk, count] {
+    omp_set_num_threads(job.backends.threads);
+    return predict_on(job.host(), walk, count, [](double) {});
+  });
+}
+
+NullBand draw_band(Job& job, Driver& driver, const SolverPlan& solver,
+                   const SimulationResult& result) {
   const Index draws = result.options.band_draws;
-  const bool full = result.options.spectrum == Spectrum::full;
-  std::vector<std::vector<double>> samples(result.eigenvalues.size(), std::vector<double>(draws));
-  for (Index draw = job.team().rank; draw < draws; draw += job.team().size) {
-    const ProgressMeter::Subrange subrange(job.progress, draw, 1, draws);
+  const Index count = std::ssize(result.eigenvalues);
+  Matrix table(count, draws);
+  const auto solve_draw = [&](Index draw) {
     const WalkGram gram = filter_noise(
         job.device(), result.walk, draw_wishart(job.backends, result.walk, Purpose::band, draw));
     const std::vector<double> values =
-        leading_eigenpairs(job.backends, gram.centred.matrix, full ? 1 : std::ssize(samples), full,
-                           job.budget, job.progress.callback())
+        leading_eigenpairs(job.backends, gram.centred.matrix, solver.all_values ? 1 : count,
+                           solver.all_values, job.budget, job.progress.callback())
             .values;
-    for (std::size_t k = 0; k < samples.size(); ++k) samples[k][draw] = std::max(0.0, values[k]);
-  }
-  for (std::vector<double>& values : samples) allreduce_sum(job.team(), values);
+    for (Index k = 0; k < count; ++k) table(k, draw) = std::max(0.0, values[k]);
+  };
+  ItemWorker worker(solve_draw, {table.view()});
+  driver.drive({{0, draws}}, worker);
+  std::vector<std::vector<double>> samples(count);
+  for (Index k = 0; k < count; ++k) samples[k].assign(&table(k, 0), &table(k, 0) + draws);
   return band_of(std::move(samples));
 }
 
@@ -84,27 +84,25 @@ NullBand draw_band(Job& job, const SimulationResult& result) {
 
 bool wishart_applies(const Walk& walk) { return why_not_wishart(walk).empty(); }
 
-SimulationResult simulate(Context& context, const Walk& walk, const PcaOptions& options) {
-  check_walk(walk);
-  check_band(walk, options.band_draws);
-  // A start on a sphere that does not exist is refused before the work.
-  static_cast<void>(Modes(walk));
-  Job job(context);
-  const Precision precision = is_always_float64(walk) ? Precision::float64 : options.precision;
-  const WalkPlan plan =
-      plan_walk(job, walk, options, plain_products(job.device(), precision, job.log));
-  job.stop_if_dry_run(plan.summary);
+Plan plan_simulate(Context& context, const Walk& walk, const PcaOptions& options) {
+  return choose_simulation_plan(context, walk, options).summary;
+}
 
+SimulationResult simulate(Context& context, const Walk& walk, const PcaOptions& options) {
+  const WalkPlan plan = choose_simulation_plan(context, walk, options);
+  Job job(context, plan.summary);
+  Driver driver =
+      Driver::restartable(job, identity_of(walk, options, job.device().traits()), state_upgrade());
   SimulationResult result;
   result.walk = walk;
   result.options = options;
-  std::future<Prediction> prediction = start_prediction(job.backends, walk, options);
-  measure(job, plan, result);
+  std::future<Prediction> prediction = start_prediction(job, walk, plan.components.solver.vectors);
+  measure(job, driver, plan, result);
   job.progress.begin("theory");
   result.prediction = prediction.get();
   if (options.band_draws > 0) {
     job.progress.begin("band");
-    result.band = draw_band(job, result);
+    result.band = draw_band(job, driver, plan.components.solver, result);
   }
   result.run = job.finish();
   return result;

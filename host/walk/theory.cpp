@@ -9,6 +9,7 @@
 #include "core/eigenpairs.hpp"
 #include "core/finite_spectrum.hpp"
 #include "core/text.hpp"
+#include "cpu/backend.hpp"
 #include "pca/components.hpp"
 #include "walk/motion.hpp"
 #include "walk/spread.hpp"
@@ -66,8 +67,9 @@ Vector multiply(const std::vector<IdealMode>& models, Vector in) {
   return out;
 }
 
-IdealEigenpairs eigenpairs_of_mixture(Job& job, const std::vector<IdealMode>& models, Index count,
-                                      double trace) {
+IdealEigenpairs eigenpairs_of_mixture(Backend& host, const MemoryBudget& budget,
+ const std::vector<IdealMode>& models, Index count, double trace, const ProgressCallback& progress) {
+  const Backends backends{host, host, omp_get_max_threads()};
   const Index n = std::ssize(models[0].path);
   const Operator apply = [&](ConstMatrixView in, MatrixView out) {
 #pragma omp parallel for schedule(dynamic)
@@ -81,19 +83,19 @@ IdealEigenpairs eigenpairs_of_mixture(Job& job, const std::vector<IdealMode>& mo
       std::clamp<int>(static_cast<int>(std::min<Index>(n, 1 << 20) / plan.block), 20, 400);
   std::optional<Eigenpairs> pairs;
   if (plan.worthwhile())
-    pairs = krylov_eigenpairs(job.backends, apply, trace, plan, job.progress.callback());
+    pairs = krylov_eigenpairs(backends, apply, trace, plan, progress);
   if (!pairs) {
-    job.budget.require(2 * bytes_of(n, n) + eigenpairs_bytes(job.device(), n, count, true),
+    budget.require(2 * bytes_of(n, n) + eigenpairs_bytes(host, n, count, true),
                        "the prediction for curvatures with so flat a spectrum");
     Matrix identity(n, n), gram(n, n);
     for (Index t = 0; t < n; ++t) identity(t, t) = 1;
     apply(identity.view(), gram.view());
-    pairs = leading_eigenpairs(job.backends, gram.view(), count, true, job.budget,
-                               job.progress.callback());
+    pairs = leading_eigenpairs(backends, gram.view(), count, true, budget,
+                               progress);
   }
   pairs->values.resize(count);
   for (double& value : pairs->values) value = std::max(0.0, value);
-  return {pairs->values, download(job.host(), rows_of(pairs->vectors, 0, count))};
+  return {pairs->values, download(host, rows_of(pairs->vectors, 0, count))};
 }
 
 /// They assume that the process forgets its start, or at least its velocity.
@@ -131,11 +133,16 @@ using namespace detail;
 Prediction predict(const Walk& walk, Index components) {
   check_walk(walk);
   if (walk.steps < 2 || components < 1) reject("a prediction needs two steps and one component");
+  CpuBackend host(omp_get_max_threads());
+  const RuntimeGuard entered(host.runtime());
+  return predict_on(host, walk, components, [](double) {});
+}
+
+Prediction detail::predict_on(Backend& host, const Walk& walk, Index components, const ProgressCallback& progress) {
+  MemoryBudget budget({host.name(), static_cast<double>(host.runtime().free_memory())});
   const Index count = std::min(components, walk.steps - 1);
   const Modes modes(walk);
-  Context cpu({.device = "cpu", .threads = omp_get_max_threads()});
-  Job job(cpu);
-  job.budget.reserve(bytes_of(2 * std::ssize(modes.all()) + 2 * count + 8, walk.steps),
+  budget.reserve(bytes_of(2 * std::ssize(modes.all()) + 2 * count + 8, walk.steps),
                      "the prediction");
 
   Prediction prediction;
@@ -145,7 +152,7 @@ Prediction predict(const Walk& walk, Index components) {
   }
   const IdealEigenpairs pairs =
       models.size() == 1 ? eigenpairs_by_bisection(models[0], count, prediction.total_variance)
-                         : eigenpairs_of_mixture(job, models, count, prediction.total_variance);
+                         : eigenpairs_of_mixture(host, budget, models, count, prediction.total_variance, progress);
   prediction.eigenvalues = pairs.values;
   prediction.scores = scores_from(pairs.vectors, pairs.values);
   prediction.cosine_content = cosine_contents(prediction.scores);

@@ -1,6 +1,7 @@
 // The ideal Gram matrix of a walk, and the two ways to its leading eigenpairs.
 #pragma once
 
+#include "backend/backend.hpp"
 #include "core/statistics.hpp"
 #include "walk/modes.hpp"
 
@@ -16,6 +17,10 @@ struct IdealMode {
   Vector variances;  ///< Of the noise at each step.
   Vector path;       ///< Without noise, and centred.
 };
+
+/// `predict` within a job, which can stop it.
+Prediction predict_on(Backend& host, const Walk& walk, Index components,
+ const ProgressCallback& progress);
 
 struct IdealEigenpairs {
   Vector values;

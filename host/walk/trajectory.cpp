@@ -5,7 +5,7 @@
 #include "core/covariance_root.hpp"
 #include "core/symmetric.hpp"
 #include "core/text.hpp"
-#include "distributed/plan.hpp"
+#include "distributed/panel_worker.hpp"
 
 namespace gramscope {
 namespace detail {
@@ -14,27 +14,27 @@ namespace {
 /// White noise is mixed this many steps at a time.
 constexpr Index kMixedRows = 256;
 
+/// The rows of the state of some dimensions.
+enum StateRow : std::uint8_t { kPosition, kVelocity, kAlpha, kDeviation, kStateRows };
+
 }  // namespace
 
-WalkPanels::WalkPanels(Job& job, const Walk& walk, ElementType type)
-    : job_(job), walk_(walk), type_(type), modes_(walk) {
-  if (walk.method == Method::wishart) {
+DataShape trajectory_shape(const Walk& walk, ElementType type) {
+  if (walk.method == Method::wishart)
     reject("the wishart method draws only a Gram matrix, so it has no trajectory");
-  }
-  if (has_full_covariance(walk)) {
-    job.budget.require(fixed_bytes(), "a full covariance", "use variances");
-  } else {
-    variances_ = relative_variances(walk);
-  }
+  const bool mixes = has_full_covariance(walk);
+  const Index state_bytes = ceil_div(Index{8} * kStateRows, walk.steps);
+  return {.rows = walk.steps,
+          .cols = walk.dims,
+          .type = type,
+          .generator_entry_bytes = size_of(type) + state_bytes + (mixes ? 8 : 0),
+          .generator_bytes = mixes ? bytes_of(walk.dims + kMixedRows, walk.dims) : 0};
 }
 
-Index WalkPanels::bytes_per_entry() const {
-  return size_of(type_) + ceil_div(8 * kStateRows, walk_.steps) +
-         (has_full_covariance(walk_) ? 8 : 0);
-}
-
-double WalkPanels::fixed_bytes() const {
-  return has_full_covariance(walk_) ? bytes_of(walk_.dims + kMixedRows, walk_.dims) : 0;
+WalkPanels::WalkPanels(Job& job, const Walk& walk, ElementType type)
+    : job_(job), walk_(walk), shape_(trajectory_shape(walk, type)), modes_(walk) {
+  job.budget.require(shape_.generator_bytes, "a full covariance", "use variances");
+  if (!has_full_covariance(walk)) variances_ = relative_variances(walk);
 }
 
 /// Its rows are scaled to a mean squared norm of 1.
@@ -100,40 +100,46 @@ void WalkPanels::reserve(const Tiling& tiling) {
   state_ = {};
   prepare_mixing();
   state_ = Array(job_.device(), kStateRows, tiling.width());
-  buffer_ = Array::panel(job_.device(), tiling.height(), tiling.width(), type_);
+  state_row_ = 0;
+  buffer_ = Array::panel(job_.device(), tiling.height(), tiling.width(), shape_.type);
 }
 
-void WalkPanels::for_each(const Tiling& tiling, const Visit& visit) {
-  if (buffer_.rows < tiling.height() || buffer_.cols < tiling.width()) reserve(tiling);
-  for (Index index = 0; index < tiling.count(); ++index) {
-    const Region region = tiling[index];
-    const MatrixView panel = buffer_.block(0, 0, region.rows, region.cols);
-    advance(region, cols_of(state_, 0, region.cols), panel);
-    visit(region, panel);
+ConstMatrixView WalkPanels::load(Region region, Region /*next*/) {
+  const auto make = [&](Index rows) {
+    const MatrixView panel = buffer_.block(0, 0, rows, region.cols);
+    advance({state_row_, region.col, rows, region.cols}, cols_of(state_, 0, region.cols), panel);
+    state_row_ += rows;
+    return panel;
+  };
+  // A position follows from all the steps before it, so those are walked and thrown away.
+  if (region.row < state_row_) state_row_ = 0;
+  while (state_row_ < region.row) {
+    make(std::min(buffer_.rows, region.row - state_row_));
+    job_.stop.check();
   }
+  return make(region.rows);
 }
 
 void WalkPanels::for_each_on_host(const Visit& visit) {
   const PanelCost copy{.line_bytes = bytes_of(std::min(walk_.steps, walk_.dims) + kStateRows, 1)};
-  const Tiling tiling = plan_panels(*this, copy, job_.budget, job_.backends,
-                                    walk_.steps > walk_.dims ? Cut::rows : Cut::columns)
-                            .tiling();
+  const PanelPlan plan = plan_panels(shape_, copy, job_.hardware(),
+                                     walk_.steps > walk_.dims ? Cut::rows : Cut::columns);
   prepare_mixing();
-  const Array buffer(job_.host(), tiling.height(), tiling.width(), type_);
+  const Array buffer(job_.host(), plan.tiling().height(), plan.tiling().width(), shape_.type);
   job_.progress.begin("trajectory");
-  Index done = 0;
-  for_each(tiling, [&](Region region, ConstMatrixView panel) {
+  PanelVisitor visitor([&](Region region, ConstMatrixView panel) {
     const MatrixView on_host = buffer.block(0, 0, region.rows, region.cols);
     job_.device().copy(panel, on_host);
     visit(region, on_host);
-    job_.progress.report(++done, tiling.count());
   });
+  Driver driver = Driver::alone(job_);
+  reduce_panels(job_, driver, *this, visitor, plan);
 }
 
 void WalkPanels::fill(MatrixView out) {
   const Index lines = kStateRows + (has_full_covariance(walk_) ? kMixedRows : 0);
-  const Tiling tiling = plan_panels(EmptyPanels(walk_.steps, walk_.dims),
-                                    {fixed_bytes(), bytes_of(lines, 1)}, job_.budget, job_.backends)
+  const Tiling tiling = plan_panels({walk_.steps, walk_.dims},
+                                    {shape_.generator_bytes, bytes_of(lines, 1)}, job_.hardware())
                             .tiling();
   prepare_mixing();
   const Array state(job_.device(), kStateRows, tiling.width());

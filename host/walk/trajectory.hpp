@@ -6,17 +6,18 @@
 
 namespace gramscope::detail {
 
-/// The trajectory, generated on the device. A tiling by rows must start at the first.
+/// Throws `invalid_input` for the wishart method, which has no trajectory.
+DataShape trajectory_shape(const Walk& walk, ElementType type);
+
+/// The trajectory, generated on the device. A block of rows starts at a multiple of 4, and costs
+/// least right after the one before it.
 class WalkPanels : public Panels {
  public:
   /// Keeps a reference to `walk`. Allocates nothing on the device until it is used.
   WalkPanels(Job& job, const Walk& walk, ElementType type);
-  Region whole() const override { return {0, 0, walk_.steps, walk_.dims}; }
-  ElementType type() const override { return type_; }
-  Index bytes_per_entry() const override;
-  double fixed_bytes() const override;
+  DataShape shape() const override { return shape_; }
   void reserve(const Tiling& tiling) override;
-  void for_each(const Tiling& tiling, const Visit& visit) override;
+  ConstMatrixView load(Region region, Region next) override;
 
   /// Hands over all of it in host memory, cut along the longer side, and reports progress.
   void for_each_on_host(const Visit& visit);
@@ -24,20 +25,18 @@ class WalkPanels : public Panels {
   void fill(MatrixView out);
 
  private:
-  /// The rows of the state of some dimensions.
-  enum StateRow : Index { kPosition, kVelocity, kAlpha, kDeviation, kStateRows };
-
   void prepare_mixing();
   void reset(Index first_dim, MatrixView state);
   void advance(Region region, MatrixView state, MatrixView out);
 
   Job& job_;
   const Walk& walk_;
-  ElementType type_;
+  DataShape shape_;
   Modes modes_;
   std::vector<double> variances_;
   Array buffer_;
   Array state_;
+  Index state_row_ = 0;  ///< The row that `state_` is about to make.
   Array mixing_;  ///< With a full covariance: the noise is this times a white vector.
 };
 

@@ -35,7 +35,9 @@ struct Allocator {
 };
 
 struct ContextOptions {
-  /// "auto" takes a usable GPU, else the CPU. "cpu", "cuda" and "cuda:N" never fall back.
+  /// "auto" gives each job the device whose plan is faster, and starts CUDA only for a job that may
+  /// gain by it. With data on a GPU, a `stream` or an `allocator`, and for the stages and the
+  /// recorder, it takes a usable GPU. "cpu", "cuda" and "cuda:N" never fall back.
   /// Without an N, the GPU is the calling thread's current one, or in a team the local rank's.
   std::string device = "auto";
   /// 0 takes the cores that the process may run on, or OMP_NUM_THREADS.
@@ -90,7 +92,8 @@ class GRAMSCOPE_API Context {
   Context& operator=(Context&&) noexcept;
   ~Context();
 
-  /// Such as "cpu (AVX2)" or "cuda:0 (NVIDIA H100)".
+  /// Such as "cpu (AVX2)" or "cuda:0 (NVIDIA H100)". Under "auto" this and `stream` open the GPU,
+  /// and a result's `run.device` says what its job took.
   std::string device() const;
   /// The `cudaStream_t` that its work is queued on; null on the CPU.
   void* stream() const;
@@ -101,11 +104,6 @@ class GRAMSCOPE_API Context {
  private:
   std::unique_ptr<detail::Engine> engine_;
 };
-
-/// Runs `call`, which gives this context to `simulate`, `sweep`, `pca`, `compare`, `transform` or
-/// `cluster`, and stops it once it has planned its work. Throws what that call would have thrown
-/// until then.
-GRAMSCOPE_API Plan plan(Context& context, const std::function<void()>& call);
 
 /// The library keeps the device memory and the pinned host memory that its calls have used, so that
 /// later ones need not ask the driver. This gives back all of it that no context or result holds.

@@ -11,6 +11,7 @@
 #include "gramscope/matrix.hpp"
 #include "gramscope/mixture.hpp"
 #include "gramscope/pca.hpp"
+#include "gramscope/plan.hpp"
 #include "gramscope/recorder.hpp"
 #include "gramscope/regression.hpp"
 #include "gramscope/reproduce.hpp"

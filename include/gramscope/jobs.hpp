@@ -42,18 +42,4 @@ struct Restart {
   std::function<void(const std::string& message)> on_failure = {};
 };
 
-/// What a call would do.
-struct Plan {
-  std::string work;  ///< In words.
-  Index panels = 0;  ///< Or tiles, or members of a sweep; over all ranks.
-  Index panel_rows = 0;
-  Index panel_cols = 0;
-  double memory = 0;      ///< Bytes on each rank's device, at the peak.
-  double operations = 0;  ///< Of the large products over all ranks, counted as n²d.
-  double traffic = 0;     ///< Bytes that several ranks would reduce.
-  std::string device = {};
-  int threads = 0;
-  int ranks = 1;
-};
-
 }  // namespace gramscope

@@ -7,6 +7,7 @@
 
 #include "gramscope/cluster.hpp"
 #include "gramscope/compare.hpp"
+#include "gramscope/plan.hpp"
 #include "gramscope/regression.hpp"
 #include "gramscope/reproduce.hpp"
 #include "gramscope/sweep.hpp"

@@ -105,6 +105,10 @@ GRAMSCOPE_API std::vector<double> finite_eigenvalues(const SimulationResult& res
 /// fit. Empty without a fit.
 GRAMSCOPE_API std::vector<double> finite_eigenvalues(const PcaResult& result);
 
+/// The eigenvalues of a walk whose independent steps have these lengths, as dims → ∞. Empty if all
+/// lengths are 0.
+GRAMSCOPE_API std::vector<double> independent_eigenvalues(const std::vector<double>& step_lengths);
+
 /// Whether `Method::wishart` and `band_draws` apply to this walk.
 GRAMSCOPE_API bool wishart_applies(const Walk& walk);
 

@@ -213,7 +213,10 @@ def test_cuda_never_falls_back_and_auto_says_why_it_did(program):
     assert "no CUDA module" in program.refusal(
         *SMALL, "--device", "cuda", status=1, env=environment
     )
-    result = program.result(*SMALL, env=environment)
+    # A job that is too small for a GPU does not look for one.
+    assert program.result(*SMALL, env=environment)["warnings"] == []
+    large = ("simulate", "--steps", 300, "--dims", "1e6", "--threads", 1, "--band", 0)
+    result = program.result(*large, env=environment)
     assert result["device"].startswith("cpu")
     assert "no CUDA module" in result["warnings"][0]
     doctor = program.run("doctor", env=environment)
@@ -226,7 +229,8 @@ def test_devices_are_chosen_by_number(program):
     if not module.exists():
         pytest.skip("built without the CUDA toolkit")
     environment = {**os.environ, "GRAMSCOPE_CUDA_MODULE": str(module)}
-    assert program.result(*SMALL, "--precision", "fast", env=environment)["precision"] == "fast"
+    newer = program.result(*SMALL, "--precision", "fast", "--device", "cuda", env=environment)
+    assert (newer["device"][:6], newer["precision"]) == ("cuda:0", "fast")
     older = program.result(*SMALL, "--precision", "fast", "--device", "cuda:1", env=environment)
     assert (older["device"][:6], older["precision"]) == ("cuda:1", "mixed")
     assert "ran as mixed" in older["notes"][0]

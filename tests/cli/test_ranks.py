@@ -13,6 +13,8 @@ EMULATED = os.environ | {"GRAMSCOPE_CUDA_MODULE": str(EMULATOR / "libgramscope_e
 JOBS = {
     "walk": (WALK, ["eigenvalues", "scores", "origin_distances", "band_low"]),
     "fewer columns than ranks": (("simulate", "--steps", 2, "--dims", 2), ["eigenvalues"]),
+    "tall data": (("pca", "blobs.npy", "--no-verdict"), ["eigenvalues", "scores"]),
+    "tall walk": (("simulate", "--steps", 301, "--dims", 5), ["eigenvalues", "scores"]),
     "sweep": ((*WALK, "--momentum", "0,0.5", "--repeats", 4), ["eigenvalues_0", "eigenvalues_1"]),
     "checkpoints": (
         ("pca", ROOT / "tests/fixtures/checkpoints/trainer", "--include", "h.0", "--per-layer"),

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import resource
 import shutil
 import signal
@@ -130,21 +131,51 @@ def test_a_kill_among_the_renames_is_completed(program, moved, way_on):
     assert (out / "eigenvalues.npy").read_bytes() == expected
 
 
+def percent_resumed(result):
+    (note,) = [note for note in result["notes"] if note.startswith("resumed")]
+    return int(re.search(r"(\d+)%", note)[1])
+
+
+def is_part_way(state):
+    """Whether between a tenth and nine tenths of LONG's columns remain, by the header's layout."""
+    header = memoryview(state)[20:]
+
+    def take():
+        nonlocal header
+        number, header = struct.unpack("<q", header[:8])[0], header[8:]
+        return number
+
+    for _options_and_files in range(2):
+        for _ in range(2 * take()):
+            length = take()
+            header = header[length:]
+    _stage = take()
+    remaining = sum(-take() + take() for _ in range(take()))
+    return 0.1 < remaining / 2e6 < 0.9
+
+
 def test_a_state_from_three_ranks_resumes_on_two(program):
     program.result(*LONG)
     expected = program.array("eigenvalues")
-    shutil.rmtree(program.folder / "out")
+    out = program.folder / "out"
+    shutil.rmtree(out)
     program.launcher = launcher(3)
-    state = program.folder / "out/restart.state"
     with start(program, *LONG, "--memory", "300K", "--save-every", 0.001) as job:
-        wait_for(state)
-        early = state.read_bytes()
+        wait_for(out / "restart.state")
+        while not is_part_way(saved := (out / "restart.state").read_bytes()):
+            time.sleep(0.001)
         assert job.wait(120) == 0
-    state.write_bytes(early)
+    # With the finished results beside it, the next job would have nothing to do.
+    shutil.rmtree(out)
+    out.mkdir()
+    (out / "restart.state").write_bytes(saved)
     program.launcher = launcher(2)
-    assert any("resumed" in note for note in program.result(*LONG, "--resume")["notes"])
+    done = program.run(*LONG, "--out", "out", "--resume", "--json", timeout=120)
+    result = json.loads(done.stdout)
+    assert "2 ranks shared the work" in result["notes"]
+    assert 10 <= percent_resumed(result) <= 90
     np.testing.assert_allclose(program.array("eigenvalues"), expected, rtol=1e-5)
-    assert not (program.folder / "out/restart.state").exists()
+    assert not (out / "restart.state").exists()
 
 
 def test_mpirun_passes_on_a_request_to_save(program):
@@ -185,9 +216,9 @@ def test_other_options_and_damage_are_refused_by_name(program):
     for damaged in (b"", whole[:30], whole[:-1], whole[:999] + b"?" + whole[1000:], whole + b"0"):
         state.write_bytes(damaged)
         assert "restart.state: it is damaged" in resume_refusal(program, *ENDLESS)
-    later = whole[:8] + struct.pack("<I", 3) + whole[12:-4]
+    later = whole[:8] + struct.pack("<I", 4) + whole[12:-4]
     state.write_bytes(later + struct.pack("<I", zlib.crc32(later)))
-    assert "format 3" in resume_refusal(program, *ENDLESS)
+    assert "format 4" in resume_refusal(program, *ENDLESS)
 
 
 def test_changed_inputs_are_refused_by_name(program, rng):
@@ -236,26 +267,6 @@ def test_a_stored_state_of_format_1_resumes(program):
     np.testing.assert_allclose(program.array("eigenvalues"), expected, rtol=1e-5)
 
 
-@pytest.mark.parametrize(
-    ("words", "operations"),
-    [
-        (("simulate", "--steps", 1500, "--dims", "175e9"), 1500**2 * 175e9),
-        (("simulate", "--steps", 100, "--dims", "1e9", "--alpha", "0,1", "--repeats", 3), 3e13),
-        (("simulate", "--steps", "1e6", "--dims", 10), 1e8),
-        (("pca", "data.npy"), 20**2 * 300),
-        (("cluster", "data.npy", "--clusters", 2), 20**2 * 300),
-    ],
-)
-def test_a_dry_run_only_plans(program, rng, words, operations):
-    np.save(program.folder / "data.npy", rng.standard_normal((20, 300)))
-    limits = ("--memory", "1G", "--dry-run", "--out", "out")
-    plan = json.loads(program.run(*words, *limits, "--json", timeout=60).stdout)
-    assert plan["operations"] == pytest.approx(operations)
-    assert plan["panel_rows"] * plan["panel_cols"] * 4 <= plan["memory"] <= 2**30
-    assert f"{plan['panels']:,} of" in program.run(*words, *limits).stdout
-    assert not (program.folder / "out").exists()
-
-
 def stored_run(folder):
     """The input of the stored states of `pca`, which also know its files' sizes and times."""
     (folder / "run").mkdir()
@@ -281,3 +292,34 @@ def test_a_stored_state_of_format_1_resumes_pca_by_layer(program):
     assert result["leading_eigenvalues"] == pytest.approx(expected["leading_eigenvalues"], 1e-5)
     for layer, fresh in zip(result["layers"], expected["layers"], strict=True):
         assert layer["variance_share"] == pytest.approx(fresh["variance_share"], 1e-5)
+
+
+@pytest.mark.parametrize(
+    ("name", "job"),
+    [
+        ("pca", "pca run --per-layer"),
+        ("compare", "compare run other --per-layer"),
+        ("projection", "pca run --project 16"),
+        ("walk", "simulate --steps 8 --dims 3e4 --curvatures uniform:0,1 --seed 5"),
+    ],
+)
+def test_a_stored_state_of_format_2_resumes(program, name, job):
+    stored_run(program.folder)
+    (program.folder / "other").mkdir()
+    for path in (program.folder / "run").iterdir():
+        other = program.folder / "other" / path.name
+        np.savez(other, **{key: values[::-1] + 3 for key, values in np.load(path).items()})
+        os.utime(other, ns=(0, 10**18))
+    words = (*job.split(), "--device", "cpu")
+    expected = program.result(*words)
+    stored = STORED.with_name(f"restart_format_2_{name}.state")
+    assert stored.read_bytes()[8] == 2
+    shutil.copy(stored, program.folder / "out/restart.state")
+    result = program.result(*words, "--resume")
+    assert 50 < percent_resumed(result) < 75
+    for run, fresh in zip(
+        [result, *result.get("runs", [])], [expected, *expected.get("runs", [])], strict=True
+    ):
+        assert run["leading_eigenvalues"] == pytest.approx(fresh["leading_eigenvalues"], 1e-5)
+        shares = [[layer["variance_share"] for layer in one.get("layers", [])] for one in (run, fresh)]
+        assert shares[0] == pytest.approx(shares[1], 1e-5)

@@ -6,7 +6,9 @@ import re
 import shlex
 import subprocess
 import sys
+from decimal import Decimal
 
+import pytest
 from conftest import ROOT, Program
 
 PAGE = ROOT / "docs/tutorial.md"
@@ -29,18 +31,40 @@ def run_tutorial(folder):
             yield command, shown, done.stdout
 
 
-def words_of(output):
-    """Numbers differ a little from one machine to the next."""
-    return re.findall(r"[A-Za-z]{3,}", output)
+NUMBER = r"[-+]?\d[\d,]*(?:\.\d+)?(?:e[-+]?\d+)?"
+# These lines tell of the machine, and of roundings that are its own.
+OF_THE_MACHINE = r"^Ran on .*\n|, to \de-\d+ of their size"
+
+
+def differences(shown, real):
+    """Words must be the same. Training differs a little between processors, and so may numbers."""
+    shown, real = (re.sub(OF_THE_MACHINE, "", text, flags=re.M) for text in (shown, real))
+    words = [re.sub(NUMBER, "#", text).split() for text in (shown, real)]
+    if words[0] != words[1]:
+        return [line for line in difflib.ndiff(*words) if line[0] in "+-"]
+    found = []
+    for one, other in zip(re.findall(NUMBER, shown), re.findall(NUMBER, real), strict=True):
+        last_digit = 10.0 ** Decimal(one.replace(",", "")).as_tuple().exponent
+        is_count = not re.search("[.e]", one + other)
+        expected = pytest.approx(float(one.replace(",", "")), rel=0.03, abs=last_digit * (not is_count))
+        if float(other.replace(",", "")) != expected:
+            found.append(f"{one} is now {other}")
+    return found
+
+
+def test_the_comparison_notices_wrong_digits_and_findings():
+    shown = "Directed: the run travels 5.68 times as far (p = 0.0005; memory of 3 rows).\n"
+    assert not differences(shown, shown.replace("5.68", "5.71"))
+    assert differences(re.sub(r"\d", "0", shown), shown)
+    assert differences(shown.replace("Directed", "Diffusive"), shown)
+    assert differences(shown.replace("3 rows", "4 rows"), shown)
 
 
 def test_the_tutorial_is_true(tmp_path):
     commands = list(run_tutorial(tmp_path))
     assert len(commands) >= 5
     for command, shown, real in commands:
-        assert words_of(shown)[:15] == words_of(real)[:15], command
-        matcher = difflib.SequenceMatcher(None, words_of(shown), words_of(real), autojunk=False)
-        assert matcher.ratio() > 0.85, f"{command}\n{real}"
+        assert not differences(shown, real), f"{command}\n{real}"
     for picture in re.findall(r"\(pictures/(.*?)\)", PAGE.read_text()):
         assert (ROOT / "docs/pictures" / picture).exists()
         assert list(tmp_path.glob(f"results/*/{picture}"))

@@ -1,12 +1,15 @@
-// The panel driver with a reducer of the test's own, and the plans that a dry run prints.
+// The driver, with workers of the test's own.
 #include "distributed/driver.hpp"
 
 #include <cmath>
 
+#include "distributed/panel_worker.hpp"
 #include "support.hpp"
 
 namespace gramscope::test {
 namespace {
+
+using detail::Interval;
 
 struct RowSums : detail::PanelReducer {
   Matrix totals;
@@ -14,7 +17,6 @@ struct RowSums : detail::PanelReducer {
   Index widest_that_fits = 1 << 30;
 
   explicit RowSums(Index rows) : totals(1, rows) {}
-  detail::PanelCost cost() const override { return {.line_bytes = 1000}; }
   void reserve(Index width) override {
     if (width > widest_that_fits) throw Error(ErrorKind::too_large, "taken meanwhile");
   }
@@ -36,9 +38,10 @@ TEST(Driver, FeedsAnyReducerThePlannedPanels) {
   const auto source = detail::panels_of(job.backends, data.view());
   const auto reduce = [&](RowSums& reducer) {
     const detail::PanelPlan plan =
-        detail::plan_panels(*source, reducer.cost(), job.budget, job.backends);
+        detail::plan_panels(source->shape(), {.line_bytes = 1000}, job.hardware());
     EXPECT_LE(plan.bytes, 400'000);
-    detail::PanelDriver(job).reduce(*source, reducer, plan);
+    detail::Driver driver = detail::Driver::alone(job);
+    detail::reduce_panels(job, driver, *source, reducer, plan);
     EXPECT_TRUE(near(reducer.totals, row_vector({499'500, 999'000}), 0));
   };
   RowSums roomy(2), squeezed(2), refused(2);
@@ -51,34 +54,42 @@ TEST(Driver, FeedsAnyReducerThePlannedPanels) {
   EXPECT_TRUE(fails(ErrorKind::invalid_input, "row 1, column 777", [&] { reduce(refused); }));
 }
 
-class DryRun : public DeviceTest {};
-GRAMSCOPE_RUN_ON(DryRun, devices());
+TEST(Driver, SharesCoverEachItemOnceAndStayAligned) {
+  constexpr Index kAlignment = 4, kPerCall = 8;
+  const std::vector<Interval> remaining{{4, 24}, {40, 44}, {60, 103}};
+  for (const int ranks : {1, 2, 5, 40}) {
+    const detail::Shares shares(remaining, ranks, kAlignment);
+    std::vector<Index> seen, expected;
+    std::vector<double> done(ranks);
+    for (int rank = 0; rank < ranks; ++rank) {
+      EXPECT_LE(shares.size_of_share(rank), shares.total() / ranks + kAlignment);
+      while (static_cast<Index>(done[rank]) < shares.size_of_share(rank)) {
+        const auto [first, end] = shares.next(rank, static_cast<Index>(done[rank]), kPerCall);
+        EXPECT_EQ(first % kAlignment, 0);
+        for (Index item = first; item < end; ++item) seen.push_back(item);
+        done[rank] += static_cast<double>(end - first);
+        EXPECT_EQ(detail::Shares(shares.left_after(done), 1, 1).total(), 67 - std::ssize(seen));
+      }
+    }
+    for (const auto& [first, end] : remaining) {
+      for (Index item = first; item < end; ++item) expected.push_back(item);
+    }
+    EXPECT_EQ(seen, expected);
+  }
+}
 
-TEST_P(DryRun, PlansThePanelsThatTheRunThenUses) {
-  const Matrix wide = random_matrix(30, 15'000, 1);
-  const Matrix tall = random_matrix(5000, 30, 2);
-  Index panels = 0;
-  Context context = make_context({.memory = 1'200'000, .progress = [&](const Progress& now) {
-                                    panels += (now.stage == "gram" || now.stage == "projection") &&
-                                              now.fraction > 0;
-                                    return true;
-                                  }});
-  const std::vector<std::function<void()>> calls{
-      [&] { pca(context, wide.view()); },
-      [&] { pca(context, wide.view(), {.precision = Precision::float64}); },
-      [&] { pca(context, tall.view(), {.components = 1}); },
-      [&] { simulate(context, {.steps = 30, .dims = 60'000}); },
-      [&] {
-        simulate(context,
-                 {.steps = 30, .dims = 12'000, .curvatures = {Curvatures::Law::uniform, 0, 1}});
-      }};
-  for (const auto& call : calls) {
-    panels = 0;
-    const Plan planned = plan(context, call);
-    EXPECT_EQ(panels, 0);
-    call();
-    EXPECT_GT(panels, 2);
-    EXPECT_EQ(panels, planned.panels) << planned.work;
+TEST(Driver, ThePredictionAndTheBandCanBeStopped) {
+  const Walk curved{.steps = 300, .dims = 300, .curvatures = {Curvatures::Law::uniform, 0, 0.1}};
+  for (const auto& [stage, walk] :
+       {std::pair{"theory", curved}, {"band", Walk{.steps = 20, .dims = 100}}}) {
+    int reports = 0;
+    Context context({.device = "cpu", .progress = [&, stage = stage](const Progress& now) {
+                       return now.stage != stage || ++reports < 3;
+                     }});
+    const Walk chosen = walk;
+    const PcaOptions options{.components = 2, .band_draws = wishart_applies(walk) ? 9 : 0};
+    EXPECT_TRUE(
+        fails(ErrorKind::interrupted, "interrupted", [&] { simulate(context, chosen, options); }));
   }
 }
 

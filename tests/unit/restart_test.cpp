@@ -65,12 +65,28 @@ std::vector<std::pair<std::string, Call>> restartable_calls() {
       return numbers;
     };
   };
+  // It drifts, so the means of its blocks lie far apart.
+  static const Matrix tall = run_process({.steps = 9001, .dims = 12, .alpha = 0.01, .drift = 1},
+                                         random_matrix(9001, 12, 2));
+  const Call analysing_tall = [](Context& context) {
+    PcaResult result = pca(context, tall.view(), {.components = 1, .verdict = false});
+    for (const Index row : {0, 4500, 9000}) {
+      result.eigenvalues.insert(result.eigenvalues.end(),
+                                {result.scores(row, 0), result.plane_distance[row]});
+    }
+    return result.eigenvalues;
+  };
+  const Call walking_tall = [](Context& context) {
+    return simulate(context, {.steps = 5001, .dims = 12, .momentum = 0.5}, {.components = 1}).eigenvalues;
+  };
   return {{"noise", walking({.steps = 24, .dims = 20'000, .drift = 0.2})},
           {"curvatures",
            walking({.steps = 24, .dims = 6000, .curvatures = {Curvatures::Law::uniform, 0, 1}})},
           {"pca", analysing({.precision = kExact})},
           {"layers", analysing({.precision = kExact, .per_layer = true})},
           {"projection", analysing({.precision = kExact, .project = 48})},
+          {"tall data", analysing_tall},
+          {"tall walk", walking_tall},
           {"members", sweeping(8, 200, 7)},
           {"wide members", sweeping(3, 1'000'000, 2)}};
 }

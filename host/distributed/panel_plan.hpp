@@ -3,7 +3,6 @@
 
 #include <limits>
 
-#include "core/budget.hpp"
 #include "core/panels.hpp"
 
 namespace gramscope::detail {
@@ -30,7 +29,8 @@ struct PanelPlan {
   /// Panels between two reports of progress.
   Index panels_per_call = 1;
   /// Host threads that each read and reduce panels of their own. With 0, all work on each panel.
-  int workers = 0;
+  int own_panel_threads = 0;
+  double input_bytes = 0;  ///< The part of `bytes` that delivers the panels.
 
   Tiling tiling() const {
     return cut == Cut::columns ? Tiling::by_columns(whole, lines) : Tiling::by_rows(whole, lines);
@@ -43,9 +43,9 @@ struct PanelPlan {
   }
 };
 
-/// Allocates and changes nothing. Throws `too_large` if not even the smallest panel fits.
-PanelPlan plan_panels(const Panels& source, const PanelCost& cost, const MemoryBudget& budget,
-                      const Backends& backends, Cut cut = Cut::columns);
+/// Throws `too_large` if not even the smallest panel fits.
+PanelPlan plan_panels(const DataShape& data, const PanelCost& cost, const Hardware& hardware,
+                      Cut cut = Cut::columns);
 
 /// Panels of columns are a multiple of this wide, so that noise and vectors stay aligned.
 inline constexpr Index kNarrowestPanel = 16;

@@ -1,0 +1,43 @@
+// How the leading eigenpairs of a centred kernel are found, and how a clustering is planned.
+#pragma once
+
+#include "core/eigenpairs.hpp"
+#include "features/tile_plan.hpp"
+
+namespace gramscope::detail {
+
+/// Eigenvalues beyond the wanted ones, which show the spacing at the edge of the bulk.
+inline constexpr Index kEdgeValues = 10;
+
+struct SpectrumPlan {
+  enum class Method : std::uint8_t {
+    dense,   ///< All eigenvalues of the stored kernel.
+    stored,  ///< An iteration on the stored kernel.
+    tiled,   ///< An iteration for whose every product the kernel is made again.
+  };
+
+  Method method;
+  KrylovPlan krylov;
+  TilePlan tiles;
+  double bytes = 0;
+
+  Index vectors() const { return krylov.wanted - krylov.rough; }
+};
+
+/// For `vectors` eigenvectors of the kernel of rows × cols data.
+SpectrumPlan plan_spectrum(Hardware hardware, Index rows, Index cols, const KernelOptions& options,
+                           Index vectors);
+
+struct ClusterPlan {
+  Arithmetic arithmetic;
+  SpectrumPlan spectrum;
+  Plan summary;
+};
+
+/// For so many of the data's rows. Throws `invalid_input` for its options, and `too_large`.
+ClusterPlan make_cluster_plan(Hardware hardware, const DataShape& data, Index rows,
+                              const ClusterOptions& options);
+
+KernelOptions kernel_options(const ClusterOptions& options);
+
+}  // namespace gramscope::detail

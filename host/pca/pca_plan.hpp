@@ -1,0 +1,40 @@
+// The plan of `pca` and `compare`.
+#pragma once
+
+#include "pca/components_plan.hpp"
+
+namespace gramscope::detail {
+
+/// Consecutive columns that get results of their own.
+struct LayerColumns {
+  std::string name;
+  Index first = 0;
+  Index count = 0;
+};
+
+struct PcaRequest {
+  DataShape data;  ///< The rows of all runs, one after another.
+  PcaOptions options;
+  std::vector<Index> run_rows;
+  std::vector<LayerColumns> layers;  ///< One of all columns, unless results are by layer.
+  bool has_uneven_steps = false;     ///< Within a run, the gaps between rows differ eightfold.
+
+  bool compares() const { return run_rows.size() > 1; }
+};
+
+/// `whole` holds the rows of the `runs`. Throws `invalid_input` for parts that do not add up.
+PcaRequest request_for(const DataShape& data, const Source& whole,
+                       std::span<const Source* const> runs, const PcaOptions& options);
+
+struct PcaPlan {
+  /// A pass that comes first. The components are then those of its result, which every rank holds.
+  std::optional<SumPlan> projection;
+  ComponentsPlan components;
+  std::vector<SolverPlan> run_solvers;  ///< In a comparison, for each run by itself.
+  Plan summary;
+};
+
+/// Throws `invalid_input` for options that exclude each other, and `too_large`.
+PcaPlan make_pca_plan(Hardware hardware, const PcaRequest& request);
+
+}  // namespace gramscope::detail

@@ -23,6 +23,8 @@ fi
 
 from_the_node='^(libc|libm|libdl|librt|libpthread|ld-linux[^.]*)\.so'
 ldd "${binaries[@]}" | awk '$2 == "=>" {print $1, $3}' | sort -u | while read -r name path; do
+  # python/backend/openblas.py says why.
+  [[ ! -e build/openblas/lib/$name ]] || path=build/openblas/lib/$name
   [[ $name =~ $from_the_node ]] || cp -L "$path" "$root/lib/$name"
 done
 chmod -R u+w "$root"

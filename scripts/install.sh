@@ -10,14 +10,15 @@ packages=(g++ make cmake ninja-build pkg-config ccache libopenblas-openmp-dev li
 requirements=()
 for group in "$@"; do
   case $group in
-    test) packages+=(python3-venv python3-dev patchelf git time libopenmpi-dev openmpi-bin) requirements+=(wheel test) ;;
-    wheel) packages+=(python3-venv python3-dev) requirements+=(wheel) ;;
+    test) packages+=(python3-venv python3-dev patchelf git time libopenmpi-dev openmpi-bin)
+      requirements+=(wheel openblas test) ;;
+    wheel) packages+=(python3-venv python3-dev) requirements+=(wheel openblas) ;;
     lint) packages+=(python3-venv python3-dev clang-format-19 clang-tidy-22 libclang-rt-22-dev)
       packages+=(libomp-22-dev libopenmpi-dev)
       requirements+=(wheel lint) ;;
     bench) packages+=(python3-venv time libopenmpi-dev openmpi-bin) requirements+=(bench) ;;
     mpi) packages+=(libopenmpi-dev openmpi-bin) ;;
-    bundle) packages+=(patchelf) ;;
+    bundle) packages+=(python3-venv patchelf) requirements+=(openblas) ;;
     fuzz) packages+=(clang-22 libclang-rt-22-dev libomp-22-dev) ;;
     *) echo "install.sh: unknown group $group" >&2; exit 2 ;;
   esac
@@ -70,3 +71,4 @@ for group in "${requirements[@]}"; do
   .venv/bin/pip install -q --no-compile -r "requirements/$group.txt"
   cp "requirements/$group.txt" .venv/
 done
+[[ " ${requirements[*]} " != *" openblas "* ]] || .venv/bin/python python/backend/openblas.py

@@ -3,12 +3,14 @@
 auditwheel also renames them, which keeps them apart from the copies in NumPy and PyTorch.
 """
 
+import os
 import shutil
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
+import openblas
 from scikit_build_core import build
 from scikit_build_core.build import (
     build_sdist,
@@ -37,7 +39,9 @@ def build_wheel(
         plain = Path(work, build.build_wheel(work, config_settings))
         excluded = [f"--exclude={pattern}" for pattern in CUDA_LIBRARIES]
         repair = ["auditwheel", "repair", *excluded, "--wheel-dir", f"{work}/out", str(plain)]
-        subprocess.run([sys.executable, "-m", *repair], check=True)
+        search = filter(None, [str(openblas.fetch()), os.environ.get("LD_LIBRARY_PATH")])
+        environment = {**os.environ, "LD_LIBRARY_PATH": os.pathsep.join(search)}
+        subprocess.run([sys.executable, "-m", *repair], check=True, env=environment)
         (wheel,) = Path(work, "out").iterdir()
         shutil.copy(wheel, wheel_directory)
         return wheel.name

@@ -209,6 +209,8 @@ void add_run_options(CLI::App& command, CommonArguments& common, PcaArguments& a
   add_count(command, "--every", reading.every, "Take every N-th row of that range");
   command.add_flag("--skip-damaged", reading.skip_damaged, "Leave out half-written checkpoints");
   command.add_flag("--running-stats", reading.running_stats, "Keep batch-norm running statistics");
+  command.add_flag("--adapter-factors", reading.adapter_factors,
+                   "Analyse an adapter's stored tensors, and not LoRA's updates");
   command.add_option("--weights", reading.weights,
                      "Where a checkpoint holds several models: a file, subfolder, key or prefix");
   command.add_flag("--per-layer", options.per_layer,

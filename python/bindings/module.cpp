@@ -1,4 +1,4 @@
-// Contexts, errors and the calls. Options come as a dict, and each call then releases the GIL.
+// Contexts, errors, sources and the recorder.
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/unique_ptr.h>
 
@@ -9,6 +9,7 @@
 #include <thread>
 
 #include "bindings.hpp"
+#include "reader.hpp"
 
 namespace gramscope::python {
 namespace {
@@ -45,80 +46,6 @@ void translate(const std::exception_ptr& thrown, void* /*payload*/) {
     const nb::object message = nb::steal(PyUnicode_DecodeUTF8(error.what(), length, "replace"));
     PyErr_SetObject(exception_for(error.kind()), message.ptr());
   }
-}
-
-/// Sets fields from the keys that a dict has. Enumerations come as their numbers.
-class Reader {
- public:
-  explicit Reader(const nb::dict& options) : options_(options) {}
-
-  template <class T>
-  const Reader& operator()(const char* key, T& field) const {
-    if (!options_.contains(key) || options_[key].is_none()) return *this;
-    const nb::object value = options_[key];
-    if constexpr (std::is_enum_v<T>) {
-      field = static_cast<T>(nb::cast<int>(value));
-    } else if (!nb::try_cast(value, field)) {
-      throw Error(ErrorKind::invalid_input,
-                  std::string(key) + " cannot be " + nb::repr(value).c_str());
-    }
-    return *this;
-  }
-
- private:
-  const nb::dict& options_;
-};
-
-PcaOptions pca_options(const nb::dict& given) {
-  PcaOptions options;
-  const Reader read(given);
-  read("components", options.components)("spectrum", options.spectrum);
-  read("precision", options.precision)("verdict", options.verdict)("per_layer", options.per_layer);
-  read("project", options.project)("seed", options.seed)("band", options.band_draws);
-  read("optimizer_momentum", options.momentum)("row_steps", options.steps);
-  read("keep_gram", options.keep_gram)("warn_of_rounding", options.warn_of_rounding);
-  return options;
-}
-
-KernelOptions kernel_options(const nb::dict& given) {
-  KernelOptions options;
-  const Reader read(given);
-  read("precision", options.precision)("features", options.features)("seed", options.seed);
-  read("normalize", options.normalize)("keep_on_device", options.keep_on_device);
-  read("depth", options.depth)("gain", options.gain)("ntk", options.ntk);
-  read("finite_spectrum", options.finite_spectrum);
-  return options;
-}
-
-ClusterOptions cluster_options(const nb::dict& given) {
-  ClusterOptions options;
-  std::string activation;
-  const Reader read(given);
-  read("clusters", options.clusters)("activation", activation)("components", options.components);
-  read("precision", options.precision)("features", options.features)("seed", options.seed);
-  read("normalize", options.normalize)("labels", options.labels)("classes", options.classes);
-  read("depth", options.depth)("gain", options.gain)("ntk", options.ntk);
-  read("finite_spectrum", options.finite_spectrum)("standardize", options.standardize);
-  if (activation != "auto") options.activation = Activation::parse(activation);
-  return options;
-}
-
-Walk walk_of(const nb::dict& given) {
-  Walk walk;
-  const Reader read(given);
-  read("steps", walk.steps)("dims", walk.dims)("alpha", walk.alpha)("momentum", walk.momentum);
-  read("drift", walk.drift)("decay", walk.decay)("seed", walk.seed)("repeat", walk.repeat);
-  read("noise", walk.noise.law)("degrees", walk.noise.degrees)("variances", walk.noise.variances);
-  read("random_covariance", walk.noise.random_covariance)("curvatures", walk.curvatures.values);
-  read("start", walk.start)("start_on_sphere", walk.start_on_sphere)("method", walk.method);
-  nb::ndarray<const double, nb::ndim<2>, nb::c_contig, nb::device::cpu> covariance;
-  read("covariance", covariance);
-  if (covariance.is_valid()) {
-    walk.noise.covariance =
-        Matrix(static_cast<Index>(covariance.shape(0)), static_cast<Index>(covariance.shape(1)));
-    std::copy_n(covariance.data(), covariance.size(), walk.noise.covariance.data());
-  }
-  return walk;
 }
 
 RunOptions run_options(const nb::dict& given) {
@@ -181,89 +108,18 @@ std::unique_ptr<Source> open_arrays(const std::vector<std::vector<StateLeaf>>& d
   return open_state_dicts(rows, run_options(given));
 }
 
-/// Calls `body` with a source or a view, and without the GIL.
-template <class Body>
-auto with_input(nb::handle data, const Body& body) {
-  const Source* source = nb::isinstance<Source>(data) ? nb::cast<const Source*>(data) : nullptr;
-  const ConstMatrixView view = source != nullptr ? MatrixView() : nb::cast<Array&>(data).matrix();
-  const nb::gil_scoped_release released;
-  return source != nullptr ? body(*source) : body(view);
-}
-
-KernelResult run_kernel(Context& context, nb::handle data, nb::handle against,
-                        const std::string& activation, const nb::dict& given) {
-  const KernelOptions options = kernel_options(given);
-  const std::vector activations{Activation::parse(activation)};
-  const bool symmetric = against.is_none();
-  if (nb::isinstance<Source>(data)) {
-    const auto& left = nb::cast<const Source&>(data);
-    const Source* right = symmetric ? nullptr : nb::cast<const Source*>(against);
-    const nb::gil_scoped_release released;
-    return kernel(context, left, right, activations, options);
-  }
-  const ConstMatrixView left = nb::cast<Array&>(data).matrix();
-  const ConstMatrixView right =
-      symmetric ? left : ConstMatrixView(nb::cast<Array&>(against).matrix());
-  const nb::gil_scoped_release released;
-  return kernel(context, left, symmetric ? nullptr : &right, activations, options);
-}
-
 std::vector<ConstMatrixView> views_of(const std::vector<const Array*>& arrays) {
   std::vector<ConstMatrixView> views(arrays.size());
   for (std::size_t at = 0; at < arrays.size(); ++at) views[at] = arrays[at]->matrix();
   return views;
 }
 
-void bind_calls(nb::module_& module) {
+void bind_sources(nb::module_& module) {
   module.def("open_source", open_source);
   module.def("open_arrays", open_arrays, nb::keep_alive<0, 1>());
   module.def("choose_weights", [](const std::vector<StateLeaf>& snapshot) {
     const ChosenWeights chosen = choose_weights(named_arrays(snapshot));
     return std::tuple(chosen.places, chosen.notes);
-  });
-  module.def("compare",
-             [](Context& context, const std::vector<const Source*>& runs, const nb::dict& given) {
-               const PcaOptions options = pca_options(given);
-               const nb::gil_scoped_release released;
-               return compare(context, runs, options);
-             });
-  module.def(
-      "transform",
-      [](Context& context, const Source& run, const PcaResult& result,
-         const std::vector<const Source*>& others, const Array& out) {
-        const Matrix scores = transform(context, run, result, others);
-        std::copy_n(scores.data(), scores.rows() * scores.cols(), out.matrix().row<double>(0));
-      },
-      WithoutGil());
-  module.def("directions", [](Context& context, nb::handle data, const PcaResult& result,
-                              const Array& out) {
-    with_input(data, [&](const auto& input) { directions(context, input, result, out.matrix()); });
-  });
-  module.def("release_memory", release_memory, WithoutGil());
-  module.def("simulate", [](Context& context, const nb::dict& given) {
-    const Walk walk = walk_of(given);
-    const PcaOptions options = pca_options(given);
-    const nb::gil_scoped_release released;
-    return simulate(context, walk, options);
-  });
-  module.def("pca", [](Context& context, nb::handle data, const nb::dict& given) {
-    const PcaOptions options = pca_options(given);
-    return with_input(data, [&](const auto& input) { return pca(context, input, options); });
-  });
-  module.def("cluster", [](Context& context, nb::handle data, const nb::dict& given) {
-    ClusterOptions options = cluster_options(given);
-    if (options.labels.empty() && nb::isinstance<Source>(data)) {
-      options.labels = nb::cast<const Source&>(data).labels();
-    }
-    return with_input(data, [&](const auto& input) { return cluster(context, input, options); });
-  });
-  module.def("kernel", run_kernel, "context"_a, "data"_a, "against"_a.none(), "activation"_a,
-             "options"_a);
-  module.def("random_features", [](Context& context, const Array& data, const Array& out,
-                                   const std::string& activation, const nb::dict& given) {
-    const KernelOptions options = kernel_options(given);
-    const nb::gil_scoped_release released;
-    random_features(context, data.matrix(), {Activation::parse(activation), out.matrix()}, options);
   });
 }
 
@@ -351,6 +207,7 @@ NB_MODULE(_core, module) {
       });
   bind_arrays(module);
   bind_results(module);
+  bind_sources(module);
   bind_calls(module);
   bind_recorder(module);
 }

@@ -15,6 +15,7 @@ from gramscope import _process  # noqa: F401, it must come before the engine.
 from gramscope import _core
 from gramscope._calls import cluster, compare, kernel, pca, simulate
 from gramscope._gpu import release_memory
+from gramscope._plans import Pass, Plan, plan
 from gramscope._recorder import Recorder
 from gramscope._results import (
     ClusterResult,
@@ -39,7 +40,9 @@ __all__ = [
     "Layer",
     "LongRange",
     "Pair",
+    "Pass",
     "PcaResult",
+    "Plan",
     "Recorder",
     "Run",
     "SimulationResult",
@@ -48,6 +51,7 @@ __all__ = [
     "compare",
     "kernel",
     "pca",
+    "plan",
     "release_memory",
     "simulate",
 ]

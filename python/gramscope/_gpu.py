@@ -50,10 +50,14 @@ def importer_for(data: Any) -> Callable[[Any], Any] | None:
     return getattr(library, "from_dlpack", None)
 
 
-def torch_cache_note(device: str) -> str | None:
+def torch_cache_note(device: str | _core.Context) -> str | None:
     """CUDA does not count as free what PyTorch has cached and is not using."""
-    torch, gpu = sys.modules.get("torch"), gpu_named(device)
-    if torch is None or gpu is None or not torch.cuda.is_initialized():
+    torch = sys.modules.get("torch")
+    if torch is None or not torch.cuda.is_initialized():
+        return None
+    # Asking a context for its device starts CUDA, so that comes last.
+    gpu = gpu_named(device if isinstance(device, str) else device.device)
+    if gpu is None:
         return None
     idle = (torch.cuda.memory_reserved(gpu) - torch.cuda.memory_allocated(gpu)) >> 20
     if idle < 64:
@@ -65,7 +69,7 @@ def torch_cache_note(device: str) -> str | None:
 
 
 @contextmanager
-def explaining_shortage(device: str) -> Iterator[None]:
+def explaining_shortage(device: str | _core.Context) -> Iterator[None]:
     try:
         yield
     except MemoryError as error:

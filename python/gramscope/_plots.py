@@ -75,13 +75,6 @@ def clusters(eigenvalues: NDArray[Any], pair: NDArray[Any], labels: NDArray[Any]
     return figure
 
 
-def walk_spectrum(lengths: NDArray[np.float64]) -> NDArray[np.float64]:
-    """The eigenvalues of a walk of independent steps with these lengths."""
-    rows, before = len(lengths) + 1, np.arange(1, len(lengths) + 1)
-    shared = np.minimum.outer(before, before) - np.outer(before, before) / rows
-    return np.linalg.eigvalsh(shared * np.outer(lengths, lengths))[::-1].astype(np.float64)
-
-
 def paths(runs: list[NDArray[np.float64]]) -> Figure:
     figure, _ = _figure(1)
     axes = figure.axes[0]

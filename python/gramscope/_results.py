@@ -28,7 +28,7 @@ _DLPACK_HOST, _DLPACK_CUDA = 1, 2
 _R = TypeVar("_R", bound="Result")
 
 
-def _build(kind: Any, values: dict[str, Any]) -> Any:
+def build(kind: Any, values: dict[str, Any]) -> Any:
     return kind(**{item.name: values.get(item.name) for item in fields(kind)})
 
 
@@ -94,11 +94,11 @@ class Layer:
 def _verdict_in(details: dict[str, Any]) -> dict[str, Any]:
     test, fit = details.get("random_walk"), details.get("fit")
     found = details.get("long_range")
-    windows = [_build(Stretch, window) for window in found["windows"]] if found else []
+    windows = [build(Stretch, window) for window in found["windows"]] if found else []
     return {
         "p_value": test and test["p_value"],
-        "fit": fit and _build(Fit, fit),
-        "long_range": found and _build(LongRange, found | {"windows": windows}),
+        "fit": fit and build(Fit, fit),
+        "long_range": found and build(LongRange, found | {"windows": windows}),
     }
 
 
@@ -121,11 +121,11 @@ class Result:
     @classmethod
     def _of(cls: type[_R], native: _core.Result, inputs: Sequence[Path], **more: Any) -> _R:
         details = json.loads(native.json())
-        layers = [_build(Layer, layer | _verdict_in(layer)) for layer in details.get("layers", [])]
+        layers = [build(Layer, layer | _verdict_in(layer)) for layer in details.get("layers", [])]
         values = details.get("prediction", {}) | details | _verdict_in(details)
         values |= native.arrays() | {"details": details, "layers": layers, "_native": native}
         values |= {"_summary": native.summary(), "_inputs": [path.absolute() for path in inputs]}
-        result: _R = _build(cls, values | more)
+        result: _R = build(cls, values | more)
         return result
 
     def save(self, folder: str | os.PathLike[str], *, force: bool = False) -> None:
@@ -244,7 +244,7 @@ class PcaResult(Components):
     def plot(self) -> Figure:
         """Draws the spectrum, the scores over time and the first two against each other."""
         count = self.reliable_eigenvalues
-        expected = _plots.walk_spectrum(self.step_lengths)[:count]
+        expected = np.array(_core.independent_eigenvalues(self.step_lengths.tolist())[:count])
         spectrum = self.eigenvalues[:count]
         return _plots.components(spectrum, expected, "ideal random walk", self.scores, self.steps)
 
@@ -291,11 +291,11 @@ class Comparison(Result):
 
     @property
     def runs(self) -> list[Run]:
-        return [_build(Run, run | _verdict_in(run)) for run in self.details["runs"]]
+        return [build(Run, run | _verdict_in(run)) for run in self.details["runs"]]
 
     @property
     def pairs(self) -> list[Pair]:
-        return [_build(Pair, pair) for pair in self.details["pairs"]]
+        return [build(Pair, pair) for pair in self.details["pairs"]]
 
     def plot(self) -> Figure:
         """Draws all runs in the plane of the first two components."""

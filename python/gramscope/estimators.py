@@ -20,8 +20,9 @@ except ImportError as error:
     raise ImportError("these estimators need: pip install 'scikit-learn>=1.6'") from error
 
 from gramscope import _core
+from gramscope._arguments import Precision, Spectrum, number_of
 from gramscope._arrays import context_for, gpu_of, take
-from gramscope._calls import Precision, Spectrum, cluster, deliver, kernel, number_of
+from gramscope._calls import cluster, deliver, kernel
 from gramscope._gpu import explaining_shortage
 from gramscope._results import PcaResult
 from gramscope._sources import on_host
@@ -104,7 +105,7 @@ class PCA(_Transformer):
         }
         context = context_for([X], self.device)
         rows = take(X, context)
-        with explaining_shortage(context.device):
+        with explaining_shortage(context):
             native = _core.pca(context, rows, options)
         result = deliver(PcaResult, native)
         values = result.eigenvalues

@@ -4,6 +4,7 @@
 #include "features/derived.hpp"
 #include "gramscope/results.hpp"
 #include "report/run_text.hpp"
+#include "report/table.hpp"
 
 namespace gramscope {
 namespace {
@@ -79,6 +80,22 @@ std::string describe_estimate(const Spike& spike) {
                               "not rely on it.");
 }
 
+/// A network's kernel has no coefficients, so its table is a list of names.
+std::string describe_activations(const KernelResult& result) {
+  Table table{{"activation", "d0", "d1", "d2", ""}, {}, 1, 1};
+  if (is_network(result.options)) table.columns.assign(table.columns.size(), "");
+  for (const KernelOutput& output : result.kernels) {
+    std::vector<std::string> row{output.activation.name()};
+    if (const auto weights = coefficients_of(output.activation, result)) {
+      for (const double weight : {weights->d0, weights->d1, weights->d2})
+        row.push_back(fmt::format("{:.4g}", weight));
+      row.emplace_back(name_of(weights->orientation));
+    }
+    table.rows.push_back(std::move(row));
+  }
+  return text_of(table);
+}
+
 }  // namespace
 
 std::string summary(const KernelResult& result) {
@@ -90,16 +107,7 @@ std::string summary(const KernelResult& result) {
       result.against.empty() ? "" : " against " + escape_controls(result.against),
       batch > 1 ? format_count(batch) + " sets of " : "", format_count(first.rows / batch),
       format_count(first.cols), describe_kernel(result.options), result.tau);
-  if (!is_network(result.options))
-    text += fmt::format("  {:<22} {:>11} {:>11} {:>11}\n", "activation", "d0", "d1", "d2");
-  for (const KernelOutput& output : result.kernels) {
-    text += fmt::format("  {:<22}", output.activation.name());
-    if (const auto weights = coefficients_of(output.activation, result)) {
-      text += fmt::format(" {:11.4g} {:11.4g} {:11.4g}  {}", weights->d0, weights->d1, weights->d2,
-                          name_of(weights->orientation));
-    }
-    text += "\n";
-  }
+  text += describe_activations(result);
   for (std::size_t index = 0; index < result.finite_spectra.size(); ++index)
     text += wrapped(describe(result.finite_spectra[index], result.kernels[index].activation));
   if (result.options.features > 0 && !result.options.finite_spectrum && batch == 1 &&

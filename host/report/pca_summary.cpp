@@ -5,6 +5,7 @@
 #include "core/text.hpp"
 #include "gramscope/results.hpp"
 #include "report/run_text.hpp"
+#include "report/table.hpp"
 
 namespace gramscope {
 namespace {
@@ -36,36 +37,60 @@ std::string describe_order(const PcaResult& result) {
   return order.empty() ? "" : order + "\n";
 }
 
+std::string percent(double share) { return fmt::format("{:.2f}%", 100 * share); }
+
 std::string describe_table(const PcaResult& result) {
   const auto& test = result.verdict.random_walk;
-  std::string text = fmt::format("   k    eigenvalue   explained   cosine content{}\n",
-                                 test ? "   a random walk's eigenvalue   and cosine content" : "");
+  Table table{{"k", "eigenvalue", "explained", "cosine content"}, {}, 0};
+  if (test)
+    table.columns.insert(table.columns.end(), {"a random walk's eigenvalue", "and cosine content"});
   for (Index k = 0; k < rows_shown(result); ++k) {
-    text += fmt::format("{:4}  {:12.6g}  {:9.2f}%  {:15.3f}", k + 1, result.eigenvalues[k],
-                        100 * result.explained_variance_ratio[k], result.cosine_content[k]);
+    std::vector<std::string> row{std::to_string(k + 1),
+                                 fmt::format("{:.6g}", result.eigenvalues[k]),
+                                 percent(result.explained_variance_ratio[k]),
+                                 fmt::format("{:.3f}", result.cosine_content[k])};
     if (test && k < std::ssize(test->eigenvalues.low)) {
-      text += fmt::format("   {:>11.4g} to {:<11.4g}   {:9.3f} to {:.3f}", test->eigenvalues.low[k],
-                          test->eigenvalues.high[k], test->cosine_content.low[k],
-                          test->cosine_content.high[k]);
+      row.push_back(
+          fmt::format("{:.4g} to {:.4g}", test->eigenvalues.low[k], test->eigenvalues.high[k]));
+      row.push_back(fmt::format("{:.3f} to {:.3f}", test->cosine_content.low[k],
+                                test->cosine_content.high[k]));
     }
-    text += "\n";
+    table.rows.push_back(std::move(row));
   }
-  return text;
+  return text_of(table);
+}
+
+std::string describe_table(const SimulationResult& result) {
+  const Prediction& theory = result.prediction;
+  Table table{{"k", "eigenvalue", "predicted", "large n", "explained", "predicted",
+               "cosine content", "predicted"},
+              {},
+              0};
+  for (Index k = 0; k < rows_shown(result); ++k) {
+    table.rows.push_back({std::to_string(k + 1), fmt::format("{:.6g}", result.eigenvalues[k]),
+                          fmt::format("{:.6g}", theory.eigenvalues[k]),
+                          theory.asymptotic_eigenvalues.empty()
+                              ? "-"
+                              : fmt::format("{:.6g}", theory.asymptotic_eigenvalues[k]),
+                          percent(result.explained_variance_ratio[k]),
+                          percent(theory.explained_variance_ratio[k]),
+                          fmt::format("{:.3f}", result.cosine_content[k]),
+                          fmt::format("{:.3f}", theory.cosine_content[k])});
+  }
+  return text_of(table);
 }
 
 std::string describe_layers(const std::vector<Layer>& layers) {
   if (layers.empty()) return "";
-  std::string text =
-      fmt::format("\n  {:<30} {:>13} {:>9} {:>9}  {:<12} {:>6} {:>8}  model\n", "layer",
-                  "parameters", "variance", "motion", "finding", "ratio", "p");
+  Table table{
+      {"layer", "parameters", "variance", "motion", "ratio", "p", "finding", "model"}, {}, 1, 2};
   for (const Layer& layer : layers) {
-    text += fmt::format("  {:<30} {:>13} {:8.2f}% {:8.2f}%  {:<12} {:>6} {:>8}  {}\n",
-                        printable(layer.name), format_count(layer.dims), 100 * layer.variance_share,
-                        100 * layer.motion_share, describe_finding(layer.verdict),
-                        describe_ratio(layer.verdict), describe_p_value(layer.verdict),
-                        describe_model(layer.verdict));
+    table.rows.push_back({printable(layer.name), format_count(layer.dims),
+                          percent(layer.variance_share), percent(layer.motion_share),
+                          describe_ratio(layer.verdict), describe_p_value(layer.verdict),
+                          describe_finding(layer.verdict), describe_model(layer.verdict)});
   }
-  return text;
+  return "\n" + text_of(table);
 }
 
 }  // namespace
@@ -90,19 +115,7 @@ std::string summary(const PcaResult& result) {
 
 std::string summary(const SimulationResult& result) {
   const Prediction& theory = result.prediction;
-  std::string text = describe_walk(result.walk) + "\n\n";
-  text += "      ------------ eigenvalue ------------  ---- explained ----  -- cosine content --\n";
-  text += "   k    measured    predicted      large n  measured  predicted   measured  predicted\n";
-  for (Index k = 0; k < rows_shown(result); ++k) {
-    const std::string asymptotic = theory.asymptotic_eigenvalues.empty()
-                                       ? "-"
-                                       : fmt::format("{:.6g}", theory.asymptotic_eigenvalues[k]);
-    text += fmt::format("{:4} {:11.6g} {:12.6g} {:>12} {:8.2f}% {:9.2f}% {:10.3f} {:10.3f}\n",
-                        k + 1, result.eigenvalues[k], theory.eigenvalues[k], asymptotic,
-                        100 * result.explained_variance_ratio[k],
-                        100 * theory.explained_variance_ratio[k], result.cosine_content[k],
-                        theory.cosine_content[k]);
-  }
+  std::string text = describe_walk(result.walk) + "\n\n" + describe_table(result);
   text += fmt::format("\nTotal variance {:.6g}, predicted {:.6g}; ", result.total_variance,
                       theory.total_variance);
   text += describe_reliability(result);

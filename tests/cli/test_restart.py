@@ -321,5 +321,7 @@ def test_a_stored_state_of_format_2_resumes(program, name, job):
         [result, *result.get("runs", [])], [expected, *expected.get("runs", [])], strict=True
     ):
         assert run["leading_eigenvalues"] == pytest.approx(fresh["leading_eigenvalues"], 1e-5)
-        shares = [[layer["variance_share"] for layer in one.get("layers", [])] for one in (run, fresh)]
+        shares = [
+            [layer["variance_share"] for layer in one.get("layers", [])] for one in (run, fresh)
+        ]
         assert shares[0] == pytest.approx(shares[1], 1e-5)

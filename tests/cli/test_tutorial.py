@@ -46,7 +46,9 @@ def differences(shown, real):
     for one, other in zip(re.findall(NUMBER, shown), re.findall(NUMBER, real), strict=True):
         last_digit = 10.0 ** Decimal(one.replace(",", "")).as_tuple().exponent
         is_count = not re.search("[.e]", one + other)
-        expected = pytest.approx(float(one.replace(",", "")), rel=0.03, abs=last_digit * (not is_count))
+        expected = pytest.approx(
+            float(one.replace(",", "")), rel=0.03, abs=last_digit * (not is_count)
+        )
         if float(other.replace(",", "")) != expected:
             found.append(f"{one} is now {other}")
     return found

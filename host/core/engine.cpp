@@ -97,20 +97,24 @@ Backend& Engine::open_device() {
   return *device;
 }
 
-MemoryBudget Engine::budget_on(Backend& backend) const {
+MemoryBudget budget_for(const ContextOptions& options, const std::string& device, Index free_on_host,
+                        std::optional<Index> free_on_gpu) {
   // The rest is for libraries, stacks and small arrays.
   constexpr double kUsableShare = 0.9;
-  const bool on_gpu = backend.space() == MemorySpace::device;
-  const double host_share =
-      static_cast<double>(host->runtime().free_memory()) / options.team.local_size;
-  const double usable =
-      kUsableShare * (on_gpu ? static_cast<double>(backend.runtime().free_memory()) : host_share);
+  const double host_share = static_cast<double>(free_on_host) / options.team.local_size;
+  const double usable = kUsableShare * (free_on_gpu ? static_cast<double>(*free_on_gpu) : host_share);
   // What the caller's pool holds does not show as free.
-  const bool pooled = on_gpu && options.allocator.allocate;
+  const bool pooled = free_on_gpu && options.allocator.allocate;
   const auto allowed = static_cast<double>(options.memory);
   const bool set_by_caller = allowed > 0 && (pooled || allowed <= usable);
-  return MemoryBudget({backend.name(), set_by_caller ? allowed : usable, set_by_caller,
-                       on_gpu ? std::optional(host_share) : std::nullopt});
+  return MemoryBudget({device, set_by_caller ? allowed : usable, set_by_caller,
+                       free_on_gpu ? std::optional(host_share) : std::nullopt});
+}
+
+MemoryBudget Engine::budget_on(Backend& backend) const {
+  const bool on_gpu = backend.space() == MemorySpace::device;
+  return budget_for(options, backend.name(), host->runtime().free_memory(),
+                    on_gpu ? std::optional(backend.runtime().free_memory()) : std::nullopt);
 }
 
 Hardware Engine::hardware_of(Backend& backend) const {

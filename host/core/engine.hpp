@@ -4,11 +4,18 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "core/backends.hpp"
 #include "core/hardware.hpp"
 
 namespace gramscope::detail {
+
+/// A device of another machine, as a benchmark recorded it.
+struct RecordedHardware {
+  Hardware nominal;   ///< By which a job there would choose its device.
+  Hardware measured;  ///< The same with the measured rates, for the plan's time.
+};
 
 struct Engine {
   /// Throws as the constructor of `Context` does.
@@ -32,6 +39,8 @@ struct Engine {
   std::shared_ptr<Backend> host;
   std::shared_ptr<Backend> device;  ///< The host itself, until a GPU is open.
   std::string missed_gpu;           ///< The warning, where "auto" could not use a GPU that it found.
+  /// Where not empty, the context only plans, and for these devices. A GPU comes last.
+  std::vector<RecordedHardware> recorded;
 
  private:
   std::shared_ptr<Backend> open_gpu() const;
@@ -39,6 +48,10 @@ struct Engine {
   bool gpu_is_untried_ = false;
   std::optional<int> ordinal_;
 };
+
+/// What a call may use on the device of this name, given the bytes that are free.
+MemoryBudget budget_for(const ContextOptions& options, const std::string& device, Index free_on_host,
+                        std::optional<Index> free_on_gpu);
 
 /// Whether this process has paid for the start of CUDA and its libraries.
 bool has_started_gpu();

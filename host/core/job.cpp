@@ -20,7 +20,9 @@ Job::Job(const Engine& engine, Backend& device)
       backends{device, *engine.host, engine.options.threads},
       budget(engine.budget_on(device)),
       stop(engine.options),
-      progress(device.runtime(), stop) {}
+      progress(device.runtime(), stop) {
+  if (!engine.recorded.empty()) reject("this context plans for another machine, and runs nothing");
+}
 
 Job::Job(Context& context) : Job(context.engine(), context.engine().open_device()) {
   if (!engine_.missed_gpu.empty()) log.warn(Topic::device, engine_.missed_gpu);

@@ -25,6 +25,14 @@ double seconds_if_it_fits(const Hardware& hardware, const Estimate& seconds) try
   return HUGE_VAL;
 }
 
+Hardware choose_recorded(std::vector<RecordedHardware> devices, bool needs_gpu, int ranks,
+                         const Estimate& seconds) {
+  for (RecordedHardware& device : devices) device.nominal.ranks = device.measured.ranks = ranks;
+  const bool takes_last =
+      needs_gpu || gpu_is_faster(devices.back().nominal, devices.front().nominal, seconds);
+  return (takes_last ? devices.back() : devices.front()).measured;
+}
+
 }  // namespace
 
 bool gpu_is_faster(const Hardware& gpu, const Hardware& cpu, const Estimate& seconds) {
@@ -34,6 +42,8 @@ bool gpu_is_faster(const Hardware& gpu, const Hardware& cpu, const Estimate& sec
 Hardware choose_hardware(Context& context, Placement placement, const Estimate& seconds) {
   Engine& engine = context.engine();
   const Team team = placement.shared ? engine.options.team : Team{};
+  if (!engine.recorded.empty())
+    return choose_recorded(engine.recorded, placement.needs_gpu, team.size, seconds);
   const auto hardware_of = [&](Backend& backend) {
     Hardware hardware = engine.hardware_of(backend);
     hardware.ranks = team.size;

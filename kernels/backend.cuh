@@ -20,6 +20,7 @@ class CudaBackend final : public Backend {
   void hadamard(ConstMatrixView from, MatrixView to) override;
   void transpose(ConstMatrixView from, MatrixView to) override;
   void symmetrize(MatrixView square, const double* scale, const double* shift) override;
+  void copy_diagonals(ConstMatrixView from, MatrixView to) override;
   void noise(const NoiseBlock& block, MatrixView out) override;
   void walk(const WalkForcing& forcing, MatrixView state, MatrixView out) override;
   void scan(Recurrence recurrence, MatrixView matrix) override;

@@ -33,8 +33,19 @@ struct Hadamard {
   __device__ void operator()(Index row, Index col) const { to(row, col) *= from(row, col); }
 };
 
-/// Hands each entry that `op.takes` from `op.read` to `op.to` at the mirrored place. A tile
-/// of shared memory keeps both sides coalesced; its extra column avoids bank conflicts.
+struct CopyDiagonals {
+  DeviceMatrix<const double> from;
+  Index from_cols;
+  DeviceMatrix<double> to;
+  Index to_cols;
+
+  __device__ void operator()(Index row, Index /*col*/) const {
+    to(row, row % to_cols) = from(row, row % from_cols);
+  }
+};
+
+/// Hands each entry that `op.takes` from `op.read` to `op.mirror` of its place. A tile of
+/// shared memory keeps both sides coalesced; its extra column avoids bank conflicts.
 template <class T, class Op>
 __global__ void __launch_bounds__(kBlockThreads) transpose_kernel(Index rows, Index cols, Op op) {
   __shared__ T tile[kTile][kTile + 1];
@@ -49,7 +60,7 @@ __global__ void __launch_bounds__(kBlockThreads) transpose_kernel(Index rows, In
   for (unsigned at = threadIdx.y; at < kTile; at += kTileStep) {
     const Index row = first_row + threadIdx.x;
     const Index col = first_col + at;
-    if (row < rows && col < cols && op.takes(row, col)) op.to(col, row) = tile[threadIdx.x][at];
+    if (row < rows && col < cols && op.takes(row, col)) op.mirror(row, col) = tile[threadIdx.x][at];
   }
 }
 
@@ -59,18 +70,25 @@ struct Transposition {
   DeviceMatrix<T> to;
   __device__ bool takes(Index /*row*/, Index /*col*/) const { return true; }
   __device__ T read(Index row, Index col) const { return from(row, col); }
+  __device__ T& mirror(Index row, Index col) const { return to(col, row); }
 };
 
 struct Mirroring {
   DeviceMatrix<double> to;
+  Index order;
   const double* scale;
   const double* shift;
 
-  __device__ bool takes(Index row, Index col) const { return col <= row; }
+  /// The first row of this row's matrix in the stack. A single matrix is spared the division.
+  __device__ Index top(Index row) const { return row < order ? 0 : row / order * order; }
+  __device__ bool takes(Index row, Index col) const { return top(row) + col <= row; }
+  __device__ double& mirror(Index row, Index col) const {
+    return to(top(row) + col, row - top(row));
+  }
   __device__ double read(Index row, Index col) const {
     double value = to(row, col);
-    if (scale != nullptr) value *= scale[row] * scale[col];
-    if (shift != nullptr) value += shift[row] + shift[col];
+    if (scale != nullptr) value *= scale[row] * scale[top(row) + col];
+    if (shift != nullptr) value += shift[row] + shift[top(row) + col];
     to(row, col) = value;
     return value;
   }
@@ -117,7 +135,13 @@ void CudaBackend::transpose(ConstMatrixView from, MatrixView to) {
 
 void CudaBackend::symmetrize(MatrixView square, const double* scale, const double* shift) {
   launch_transpose<double>(stream(), square.rows, square.cols,
-                           Mirroring{device_matrix<double>(square), scale, shift});
+                           Mirroring{device_matrix<double>(square), square.cols, scale, shift});
+}
+
+void CudaBackend::copy_diagonals(ConstMatrixView from, MatrixView to) {
+  for_each_entry(
+      stream(), to.rows, 1,
+      CopyDiagonals{device_matrix<double>(from), from.cols, device_matrix<double>(to), to.cols});
 }
 
 }  // namespace gramscope::detail

@@ -112,7 +112,11 @@ class Backend {
   /// Float32 or float64. The two must not overlap.
   virtual void transpose(ConstMatrixView from, MatrixView to) = 0;
   /// Makes a symmetric matrix from the lower triangle: aᵢⱼ ← scaleᵢ scaleⱼ aᵢⱼ + shiftᵢ + shiftⱼ.
+  /// For a stack of square matrices, `scale` and `shift` have an entry for each row of the stack.
   virtual void symmetrize(MatrixView square, const double* scale, const double* shift) = 0;
+  /// Between the diagonals of a stack of square matrices and one column, in either direction:
+  /// to(i, i mod to.cols) = from(i, i mod from.cols).
+  virtual void copy_diagonals(ConstMatrixView from, MatrixView to) = 0;
 
   /// Noise of unit variance, in any type.
   virtual void noise(const NoiseBlock& block, MatrixView out) = 0;

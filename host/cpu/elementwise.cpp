@@ -24,6 +24,31 @@ void axpby_as(double alpha, ConstMatrixView from, double beta, MatrixView to) {
   });
 }
 
+void symmetrize_one(MatrixView square, const double* scale, const double* shift) {
+  constexpr Index kEdge = kTransposeTile;
+  for_each_band(square.rows, square.cols, kEdge, [&](Index from_end, Index height) {
+    // The longest bands come first.
+    const Index top = square.rows - from_end - height;
+    for (Index first = 0; first < top + height; first += kEdge) {
+      double transposed[kEdge][kEdge];
+      for (Index row = top; row < top + height; ++row) {
+        double* entries = square.row<double>(row);
+        const Index end = std::min(first + kEdge, row + 1);
+        for (Index col = first; col < end && scale != nullptr; ++col)
+          entries[col] *= scale[row] * scale[col];
+        for (Index col = first; col < end && shift != nullptr; ++col)
+          entries[col] += shift[row] + shift[col];
+        for (Index col = first; col < end; ++col) transposed[col - first][row - top] = entries[col];
+      }
+      for (Index col = first; col < std::min(first + kEdge, top + height); ++col) {
+        for (Index row = std::max(top, col + 1); row < top + height; ++row) {
+          square.row<double>(col)[row] = transposed[col - first][row - top];
+        }
+      }
+    }
+  });
+}
+
 }  // namespace
 
 void CpuBackend::zero(MatrixView matrix) {
@@ -51,28 +76,15 @@ void CpuBackend::hadamard(ConstMatrixView from, MatrixView to) {
 }
 
 void CpuBackend::symmetrize(MatrixView square, const double* scale, const double* shift) {
-  constexpr Index kEdge = kTransposeTile;
-  for_each_band(square.rows, square.cols, kEdge, [&](Index from_end, Index height) {
-    // The longest bands come first.
-    const Index top = square.rows - from_end - height;
-    for (Index first = 0; first < top + height; first += kEdge) {
-      double transposed[kEdge][kEdge];
-      for (Index row = top; row < top + height; ++row) {
-        double* entries = square.row<double>(row);
-        const Index end = std::min(first + kEdge, row + 1);
-        for (Index col = first; col < end && scale != nullptr; ++col)
-          entries[col] *= scale[row] * scale[col];
-        for (Index col = first; col < end && shift != nullptr; ++col)
-          entries[col] += shift[row] + shift[col];
-        for (Index col = first; col < end; ++col) transposed[col - first][row - top] = entries[col];
-      }
-      for (Index col = first; col < std::min(first + kEdge, top + height); ++col) {
-        for (Index row = std::max(top, col + 1); row < top + height; ++row) {
-          square.row<double>(col)[row] = transposed[col - first][row - top];
-        }
-      }
-    }
-  });
+  for (Index top = 0; top < square.rows; top += square.cols) {
+    symmetrize_one(rows_of(square, top, square.cols), scale != nullptr ? scale + top : nullptr,
+                   shift != nullptr ? shift + top : nullptr);
+  }
+}
+
+void CpuBackend::copy_diagonals(ConstMatrixView from, MatrixView to) {
+  for (Index row = 0; row < to.rows; ++row)
+    to.row<double>(row)[row % to.cols] = from.row<double>(row)[row % from.cols];
 }
 
 }  // namespace gramscope::detail

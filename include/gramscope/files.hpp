@@ -37,6 +37,8 @@ struct NamedArray {
   std::string other_type = {};
   /// It is a plain number beside the tensors, such as a step, and so never a weight.
   bool is_number = false;
+  /// Its framework says that it is trained, so it is never taken for a counter or a buffer.
+  bool is_parameter = false;
 };
 
 /// Checkpoints in memory, one row each. Their data must outlive the source.

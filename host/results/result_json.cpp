@@ -41,6 +41,7 @@ void add_run_options(Json& options, const RunOptions& reading) {
   options["every"] = reading.every;
   options["skip_damaged"] = reading.skip_damaged;
   options["running_stats"] = reading.running_stats;
+  options["adapter_factors"] = reading.adapter_factors;
   options["group_by"] =
       std::array{"layer", "tensor", "kind"}.at(static_cast<std::size_t>(reading.group_by));
   options["log"] = own_name(reading.log);

@@ -39,6 +39,11 @@ void add_simulation(const std::string& device, const std::string& variant, const
   });
 }
 
+void prediction(benchmark::State& state, Context& /*context*/) {
+  while (state.KeepRunning()) predict({.steps = 3000, .dims = 30'000, .alpha = 0.01}, 10);
+  state.counters["solves"] = {1, benchmark::Counter::kIsIterationInvariantRate};
+}
+
 }  // namespace
 
 void add_jobs(const std::string& device) {
@@ -47,6 +52,7 @@ void add_jobs(const std::string& device) {
   add_simulation(device, "/top", confined, {.spectrum = Spectrum::top});
   add_simulation(device, "/fast", confined, {.precision = Precision::fast});
   add_simulation(device, "", {.steps = 500, .dims = 3'000'000});
+  if (device == "cpu") add(device, "predict/3000", prediction);
 }
 
 }  // namespace gramscope::bench

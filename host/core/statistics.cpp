@@ -13,8 +13,14 @@ std::vector<double> cosine_contents(const Matrix& scores) {
     const double frequency = std::numbers::pi * static_cast<double>(k + 1) / n;
     double overlap = 0;
     double squares = 0;
+    // cos(frequency · (t + ½)), by a recurrence on its differences, which is stable for slow waves.
+    const double stiffness = 4 * std::pow(std::sin(frequency / 2), 2);
+    double cosine = std::cos(frequency / 2);
+    double slope = 0;
     for (Index t = 0; t < scores.rows(); ++t) {
-      overlap += scores(t, k) * std::cos(frequency * (static_cast<double>(t) + 0.5));
+      overlap += scores(t, k) * cosine;
+      slope -= stiffness * cosine;
+      cosine += slope;
       squares += scores(t, k) * scores(t, k);
     }
     if (squares > 0) contents[k] = std::min(1.0, overlap / squares * overlap * 2 / n);

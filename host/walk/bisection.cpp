@@ -1,177 +1,120 @@
-// The exact prediction at finite n: the eigenpairs of C (Σ + w wᵀ) C, where Σ = L S² Lᵀ is the
-// covariance of the positions, w the path of the drift alone, and C the centring matrix.
-//
-// A Kalman filter whose observation noise is −λ factors Σ − λI = F D Fᵀ in O(n). The signs of D,
-// with a 2 × 2 correction for C and w, count the eigenvalues above λ, so bisection finds them
-// however close together they lie, and the same factors give the vectors by inverse iteration.
-// There is no pivoting, which at worst leaves eight digits.
-#include <array>
-#include <cmath>
-#include <random>
+// The exact prediction at finite n. Counts of the eigenvalues above a shift bracket each one,
+// however close together they lie. Once a bracket is narrow beside the gaps to its neighbours,
+// inverse iteration gives the vector and the value's remaining digits.
+#include <omp.h>
 
-#include "walk/spread.hpp"
+#include <cmath>
+
+#include "backend/array.hpp"
+#include "walk/shifted_covariance.hpp"
 #include "walk/theory.hpp"
 
 namespace gramscope::detail {
 namespace {
 
-/// One column of the factors of Σ − λI.
-struct Pivot {
-  double inverse;
-  WalkState gain;
+/// Holds the eigenvalue of one rank, counted from 0.
+struct Bracket {
+  Index rank;
+  double low, high;
 
-  /// Observes the position, and so updates `spread`.
-  static Pivot take(Spread& spread, double shift) {
-    const double gap = spread.xx - shift;
-    const double inverse = 1 / (gap == 0 ? shift * 1e-16 : gap);
-    const WalkState gain{spread.xx * inverse, spread.xv * inverse};
-    spread = {-shift * gain.position, -shift * gain.velocity,
-              spread.vv - spread.xv * gain.velocity};
-    return {inverse, gain};
-  }
-
-  /// One step of forward substitution: returns the entry of F⁻¹ b.
-  double innovation(Recurrence recurrence, WalkState& expected, double entry) const {
-    const double surprise = entry - expected.position;
-    expected = recurrence.step({expected.position + gain.position * surprise,
-                                expected.velocity + gain.velocity * surprise},
-                               0);
-    return surprise;
-  }
+  double width() const { return high - low; }
+  double middle() const { return std::sqrt(low) * std::sqrt(high); }
+  bool is_as_tight_as_can_be() const { return width() <= 4e-14 * low; }
 };
 
-/// [1 w]ᵀ (Σ − λI)⁻¹ [1 w] + diag(0, 1)
-struct Border {
-  double ones = 0, cross = 0, path = 1;
-  double determinant() const { return ones * path - cross * cross; }
-  int negative_eigenvalues() const {
-    if (determinant() < 0) return 1;
-    return ones < 0 ? 2 : 0;
+/// Shares the shifts out among the open brackets, evenly in the logarithm. Every count then narrows
+/// whichever of all the brackets hold its shift.
+void narrow(const IdealMode& model, const std::vector<Bracket>& open, std::span<Bracket> all) {
+  const Index count = std::ssize(open);
+  CountedShifts shifts{};
+  for (Index s = 0; s < kCountedShifts; ++s) {
+    const Bracket& bracket = open[s % count];
+    const Index place = s / count + 1;
+    const Index sections = ceil_div(kCountedShifts - s % count, count) + 1;
+    shifts[s] = bracket.low * std::pow(bracket.high / bracket.low,
+                                       static_cast<double>(place) / static_cast<double>(sections));
   }
-};
-
-/// Independent shifts run side by side, which hides the latency of each one's divisions.
-constexpr Index kShifts = 4;
-using Shifts = std::array<double, kShifts>;
-
-std::array<Index, kShifts> count_above(const IdealMode& model, const Shifts& shifts) {
-  std::array<Spread, kShifts> spreads{};
-  std::array<WalkState, kShifts> ones{};
-  std::array<WalkState, kShifts> paths{};
-  std::array<Border, kShifts> borders{};
-  std::array<Index, kShifts> counts{};
-  for (std::size_t t = 0; t < model.path.size(); ++t) {
-    for (Index s = 0; s < kShifts; ++s) {
-      spreads[s].advance(model.recurrence, model.variances[t]);
-      const Pivot pivot = Pivot::take(spreads[s], shifts[s]);
-      const double one = pivot.innovation(model.recurrence, ones[s], 1);
-      const double path = pivot.innovation(model.recurrence, paths[s], model.path[t]);
-      counts[s] += pivot.inverse > 0 ? 1 : 0;
-      borders[s].ones += one * one * pivot.inverse;
-      borders[s].cross += one * path * pivot.inverse;
-      borders[s].path += path * path * pivot.inverse;
+  const auto above = count_above(model, shifts);
+  for (Bracket& bracket : all) {
+    for (Index s = 0; s < kCountedShifts; ++s) {
+      if (shifts[s] > bracket.low && shifts[s] < bracket.high)
+        (above[s] > bracket.rank ? bracket.low : bracket.high) = shifts[s];
     }
   }
-  for (Index s = 0; s < kShifts; ++s) counts[s] += borders[s].negative_eigenvalues() - 1;
-  return counts;
 }
 
-/// Eigenvalues `first` to `first + kShifts − 1`, counted from 0, by bisection of the logarithm.
-Shifts bisect(const IdealMode& model, Index first, double trace) {
-  Shifts low, high, middle;
-  low.fill(trace * 1e-18);
-  high.fill(trace * 1.01);
-  for (int round = 0; round < 50; ++round) {
-    for (Index s = 0; s < kShifts; ++s) middle[s] = std::sqrt(low[s]) * std::sqrt(high[s]);
-    const auto counts = count_above(model, middle);
-    for (Index s = 0; s < kShifts; ++s) (counts[s] > first + s ? low : high)[s] = middle[s];
+/// Leaves shifts for the two neighbours.
+constexpr Index kRanksTogether = kCountedShifts - 2;
+
+/// Fills in the brackets of a few ranks from `first` on.
+void isolate(const IdealMode& model, Index first, double trace, std::span<Bracket> wanted) {
+  // Each of three inverse iterations then shrinks a neighbour's part in the vector by half of this.
+  constexpr double kShareOfGap = 1e-4;
+  // Bisection of all 18 decades takes fewer.
+  constexpr int kMostRounds = 60;
+  std::vector<Bracket> all;
+  for (Index rank = first - 1; rank <= first + std::ssize(wanted); ++rank)
+    all.push_back({rank, trace * 1e-18, trace * 1.01});
+  if (first == 0) all[0] = {-1, 2 * trace, 2 * trace};
+
+  const auto gap_below = [&](std::size_t at) { return all[at].low - all[at + 1].high; };
+  const auto allowed_width = [&](std::size_t at) {
+    if (at == 0) return gap_below(at);
+    if (at + 1 == all.size()) return gap_below(at - 1);
+    return kShareOfGap * std::min(gap_below(at - 1), gap_below(at));
+  };
+  for (int round = 0; round < kMostRounds; ++round) {
+    std::vector<Bracket> open;
+    for (std::size_t at = 0; at < all.size(); ++at) {
+      const bool is_listed = !open.empty() && open.back().low == all[at].low;
+      if (!is_listed && all[at].width() > allowed_width(at) && !all[at].is_as_tight_as_can_be())
+        open.push_back(all[at]);
+    }
+    if (open.empty()) break;
+    narrow(model, open, all);
   }
-  return middle;
+  std::copy_n(all.begin() + 1, wanted.size(), wanted.begin());
 }
 
-/// Solves (Σ − λI) y = b.
-class ShiftedCovariance {
- public:
-  ShiftedCovariance(const IdealMode& model, double shift) : recurrence_(model.recurrence) {
-    Spread spread;
-    for (const double variance : model.variances) {
-      spread.advance(recurrence_, variance);
-      pivots_.push_back(Pivot::take(spread, shift));
-    }
-  }
-
-  Vector solve(Vector vector) const {
-    WalkState expected;
-    for (std::size_t t = 0; t < vector.size(); ++t) {
-      vector[t] = pivots_[t].innovation(recurrence_, expected, vector[t]) * pivots_[t].inverse;
-    }
-    WalkState adjoint;
-    for (std::size_t t = vector.size(); t-- > 0;) {
-      vector[t] +=
-          pivots_[t].gain.position * adjoint.position + pivots_[t].gain.velocity * adjoint.velocity;
-      adjoint.position -= vector[t];
-      const double both = adjoint.position + adjoint.velocity;
-      adjoint = {adjoint.position - recurrence_.alpha * both, recurrence_.momentum * both};
-    }
-    return vector;
-  }
-
- private:
-  Recurrence recurrence_;
-  std::vector<Pivot> pivots_;
-};
-
-Vector eigenvector(const IdealMode& model, double eigenvalue, Index seed) {
-  const ShiftedCovariance shifted(model, eigenvalue * (1 + 1e-9));
-  const Vector ones(model.path.size(), 1.0);
-  const Vector for_ones = shifted.solve(ones);
-  const Vector for_path = shifted.solve(model.path);
-  const Border border{dot(ones, for_ones), dot(ones, for_path), 1 + dot(model.path, for_path)};
-
-  std::minstd_rand random(seed + 1);
-  Vector vector(ones.size());
-  for (double& entry : vector) entry = static_cast<double>(random()) / std::minstd_rand::max();
-  for (int iteration = 0; iteration < 3; ++iteration) {
-    remove_mean(vector);
-    vector = shifted.solve(std::move(vector));
-    const double sum = dot(ones, vector);
-    const double along = dot(model.path, vector);
-    const double of_ones = (border.path * sum - border.cross * along) / border.determinant();
-    const double of_path = (border.ones * along - border.cross * sum) / border.determinant();
-    for (std::size_t t = 0; t < vector.size(); ++t) {
-      vector[t] -= of_ones * for_ones[t] + of_path * for_path[t];
-    }
-    const double length = std::sqrt(dot(vector, vector));
-    // Only an eigenvalue at the rounding floor comes here, and its scores are zero anyway.
-    if (!(length > 0 && std::isfinite(length))) return Vector(ones.size(), 0.0);
-    for (double& entry : vector) entry /= length;
-  }
-  return vector;
+/// A short prediction is over before a team of threads has started.
+int threads_for(Index steps, Index count) {
+  const Index tasks = steps * count > 50'000 ? ceil_div(count, kIteratedShifts) : 1;
+  return static_cast<int>(std::min<Index>(tasks, omp_get_max_threads()));
 }
 
 }  // namespace
 
 double eigenvalue_between(const IdealMode& model, Index rank, double low, double high) {
-  while (high > low * (1 + 2e-4)) {
-    const double factor = std::pow(high / low, 1.0 / (kShifts + 1));
-    Shifts shifts;
-    for (Index s = 0; s < kShifts; ++s) shifts[s] = factor * (s == 0 ? low : shifts[s - 1]);
-    const auto counts = count_above(model, shifts);
-    for (Index s = 0; s < kShifts && counts[s] > rank; ++s) low = shifts[s];
-    high = low * factor;
-  }
-  return std::sqrt(low) * std::sqrt(high);
+  Bracket bracket{rank, low, high};
+  while (bracket.width() > 2e-4 * bracket.low) narrow(model, {bracket}, {&bracket, 1});
+  return bracket.middle();
+}
+
+double bisection_bytes(Index steps, Index count) {
+  return bytes_of(threads_for(steps, count) * kIterationWords, steps);
 }
 
 IdealEigenpairs eigenpairs_by_bisection(const IdealMode& model, Index count, double trace) {
-  IdealEigenpairs pairs{Vector(count), Matrix(count, std::ssize(model.path))};
+  const Index steps = std::ssize(model.path);
+  IdealEigenpairs pairs{Vector(count), Matrix(count, steps)};
   if (!(trace > 0)) return pairs;
-#pragma omp parallel for schedule(dynamic)
-  for (Index first = 0; first < count; first += kShifts) {
-    const Shifts values = bisect(model, first, trace);
-    for (Index k = first; k < std::min(count, first + kShifts); ++k) {
-      pairs.values[k] = values[k - first];
-      std::ranges::copy(eigenvector(model, values[k - first], k), &pairs.vectors(k, 0));
+  std::vector<Bracket> brackets(count);
+#pragma omp parallel num_threads(threads_for(steps, count))
+  {
+#pragma omp for schedule(dynamic)
+    for (Index first = 0; first < count; first += kRanksTogether) {
+      isolate(model, first, trace,
+              std::span(brackets).subspan(first, std::min(kRanksTogether, count - first)));
+    }
+#pragma omp for schedule(dynamic)
+    for (Index first = 0; first < count; first += kIteratedShifts) {
+      const Index end = std::min(first + kIteratedShifts, count);
+      for (Index k = first; k < end; ++k) pairs.values[k] = brackets[k].middle();
+      inverse_iteration(model, &pairs.values[first],
+                        rows_of(pairs.vectors.view(), first, end - first), first);
+      // The vector of a cluster mixes its members, but the counts tell their values apart.
+      for (Index k = first; k < end; ++k)
+        pairs.values[k] = std::fmin(std::fmax(pairs.values[k], brackets[k].low), brackets[k].high);
     }
   }
   return pairs;

@@ -20,7 +20,7 @@ struct IdealMode {
 
 /// `predict` within a job, which can stop it.
 Prediction predict_on(Backend& host, const Walk& walk, Index components,
- const ProgressCallback& progress);
+                      const ProgressCallback& progress);
 
 struct IdealEigenpairs {
   Vector values;
@@ -29,6 +29,9 @@ struct IdealEigenpairs {
 
 /// For one mode, however close together the eigenvalues lie. `trace` is their sum.
 IdealEigenpairs eigenpairs_by_bisection(const IdealMode& model, Index count, double trace);
+
+/// What that allocates beside its result.
+double bisection_bytes(Index steps, Index count);
 
 /// The eigenvalue of one rank, counted from 0, to about 1e-4. It must lie between the bounds.
 double eigenvalue_between(const IdealMode& model, Index rank, double low, double high);

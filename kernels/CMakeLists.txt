@@ -22,7 +22,7 @@ enable_language(CUDA)
 include(${PROJECT_SOURCE_DIR}/cmake/CudaStandard.cmake)
 
 add_library(gramscope_cuda MODULE ${kernel_sources})
-gramscope_unity(gramscope_cuda 20)
+gramscope_unity(gramscope_cuda 30)
 set_target_properties(gramscope_cuda PROPERTIES CUDA_STANDARD 20 CUDA_RUNTIME_LIBRARY Static)
 target_include_directories(gramscope_cuda PRIVATE ${PROJECT_SOURCE_DIR}/include
                            ${PROJECT_SOURCE_DIR}/host)

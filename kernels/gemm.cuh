@@ -1,4 +1,4 @@
-// The one batched product behind all narrow types.
+// The batched products behind all narrow types.
 #pragma once
 
 #include "backend/backend.hpp"
@@ -16,5 +16,9 @@ struct Strided {
 /// out = a bᵀ for `count` of each. `out` is float32, or float64 for float64 operands.
 void multiply_batch(cublasHandle_t blas, Index count, Strided<ConstMatrixView> a,
                     Strided<ConstMatrixView> b, Strided<MatrixView> out);
+
+/// The same for contiguous float16 matrices of `edge` × `depth` that lie anywhere. The device's
+/// `table` points at all the a, then all the b, then all the float32 results.
+void multiply_tiles(cublasHandle_t blas, Index count, Index edge, Index depth, void* const* table);
 
 }  // namespace gramscope::detail

@@ -105,6 +105,16 @@ void multiply_batch(cublasHandle_t blas, Index count, Strided<ConstMatrixView> a
   });
 }
 
+void multiply_tiles(cublasHandle_t blas, Index count, Index edge, Index depth, void* const* table) {
+  const float one = 1;
+  const float zero = 0;
+  check(
+      cublasGemmBatchedEx_64(blas, CUBLAS_OP_T, CUBLAS_OP_N, edge, edge, depth, &one, table + count,
+                             CUDA_R_16F, depth, table, CUDA_R_16F, depth, &zero, table + 2 * count,
+                             CUDA_R_32F, edge, count, CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT),
+      "multiply a panel");
+}
+
 void CudaBackend::product_in_slices(ConstMatrixView a, ConstMatrixView b, ProductOptions form,
                                     MatrixView out) {
   // Blocks small enough for one partial result to fit the workspace.

@@ -72,10 +72,15 @@ __device__ void with_typed_matrix(const BasicMatrixView<Void>& matrix, const Bod
   }
 }
 
+/// The map waits for memory, so as many blocks are resident as its formula's registers allow.
+template <Family F, class V>
+constexpr int kResidentBlocks =
+    sizeof(V) == 4 && F != Family::sigmoid && F != Family::gated ? 4 : 2;
+
 /// A block maps one square of one tile of the batch. It goes through shared memory, so that all its
 /// loads are in flight at once, and the mirrored stores are coalesced too.
 template <Family F, class V, bool kNetwork = false>
-__global__ void __launch_bounds__(kBlockThreads, kNetwork ? 1 : 2)
+__global__ void __launch_bounds__(kBlockThreads, kNetwork ? 1 : kResidentBlocks<F, V>)
     map_kernel(KernelFormula formula, KernelTile tile, MatrixView out, unsigned rows_each) {
   __shared__ Square<V> square;
   __shared__ V left_norms[kEdge];

@@ -1,7 +1,7 @@
 // The one symbol that the module exports.
 #include "backend.cuh"
 #include "backend/cuda_module.hpp"
-#include "pinned.cuh"
+#include "buffers.cuh"
 
 namespace gramscope::detail {
 namespace {
@@ -57,7 +57,7 @@ std::unique_ptr<Backend> make_backend(int device, const ContextOptions& options)
 
 void release_idle_memory() {
   trim_pools();
-  trim_pinned_buffers();
+  free_idle_buffers();
 }
 
 }  // namespace

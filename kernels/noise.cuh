@@ -2,6 +2,8 @@
 
 #include <curand_kernel.h>
 
+#include <numbers>
+
 #include "launch.cuh"
 
 namespace gramscope::detail {
@@ -25,10 +27,14 @@ class NoiseSource {
     return later;
   }
 
-  /// As `operator()` for the Gaussian law, without the branches for the others.
-  __device__ float4 normals(Index draw, Index col) const {
+  /// As `operator()` for the Gaussian law, with the hardware's logarithm and root. They differ from
+  /// cuRAND's by far less than float16's rounding, and take half the instructions.
+  __device__ float4 normals_for_float16(Index draw, Index col) const {
     curandStatePhilox4_32_10_t state = state_at(first_draw_ + draw, col);
-    return curand_normal4(&state);
+    const uint4 words = curand4(&state);
+    const float2 first = box_muller(words.x, words.y);
+    const float2 second = box_muller(words.z, words.w);
+    return {first.x, first.y, second.x, second.y};
   }
 
   /// Rows 4 · draw to 4 · draw + 3 of a column.
@@ -48,6 +54,16 @@ class NoiseSource {
   }
 
  private:
+  /// √(−2 ln u) (sin θ, cos θ), where each word stands for the middle of its interval.
+  __device__ static float2 box_muller(unsigned for_radius, unsigned for_angle) {
+    constexpr float kTurn = 2 * std::numbers::pi_v<float>;
+    const float uniform = static_cast<float>(for_radius) * 0x1p-32F + 0x1p-33F;
+    const float square = fmaxf(-2 * std::numbers::ln2_v<float> * __log2f(uniform), 0x1p-100F);
+    const float radius = square * rsqrtf(square);
+    const float angle = static_cast<float>(for_angle) * (kTurn * 0x1p-32F) + kTurn * 0x1p-33F;
+    return {radius * __sinf(angle), radius * __cosf(angle)};
+  }
+
   /// Philox is a function of its counter, so a fresh state for each draw compiles to the one
   /// evaluation that is used.
   __device__ curandStatePhilox4_32_10_t state_at(std::uint64_t draw, Index col) const {

@@ -1,10 +1,8 @@
-// The Gram matrix of noise from one float16 product. Traffic: one write of the panel, and one read
-// of it for each level.
+// The Gram matrix of noise from one float16 product. Traffic: one write and one read of the panel.
 //
-// There is no 16-bit syrk, so the triangle is covered by halving: the square below the diagonal,
-// the two such squares of the halves, and so on down to the leaves on the diagonal. The panel is
-// stored as [repeat][slice][row][column in the slice]. All squares of a level then lie evenly
-// apart, in all slices and repeats, and are one batched call.
+// There is no 16-bit syrk, so the triangle is covered by square tiles. The panel is stored as
+// [repeat][slice][row][column in the slice], and the tiles of many slices are one batched call.
+// Those of a slice run together, and so share its rows in the L2 cache.
 #include "backend.cuh"
 #include "gemm.cuh"
 #include "noise.cuh"
@@ -13,36 +11,29 @@
 namespace gramscope::detail {
 namespace {
 
-/// Longer slices would make the tensor cores' truncation show off the diagonal too.
-constexpr Index kLongestSlice = 16384;
-constexpr Index kLargestLeaf = 256;
+/// The rows of a longer slice would not stay in the cache.
+constexpr Index kLongestSlice = 8192;
 /// The columns that a warp draws for four rows.
 constexpr int kSegment = 2048;
-constexpr int kColsEachThread = 4;
-
-struct TriangleTiling {
-  explicit TriangleTiling(Index rows) {
-    while (rows > leaves * kLargestLeaf) leaves *= 2;
-    padded_rows = round_up(rows, leaves * kAlignedEntries);
-  }
-
-  Index leaves = 1;
-  /// The padding is never written. It reaches only entries of the product that are never read.
-  Index padded_rows;
-};
+constexpr int kColsEachThread = kAlignedEntries;
 
 struct SlicedPanel {
   Float16* data;
-  Index repeats, rows, padded_rows;
+  Index repeats, rows;
+  /// The padding reaches only entries of the product that are never read.
+  Index padded_rows;
   Index cols;  ///< The last slices are filled up with zeros.
   Index slices, slice_length;
 
   __host__ __device__ Index segments_in_slice() const { return ceil_div(slice_length, kSegment); }
+  __device__ Float16* row(Index repeat, Index slice, Index index) const {
+    return data + ((repeat * slices + slice) * padded_rows + index) * slice_length;
+  }
 };
 
 /// Also writes each segment's row sums and squares, from the values before they are rounded.
 template <bool Gaussian>
-__global__ void __launch_bounds__(kBlockThreads, Gaussian ? 3 : 2)
+__global__ void __launch_bounds__(kBlockThreads, 2)
     draw_kernel(NoiseSource first_noise, SlicedPanel panel, DeviceMatrix<double> parts) {
   const Index draws = ceil_div(panel.rows, kNormalsPerDraw);
   const Index task = block_row() * blockDim.y + threadIdx.y;
@@ -54,35 +45,40 @@ __global__ void __launch_bounds__(kBlockThreads, Gaussian ? 3 : 2)
   const Index begin = blockIdx.x % panel.segments_in_slice() * kSegment;
   const Index first_row = draw * kNormalsPerDraw;
   const Index first_col = slice * panel.slice_length + begin;
-  Float16* const out =
-      panel.data + begin +
-      ((repeat * panel.slices + slice) * panel.padded_rows + first_row) * panel.slice_length;
+  Float16* const out = panel.row(repeat, slice, first_row) + begin;
   const auto length = static_cast<int>(std::min(Index{kSegment}, panel.slice_length - begin));
   const auto filled = static_cast<int>(std::min(Index{kSegment}, panel.cols - first_col));
 
   float sums[kNormalsPerDraw] = {};
   float squares[kNormalsPerDraw] = {};
-  for (int at = kColsEachThread * static_cast<int>(threadIdx.x); at < length;
-       at += kColsEachThread * kWarp) {
+  const auto draw_packets = [&](int at, int count) {
     Packet<Float16, kColsEachThread> packets[kNormalsPerDraw];
 #pragma unroll
     for (int col = 0; col < kColsEachThread; ++col) {
-      const float4 drawn =
-          Gaussian ? noise.normals(draw, first_col + at + col) : noise(draw, first_col + at + col);
+      const float4 drawn = Gaussian ? noise.normals_for_float16(draw, first_col + at + col)
+                                    : noise(draw, first_col + at + col);
 #pragma unroll
       for (int lane = 0; lane < kNormalsPerDraw; ++lane) {
-        const float value = at + col < filled ? lane_of(drawn, lane) : 0;
+        const float value = col < count ? lane_of(drawn, lane) : 0;
         packets[lane].values[col] = Float16(value);
         sums[lane] += value;
         squares[lane] += value * value;
       }
     }
+    // A plain assignment would be stored piece by piece.
 #pragma unroll
     for (int lane = 0; lane < kNormalsPerDraw; ++lane) {
-      *reinterpret_cast<Packet<Float16, kColsEachThread>*>(out + lane * panel.slice_length + at) =
-          packets[lane];
+      __stwb(reinterpret_cast<uint4*>(out + lane * panel.slice_length + at),
+             bits_as<uint4>(packets[lane]));
     }
-  }
+  };
+  constexpr int kStep = kColsEachThread * kWarp;
+  int at = kColsEachThread * static_cast<int>(threadIdx.x);
+  // Whole packets of the usual law get a loop without the test for the last column.
+  for (; Gaussian && at + kColsEachThread <= std::min(filled, length); at += kStep)
+    draw_packets(at, kColsEachThread);
+  for (; at < length; at += kStep) draw_packets(at, filled - at);
+
 #pragma unroll
   for (int lane = 0; lane < kNormalsPerDraw; ++lane) {
     const double sum = warp_sum(sums[lane]);
@@ -92,51 +88,6 @@ __global__ void __launch_bounds__(kBlockThreads, Gaussian ? 3 : 2)
     parts(2 * Index{blockIdx.x} + 1, repeat * panel.rows + first_row + lane) = square;
   }
 }
-
-/// A band of rows in each square of one level.
-struct Level {
-  Index squares;
-  Index period;  ///< From one square to the next, down the diagonal.
-  Index edge;
-  Index top = 0, height = 0;  ///< Of the band, within a square.
-
-  /// Within the first square's period.
-  __host__ __device__ Index first_row() const { return period - edge + top; }
-};
-
-/// Adds the products of a level, which lie as [repeat][slice][square][row][column], over the
-/// slices. A thread takes four neighbouring columns.
-struct AddLevel {
-  const float* parts;
-  Level level;
-  Index slices, rows;
-  DeviceMatrix<double> gram;
-
-  __device__ void operator()(Index index, Index packet) const {
-    // The workspace bounds the index, and 32-bit division is far cheaper.
-    const auto band = static_cast<unsigned>(index) / static_cast<unsigned>(level.height);
-    const Index repeat = band / static_cast<unsigned>(level.squares);
-    const Index square = band - repeat * level.squares;
-    const Index within = index - band * level.height;
-    const Index row = square * level.period + level.first_row() + within;
-    const Index col = square * level.period + 4 * packet;
-    if (row >= rows || col > row) return;
-    const Index spacing = level.squares * level.height * level.edge;
-    const float* part = parts + repeat * slices * spacing +
-                        (square * level.height + within) * level.edge + 4 * packet;
-    double sums[4] = {};
-#pragma unroll 4
-    for (Index slice = 0; slice < slices; ++slice) {
-      const auto four = *reinterpret_cast<const Packet<float, 4>*>(part + slice * spacing);
-#pragma unroll
-      for (int at = 0; at < 4; ++at) sums[at] += four.values[at];
-    }
-#pragma unroll
-    for (int at = 0; at < 4; ++at) {
-      if (col + at <= row) gram(repeat * rows + row, col + at) += sums[at];
-    }
-  }
-};
 
 void draw(cudaStream_t stream, const NoiseBlock& block, const SlicedPanel& panel,
           const Array& workspace, MatrixView moments) {
@@ -148,24 +99,127 @@ void draw(cudaStream_t stream, const NoiseBlock& block, const SlicedPanel& panel
   add_segment_sums(stream, workspace.values(), segments, moments);
 }
 
-void add_level(cublasHandle_t blas, cudaStream_t stream, const SlicedPanel& panel, Level level,
+/// Tiles are numbered row by row. The last row and column of them overlap their neighbours.
+struct TriangleTiling {
+  struct Place {
+    Index down, across;
+  };
+
+  explicit TriangleTiling(Index rows) : padded_rows(rows) {
+    // Where a slice outgrows the cache, larger tiles read less of it for each product.
+    const Index largest_edge = rows <= 4096 ? 256 : rows <= 16384 ? 512 : 1024;
+    const Index bands = ceil_div(rows, largest_edge);
+    edge = bands == 1 ? rows : round_up(ceil_div(rows, bands), 64);
+    count = bands * (bands + 1) / 2;
+  }
+
+  __device__ static Place place_of(Index tile) {
+    const auto down = static_cast<Index>((sqrtf(static_cast<float>(8 * tile + 1)) - 1) / 2);
+    return {down, tile - down * (down + 1) / 2};
+  }
+  __device__ Index first_row(Index band) const { return std::min(band * edge, padded_rows - edge); }
+
+  Index padded_rows, edge, count;
+};
+
+struct Span {
+  Index first, count;
+};
+
+/// The products of one call, which lie in `parts` as [repeat][slice][tile][row][column].
+struct TileBatch {
+  SlicedPanel panel;
+  TriangleTiling tiling;
+  Span repeats, slices, tiles;
+  float* parts;
+
+  __host__ __device__ Index count() const { return repeats.count * slices.count * tiles.count; }
+  __host__ __device__ Index tile_entries() const { return tiling.edge * tiling.edge; }
+};
+
+/// Writes the rows of cuBLAS's table: each product's two operands, and its result.
+struct PointAtTiles {
+  TileBatch batch;
+  DeviceMatrix<void*> table;
+
+  __device__ void operator()(Index sheet, Index tile) const {
+    const Index repeat = batch.repeats.first + sheet / batch.slices.count;
+    const Index slice = batch.slices.first + sheet % batch.slices.count;
+    const auto [down, across] = TriangleTiling::place_of(batch.tiles.first + tile);
+    const Index item = sheet * batch.tiles.count + tile;
+    table(0, item) = batch.panel.row(repeat, slice, batch.tiling.first_row(down));
+    table(1, item) = batch.panel.row(repeat, slice, batch.tiling.first_row(across));
+    table(2, item) = batch.parts + item * batch.tile_entries();
+  }
+};
+
+/// Adds each tile's products over the slices. A thread takes four neighbouring columns.
+struct AddTiles {
+  TileBatch batch;
+  DeviceMatrix<double> gram;
+
+  __device__ void operator()(Index index, Index packet) const {
+    const Index edge = batch.tiling.edge;
+    // The workspace bounds the index, and 32-bit division is far cheaper.
+    const auto square = static_cast<unsigned>(index) / static_cast<unsigned>(edge);
+    const Index repeat = square / static_cast<unsigned>(batch.tiles.count);
+    const Index tile = square - repeat * batch.tiles.count;
+    const Index within = index - square * edge;
+    const auto [down, across] = TriangleTiling::place_of(batch.tiles.first + tile);
+    const Index row = batch.tiling.first_row(down) + within;
+    const Index col = batch.tiling.first_row(across) + 4 * packet;
+    const bool is_neighbours = row < down * edge || col < across * edge;
+    if (is_neighbours || row >= batch.panel.rows || col > row) return;
+
+    const Index spacing = batch.tiles.count * batch.tile_entries();
+    const float* part = batch.parts + repeat * batch.slices.count * spacing +
+                        (tile * edge + within) * edge + 4 * packet;
+    double sums[4] = {};
+#pragma unroll 8
+    for (Index slice = 0; slice < batch.slices.count; ++slice) {
+      const auto four = *reinterpret_cast<const Packet<float, 4>*>(part + slice * spacing);
+#pragma unroll
+      for (int at = 0; at < 4; ++at) sums[at] += four.values[at];
+    }
+    double* out = &gram((batch.repeats.first + repeat) * batch.panel.rows + row, col);
+#pragma unroll
+    for (int at = 0; at < 4; ++at) {
+      if (col + at <= row) out[at] += sums[at];
+    }
+  }
+};
+
+/// Cuts a range into the fewest spans of at most this length, all about alike.
+std::vector<Span> spans_of(Index total, Index longest) {
+  const Index length = ceil_div(total, ceil_div(total, longest));
+  std::vector<Span> spans;
+  for (Index first = 0; first < total; first += length)
+    spans.push_back({first, std::min(length, total - first)});
+  return spans;
+}
+
+void add_tiles(cublasHandle_t blas, cudaStream_t stream, const SlicedPanel& panel,
                const Array& workspace, MatrixView gram) {
-  const Index count = panel.repeats * panel.slices * level.squares;
-  const Index fitting = 2 * workspace.cols / (count * level.edge);
-  const Index band =
-      fitting >= level.edge ? level.edge : std::max<Index>(fitting / 256 * 256, fitting % 256);
-  const ConstMatrixView rows{panel.data,         level.period,         panel.slice_length,
-                             panel.slice_length, ElementType::float16, MemorySpace::device};
-  const Index spacing = level.period * panel.slice_length;
-  for (; level.top < level.edge; level.top += band) {
-    level.height = std::min(band, level.edge - level.top);
-    const MatrixView parts =
-        view_of(workspace.row<float>(0), level.height, level.edge, 0, workspace.space);
-    multiply_batch(blas, count, {rows_of(rows, level.first_row(), level.height), spacing},
-                   {rows_of(rows, 0, level.edge), spacing}, {parts, level.height * level.edge});
-    for_each_entry(stream, panel.repeats * level.squares * level.height, level.edge / 4,
-                   AddLevel{parts.row<float>(0), level, panel.slices, panel.rows,
-                            device_matrix<double>(gram)});
+  // Each call reads and writes its tiles of the float64 sum, which a few slices must pay for.
+  constexpr Index kFewestSlices = 8;
+  const TriangleTiling tiling(panel.padded_rows);
+  const Index tile_words = tiling.edge * tiling.edge / 2;
+  const Index capacity = workspace.cols / (tile_words + 3);
+  const Index most_slices =
+      std::min(panel.slices, std::max(capacity / tiling.count, kFewestSlices));
+  const Index most_tiles = std::min(tiling.count, capacity / most_slices);
+  void** const pointers = reinterpret_cast<void**>(workspace.values() + capacity * tile_words);
+  for (const Span repeats : spans_of(panel.repeats, capacity / (most_slices * most_tiles))) {
+    for (const Span slices : spans_of(panel.slices, most_slices)) {
+      for (const Span tiles : spans_of(tiling.count, most_tiles)) {
+        const TileBatch batch{panel, tiling, repeats, slices, tiles, workspace.row<float>(0)};
+        for_each_entry(stream, repeats.count * slices.count, tiles.count,
+                       PointAtTiles{batch, {pointers, batch.count()}});
+        multiply_tiles(blas, batch.count(), tiling.edge, panel.slice_length, pointers);
+        for_each_entry(stream, repeats.count * tiles.count * tiling.edge, tiling.edge / 4,
+                       AddTiles{batch, device_matrix<double>(gram)});
+      }
+    }
   }
 }
 
@@ -178,7 +232,7 @@ void CudaBackend::add_noise_gram(const NoiseBlock& block, Index cols, MatrixView
   const ProfileRange range("noise gram");
   const Index rows = gram.cols;
   const Index repeats = gram.rows / rows;
-  const auto [leaves, padded_rows] = TriangleTiling(rows);
+  const Index padded_rows = round_up(rows, kAlignedEntries);
   const Index capacity = panel.rows * panel.stride / (repeats * padded_rows);
   for (Index done = 0; done < cols;) {
     const Index wanted = std::min(cols - done, panel.cols);
@@ -194,11 +248,7 @@ void CudaBackend::add_noise_gram(const NoiseBlock& block, Index cols, MatrixView
                              slices,
                              length};
     draw(stream(), block.at(0, done), sliced, workspace_, moments);
-    for (Index squares = 1; squares <= leaves; squares *= 2) {
-      const Index period = padded_rows / squares;
-      add_level(blas(), stream(), sliced, {squares, period, squares < leaves ? period / 2 : period},
-                workspace_, gram);
-    }
+    add_tiles(blas(), stream(), sliced, workspace_, gram);
     done += sliced.cols;
   }
 }

@@ -1,9 +1,11 @@
 #include "runtime.cuh"
 
-#include "pinned.cuh"
+#include <cstring>
 
 namespace gramscope::detail {
 namespace {
+
+constexpr Index kStagingBytes = Index{2} << 20;
 
 struct StreamEvent : Event {
   explicit StreamEvent(cudaStream_t on) : stream(on) {}
@@ -19,7 +21,7 @@ class CudaUploader : public Uploader {
  public:
   CudaUploader(CudaRuntime& runtime, int device, Index bytes) : compute_(runtime.stream()) {
     for (Slot& slot : slots_) {
-      slot.host.emplace(device, bytes);
+      slot.host.emplace(BufferKind::pinned, device, bytes);
       slot.device = Array(runtime, 1, ceil_div(bytes, 8));
     }
     // The buffers exist only from this point of the compute stream on.
@@ -52,7 +54,7 @@ class CudaUploader : public Uploader {
 
  private:
   struct Slot {
-    std::optional<PinnedBuffer> host;
+    std::optional<CachedBuffer> host;
     Array device;
     CudaEvent copied = create_event();
     CudaEvent vacant = create_event();
@@ -93,6 +95,16 @@ void queue_copy(cudaStream_t stream, ConstMatrixView from, MatrixView to) {
   }
 }
 
+/// In whole cache lines.
+Index staging_bytes(ConstMatrixView view) {
+  return round_up(view.rows * view.cols * size_of(view.type), 64);
+}
+
+void copy_on_host(ConstMatrixView from, MatrixView to) {
+  for (Index row = 0; row < to.rows; ++row)
+    std::memcpy(rows_of(to, row, 1).data, rows_of(from, row, 1).data, to.cols * size_of(to.type));
+}
+
 }  // namespace
 
 CudaRuntime::CudaRuntime(int ordinal, const ContextOptions& options)
@@ -103,10 +115,12 @@ CudaRuntime::CudaRuntime(int ordinal, const ContextOptions& options)
   if (!options.stream) own_stream_ = create_stream();
   stream_ = options.stream ? static_cast<cudaStream_t>(*options.stream) : own_stream_.get();
   side_stream_ = create_stream();
+  staging_.emplace(BufferKind::pinned, ordinal_, kStagingBytes);
 }
 
 CudaRuntime::~CudaRuntime() {
   const DeviceGuard current = guard();
+  if (staged_bytes_ > 0) static_cast<void>(cudaStreamSynchronize(stream()));
   side_stream_.reset();
   own_stream_.reset();
 }
@@ -126,6 +140,7 @@ Index CudaRuntime::free_memory() const {
   std::size_t free = 0;
   std::size_t total = 0;
   check(cudaMemGetInfo(&free, &total), "measure free memory");
+  free += idle_shared_bytes(ordinal_);
   if (device_->pool == nullptr) return static_cast<Index>(free);
   return static_cast<Index>(free) + pool_bytes(device_->pool, cudaMemPoolAttrReservedMemCurrent) -
          pool_bytes(device_->pool, cudaMemPoolAttrUsedMemCurrent);
@@ -133,9 +148,15 @@ Index CudaRuntime::free_memory() const {
 
 void* CudaRuntime::allocate_own(Index bytes) {
   void* memory = nullptr;
-  check(device_->pool != nullptr ? cudaMallocFromPoolAsync(&memory, bytes, device_->pool, stream())
-                                 : cudaMalloc(&memory, bytes),
-        "allocate device memory");
+  const auto attempt = [&] {
+    return device_->pool != nullptr
+               ? cudaMallocFromPoolAsync(&memory, bytes, device_->pool, stream())
+               : cudaMalloc(&memory, bytes);
+  };
+  if (attempt() == cudaSuccess) return memory;
+  static_cast<void>(cudaGetLastError());
+  free_idle_shared_buffers(ordinal_);
+  check(attempt(), "allocate device memory");
   return memory;
 }
 
@@ -160,13 +181,14 @@ void CudaRuntime::release(void* memory, Index bytes) noexcept {
 }
 
 std::shared_ptr<void> CudaRuntime::allocate_shared(Index bytes) {
-  return {allocate_own(bytes), [ordinal = ordinal_](void* memory) {
-            const DeviceGuard current(ordinal);
-            // Work on any stream may still read it, and for a pool's memory `cudaFree` does not
-            // wait.
-            static_cast<void>(cudaDeviceSynchronize());
-            static_cast<void>(cudaFree(memory));
-          }};
+  const std::shared_ptr<CachedBuffer> buffer(new CachedBuffer(BufferKind::shared, ordinal_, bytes),
+                                             [ordinal = ordinal_](const CachedBuffer* ended) {
+                                               const DeviceGuard current(ordinal);
+                                               // Work on any stream may still read it.
+                                               static_cast<void>(cudaDeviceSynchronize());
+                                               delete ended;
+                                             });
+  return {buffer, buffer->data()};
 }
 
 std::unique_ptr<Uploader> CudaRuntime::make_uploader(Index slot_bytes) {
@@ -175,20 +197,44 @@ std::unique_ptr<Uploader> CudaRuntime::make_uploader(Index slot_bytes) {
 
 std::unique_ptr<Event> CudaRuntime::make_event() { return std::make_unique<StreamEvent>(stream()); }
 
-void CudaRuntime::synchronize() { check(cudaStreamSynchronize(stream()), "finish its work"); }
+void CudaRuntime::synchronize() {
+  check(cudaStreamSynchronize(stream()), "finish its work");
+  staged_bytes_ = 0;
+}
+
+MatrixView CudaRuntime::staging_for(ConstMatrixView like) {
+  char* const data = static_cast<char*>(staging_->data()) + staged_bytes_;
+  staged_bytes_ += staging_bytes(like);
+  return {data, like.rows, like.cols, like.cols, like.type, MemorySpace::host};
+}
 
 void CudaRuntime::copy(ConstMatrixView from, MatrixView to) {
   copy_all(std::array{Copy{from, to}});
 }
 
 void CudaRuntime::copy_all(std::span<const Copy> copies) {
-  bool uses_host_memory = false;
+  bool must_wait = false;
+  std::vector<Copy> arriving;
   for (const auto& [from, to] : copies) {
     if (to.rows == 0 || to.cols == 0) continue;
-    queue_copy(stream(), from, to);
-    uses_host_memory |= from.space == MemorySpace::host || to.space == MemorySpace::host;
+    const bool from_host = from.space == MemorySpace::host;
+    const bool to_host = to.space == MemorySpace::host;
+    const bool staged = from_host != to_host && staged_bytes_ + staging_bytes(to) <= kStagingBytes;
+    if (!staged) {
+      queue_copy(stream(), from, to);
+    } else if (from_host) {
+      const MatrixView pinned = staging_for(from);
+      copy_on_host(from, pinned);
+      queue_copy(stream(), pinned, to);
+    } else {
+      const MatrixView pinned = staging_for(to);
+      queue_copy(stream(), from, pinned);
+      arriving.push_back({pinned, to});
+    }
+    must_wait |= to_host || (from_host && !staged);
   }
-  if (uses_host_memory) synchronize();
+  if (must_wait) synchronize();
+  for (const auto& [pinned, to] : arriving) copy_on_host(pinned, to);
 }
 
 void CudaRuntime::copy_after(Event& event, ConstMatrixView from, MatrixView to) {

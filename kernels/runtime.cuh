@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "backend/array.hpp"
+#include "buffers.cuh"
 #include "device.cuh"
 #include "gramscope/context.hpp"
 
@@ -36,6 +37,8 @@ class CudaRuntime final : public Runtime {
 
  private:
   void* allocate_own(Index bytes);
+  /// Room for a host matrix in the staging buffer, until the stream is next waited for.
+  MatrixView staging_for(ConstMatrixView like);
 
   int ordinal_;
   const Device* device_ = nullptr;
@@ -44,6 +47,9 @@ class CudaRuntime final : public Runtime {
   CudaStream own_stream_;
   cudaStream_t stream_ = nullptr;
   CudaStream side_stream_;  ///< For `copy_after`.
+  /// Small copies go through it, since those of pageable memory would each wait for the stream.
+  std::optional<CachedBuffer> staging_;
+  Index staged_bytes_ = 0;
   std::optional<DeviceGuard> entered_;
   int depth_ = 0;
 };

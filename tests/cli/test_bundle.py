@@ -32,5 +32,9 @@ def test_bundle_runs_elsewhere(tmp_path):
     assert (done.returncode, summary["passed"]) == (0, True), summary["steps"]
     assert summary["benchmarks"]["benchmarks"][0]["normals"] > 0
 
+    if (ROOT / "build/openblas/lib/libopenblas.so.0").exists():
+        version = re.search(r"OpenBLAS (\d+)\.(\d+)\.(\d+)", " ".join(summary["doctor"]))
+        assert tuple(map(int, version.groups())) >= (0, 3, 30)
+
     if "none is usable" in " ".join(summary["doctor"]):
         assert subprocess.run([bundle / "gpu-check"], cwd=node).returncode == 1

@@ -32,10 +32,24 @@ function(add_emulated_library name kind)
   target_link_options(${name} PRIVATE LINKER:--no-undefined)
 endfunction()
 
-add_emulated_library(gramscope_emulated MODULE ${GRAMSCOPE_KERNEL_SOURCES})
-gramscope_unity(gramscope_emulated 20)
+add_emulated_library(emulated_kernels OBJECT ${GRAMSCOPE_KERNEL_SOURCES})
+gramscope_unity(emulated_kernels 30)
 # Its time goes to switching threads, which no optimiser shortens.
-target_compile_options(gramscope_emulated PRIVATE $<IF:$<BOOL:${GRAMSCOPE_SANITIZE}>,-Og,-O1>)
+target_compile_options(emulated_kernels PRIVATE $<IF:$<BOOL:${GRAMSCOPE_SANITIZE}>,-Og,-O1>)
+add_library(emulated_batched_solver SHARED batched_solver.cpp)
+set_target_properties(emulated_batched_solver PROPERTIES CXX_VISIBILITY_PRESET default)
+target_link_libraries(emulated_batched_solver PRIVATE cuda_emulator)
+# The second finds a cuSOLVER from before CUDA 12.6.2.
+foreach(module gramscope_emulated gramscope_emulated_unbatched)
+  add_library(${module} MODULE)
+  target_link_libraries(${module} PRIVATE emulated_kernels cuda_emulator ${CMAKE_DL_LIBS})
+  target_link_options(${module} PRIVATE LINKER:--no-undefined LINKER:--no-as-needed)
+endforeach()
+target_link_libraries(gramscope_emulated PRIVATE emulated_batched_solver)
+add_test(NAME unbatched COMMAND gramscope_tests --gtest_brief=1
+         --gtest_filter=Primitive.SolvesAStack*/cuda:Products.OfASweep*/cuda)
+set_tests_properties(unbatched PROPERTIES ENVIRONMENT
+  "GRAMSCOPE_CUDA_MODULE=$<TARGET_FILE:gramscope_emulated_unbatched>;GRAMSCOPE_REQUIRE_GPU=1")
 add_emulated_library(planted_faults SHARED planted_faults.cu)
 
 set_source_files_properties(emulator_test.cpp caller_test.cpp PROPERTIES COMPILE_OPTIONS -O0)

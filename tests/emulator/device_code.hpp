@@ -6,6 +6,7 @@
 #define __launch_bounds__(...)
 #define QUALIFIERS static inline
 
+#include <cmath>
 #include <tuple>
 
 #include "emulator.hpp"
@@ -44,7 +45,18 @@ cudaError_t launch_kernel(const cudaLaunchConfig_t* config, void (*kernel)(Param
 }  // namespace emulator
 
 #define cudaLaunchKernelEx ::emulator::launch_kernel
+// The C library declares these names for itself, so they cannot be functions here.
+#define __log2f(x) log2f(x)
+#define __sinf(x) sinf(x)
+#define __cosf(x) cosf(x)
+#define rsqrtf(x) (1 / sqrtf(x))
 #define __syncthreads() ::emulator::block_barrier(__LINE__)
+
+inline void __stwb(uint4* to, uint4 words) {
+  if (reinterpret_cast<std::uintptr_t>(to) % sizeof words != 0)
+    emulator::fault("a misaligned store");
+  *to = words;
+}
 
 inline double __shfl_down_sync(unsigned mask, double value, unsigned distance) {
   return emulator::shuffle(mask, value, emulator::lane() + distance);

@@ -51,6 +51,8 @@ class DeviceAccess {
 };
 
 bool is_device_memory(const void* pointer, std::size_t bytes);
+/// A peer GPU can read it after `cudaDeviceEnablePeerAccess`, which a pool's memory ignores.
+bool is_open_to_peers(void* allocation);
 void require_device_memory(const void* pointer, std::size_t bytes, const char* what);
 /// Faults if any word of a kernel's argument is the address of host memory.
 void reject_host_pointers(const void* argument, std::size_t bytes);

@@ -4,6 +4,7 @@
 #include <cusolverDn.h>
 
 #include <algorithm>
+#include <array>
 #include <cstring>
 #include <vector>
 
@@ -78,6 +79,28 @@ template <class Sum, class In>
 /// c = aᵀ b. 16-bit types are added as tensor cores do. The others have one running sum for each
 /// entry, which is the least accurate order a GPU might use.
 template <class In, class Sum>
+[[gnu::no_sanitize("address", "undefined")]] void multiply_one(int64_t m, int64_t n, int64_t k,
+                                                               const In* left, int64_t lda,
+                                                               const In* right, int64_t ldb,
+                                                               Sum* out, int64_t ldc) {
+  const std::vector<Sum> storage = widen<Sum>(left, m, k, lda, sizeof(In) > 2);
+  const Sum* turned = storage.data();
+  if constexpr (sizeof(In) == 2) {
+    return emulator::tensor_core_product(
+        {turned, m}, {widen<Sum>(right, n, k, ldb, false).data(), n}, k,
+        std::is_same_v<In, Float16> ? 0x1p-14F : 0x1p-126F, out, ldc);
+  }
+  for (int64_t j = 0; j < n; ++j) {
+    Sum* sums = out + j * ldc;
+    std::memset(sums, 0, m * sizeof(Sum));
+    for (int64_t p = 0; p < k; ++p) {
+      const auto factor = static_cast<Sum>(right[j * ldb + p]);
+      for (int64_t i = 0; i < m; ++i) sums[i] += turned[p * m + i] * factor;
+    }
+  }
+}
+
+template <class In, class Sum>
 cublasStatus_t multiply_batches(cudaStream_t stream, int64_t m, int64_t n, int64_t k, int64_t count,
                                 Batch a, Batch b, Batch c, const void* alpha, const void* beta) {
   if (*static_cast<const Sum*>(alpha) != 1 || *static_cast<const Sum*>(beta) != 0 ||
@@ -93,23 +116,8 @@ cublasStatus_t multiply_batches(cudaStream_t stream, int64_t m, int64_t n, int64
         !is_operand(out, CUBLAS_OP_N, m, n, c.leading, sizeof(Sum))) {
       return CUBLAS_STATUS_INVALID_VALUE;
     }
-    emulator::enqueue(stream, [=]() __attribute__((no_sanitize("address", "undefined"))) {
-      const std::vector<Sum> storage = widen<Sum>(left, m, k, a.leading, sizeof(In) > 2);
-      const Sum* turned = storage.data();
-      if constexpr (sizeof(In) == 2) {
-        return emulator::tensor_core_product(
-            {turned, m}, {widen<Sum>(right, n, k, b.leading, false).data(), n}, k,
-            std::is_same_v<In, Float16> ? 0x1p-14F : 0x1p-126F, out, c.leading);
-      }
-      for (int64_t j = 0; j < n; ++j) {
-        Sum* sums = out + j * c.leading;
-        std::memset(sums, 0, m * sizeof(Sum));
-        for (int64_t p = 0; p < k; ++p) {
-          const auto factor = static_cast<Sum>(right[j * b.leading + p]);
-          for (int64_t i = 0; i < m; ++i) sums[i] += turned[p * m + i] * factor;
-        }
-      }
-    });
+    emulator::enqueue(
+        stream, [=] { multiply_one(m, n, k, left, a.leading, right, b.leading, out, c.leading); });
   }
   return CUBLAS_STATUS_SUCCESS;
 }
@@ -117,11 +125,6 @@ cublasStatus_t multiply_batches(cudaStream_t stream, int64_t m, int64_t n, int64
 /// For one matrix, as cuSOLVER 12.0 asked on an H100.
 std::size_t solver_device_bytes(int64_t n) {
   return 524'288 + 32 * n * n + std::min<int64_t>(5'696 * n, 1'100'000);
-}
-
-bool takes_batch(int64_t n, int64_t lda, int64_t batch) {
-  return n * lda * batch <= INT32_MAX &&
-         batch * solver_device_bytes(n) <= emulator::most_batch_bytes();
 }
 
 }  // namespace
@@ -201,6 +204,39 @@ cublasStatus_t cublasGemmStridedBatchedEx_64(
                   {c, ldc, c_spacing}, alpha, beta);
 }
 
+cublasStatus_t cublasGemmBatchedEx_64(cublasHandle_t handle, cublasOperation_t op_a,
+                                      cublasOperation_t op_b, int64_t m, int64_t n, int64_t k,
+                                      const void* alpha, const void* const a[], cudaDataType a_type,
+                                      int64_t lda, const void* const b[], cudaDataType b_type,
+                                      int64_t ldb, const void* beta, void* const c[],
+                                      cudaDataType c_type, int64_t ldc, int64_t count,
+                                      cublasComputeType_t compute, cublasGemmAlgo_t /*algorithm*/) {
+  if (op_a != CUBLAS_OP_T || op_b != CUBLAS_OP_N || a_type != CUDA_R_16F || b_type != CUDA_R_16F ||
+      c_type != CUDA_R_32F || compute != CUBLAS_COMPUTE_32F ||
+      *static_cast<const float*>(alpha) != 1 || *static_cast<const float*>(beta) != 0) {
+    return CUBLAS_STATUS_NOT_SUPPORTED;
+  }
+  for (const void* const* table : std::array<const void* const*, 3>{a, b, c})
+    emulator::require_device_memory(static_cast<const void*>(table), count * sizeof(void*),
+                                    "a table of operands");
+  // The tables can be read only on the device, so a real cuBLAS trusts them, alignment included.
+  emulator::enqueue(handle->stream, [=] {
+    const auto is_aligned = [](const void* data) {
+      return reinterpret_cast<std::uintptr_t>(data) % 16 == 0;
+    };
+    for (int64_t item = 0; item < count; ++item) {
+      if (!is_operand(a[item], op_a, m, k, lda, 2) || !is_operand(b[item], op_b, k, n, ldb, 2) ||
+          !is_operand(c[item], CUBLAS_OP_N, m, n, ldc, 4) || !is_aligned(a[item]) ||
+          !is_aligned(b[item]) || !is_aligned(c[item])) {
+        emulator::fault("a batched product has a misaligned or malformed operand");
+      }
+      multiply_one(m, n, k, static_cast<const Float16*>(a[item]), lda,
+                   static_cast<const Float16*>(b[item]), ldb, static_cast<float*>(c[item]), ldc);
+    }
+  });
+  return CUBLAS_STATUS_SUCCESS;
+}
+
 cusolverStatus_t cusolverDnCreate(cusolverDnHandle_t* handle) {
   *handle = new cusolverDnContext;
   return CUSOLVER_STATUS_SUCCESS;
@@ -213,6 +249,11 @@ cusolverStatus_t cusolverDnCreateParams(cusolverDnParams_t* parameters) {
 
 cusolverStatus_t cusolverDnSetStream(cusolverDnHandle_t handle, cudaStream_t stream) {
   handle->stream = stream;
+  return CUSOLVER_STATUS_SUCCESS;
+}
+
+cusolverStatus_t cusolverDnGetStream(cusolverDnHandle_t handle, cudaStream_t* stream) {
+  *stream = handle->stream;
   return CUSOLVER_STATUS_SUCCESS;
 }
 
@@ -261,46 +302,6 @@ cusolverStatus_t cusolverDnXsyevd(cusolverDnHandle_t handle, cusolverDnParams_t 
     std::for_each(matrix + (n - 1) * lda, matrix + (n - 1) * lda + n, [](double& x) { x = -x; });
   });
   return CUSOLVER_STATUS_SUCCESS;
-}
-
-cusolverStatus_t cusolverDnXsyevBatched_bufferSize(cusolverDnHandle_t handle,
-                                                   cusolverDnParams_t parameters,
-                                                   cusolverEigMode_t mode, cublasFillMode_t fill,
-                                                   int64_t n, cudaDataType a_type, const void* a,
-                                                   int64_t lda, cudaDataType w_type, const void* w,
-                                                   cudaDataType compute, size_t* device_bytes,
-                                                   size_t* host_bytes, int64_t batch) {
-  if (!takes_batch(n, lda, batch)) return CUSOLVER_STATUS_INVALID_VALUE;
-  const cusolverStatus_t status =
-      cusolverDnXsyevd_bufferSize(handle, parameters, mode, fill, n, a_type, a, lda, w_type, w,
-                                  compute, device_bytes, host_bytes);
-  *device_bytes *= batch;
-  return status;
-}
-
-cusolverStatus_t cusolverDnXsyevBatched(cusolverDnHandle_t handle, cusolverDnParams_t parameters,
-                                        cusolverEigMode_t mode, cublasFillMode_t fill, int64_t n,
-                                        cudaDataType a_type, void* a, int64_t lda,
-                                        cudaDataType w_type, void* w, cudaDataType compute,
-                                        void* device_work, size_t device_bytes, void* host_work,
-                                        size_t host_bytes, int* info, int64_t batch) {
-  if (!takes_batch(n, lda, batch) || device_bytes < batch * solver_device_bytes(n))
-    return CUSOLVER_STATUS_INVALID_VALUE;
-  emulator::require_device_memory(device_work, device_bytes, "the eigensolver's workspace");
-  // The real one of cuSOLVER 11.7.1 gives wrong results instead.
-  emulator::enqueue(handle->stream, [work = static_cast<const char*>(device_work), device_bytes] {
-    if (work[0] != 0 || std::memcmp(work, work + 1, device_bytes - 1) != 0)
-      emulator::fault("the batched eigensolver's workspace is not zeroed");
-  });
-  cusolverStatus_t status = CUSOLVER_STATUS_SUCCESS;
-  for (int64_t item = 0; item < batch && status == CUSOLVER_STATUS_SUCCESS; ++item) {
-    status = cusolverDnXsyevd(handle, parameters, mode, fill, n, a_type,
-                              static_cast<double*>(a) + item * n * lda, lda, w_type,
-                              static_cast<double*>(w) + item * n, compute, device_work,
-                              device_bytes, host_work, host_bytes, info + item);
-  }
-  ++emulator::counts().batched_solves;
-  return status;
 }
 
 cusolverStatus_t cusolverDnXsyevdx_bufferSize(

@@ -125,6 +125,13 @@ bool is_device_memory(const void* pointer, std::size_t bytes) {
   return start + bytes <= owner.data() + owner.size();
 }
 
+bool is_open_to_peers(void* allocation) {
+  const auto guard = lock();
+  return is_device_memory(allocation, 1) && std::ranges::none_of(pools, [&](const auto& pool) {
+           return pool.sizes.contains(allocation);
+         });
+}
+
 void release_from_pools() {
   for (auto& pool : pools) pool.trim_to(pool.threshold);
 }

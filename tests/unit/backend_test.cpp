@@ -227,7 +227,7 @@ TEST_P(Primitive, SumsTheGramMatrixOfStackedNoise) {
     Index repeats, rows, cols, panel_cols;
     NoiseLaw law;
   };
-  // Three levels with padding; several slices; panels narrower than a cache line.
+  // Tiles that overlap; several slices; panels narrower than a cache line.
   for (const Case& with :
        {Case{1, 531, 75, 75, NoiseLaw::gaussian}, Case{3, 10, 35'001, 35'001, NoiseLaw::gaussian},
         Case{2, 261, 70, 16, NoiseLaw::uniform}}) {
@@ -266,6 +266,81 @@ TEST_P(Primitive, MultipliesEntryByEntry) {
   backend().hadamard(place(a), out);
   EXPECT_TRUE(
       near(fetch(out), tabulate(9, 301, [&](Index i, Index j) { return a(i, j) * b(i, j); }), 0));
+}
+
+TEST_P(Primitive, CopiesMoreThanItCanStage) {
+  const Matrix small = random_matrix(3, 5, 1);
+  const Matrix large = tabulate(500, 300, [](Index i, Index j) { return double(300 * i + j); });
+  std::vector<Array> copies;
+  for (int turn = 0; turn < 3; ++turn) {
+    Matrix passing = large;
+    copies.push_back(detail::upload(backend(), passing.view()));
+    passing(499, 299) = NAN;
+  }
+  const auto [first, second, third, last] =
+      detail::download_all(backend(), copies[0], copies[1], copies[2], place(small));
+  for (const Matrix& copy : {first, second, third}) EXPECT_TRUE(near(copy, large, 0));
+  EXPECT_TRUE(near(last, small, 0));
+}
+
+TEST_P(Primitive, FindsNearestCentres) {
+  constexpr Index kSets = 4;
+  for (const auto& [count, dims, each] :
+       {std::array<Index, 3>{1, 1, 1}, {37, 8, 7}, {1301, 3, 1}, {530, 11, 2}}) {
+    const Matrix points = random_matrix(dims, count, 1);
+    const Matrix centres = random_matrix(kSets * each, dims, 2);
+    const Matrix ceilings = tabulate(2, count, [](Index i, Index j) { return double(i + j % 9); });
+    Matrix distances = tabulate(kSets, count, [](Index, Index) { return INFINITY; });
+    Matrix labels(kSets, count), costs(2, kSets), sums(kSets * each, dims + 1);
+    for (Index set = 0; set < kSets; ++set) {
+      for (Index point = 0; point < count; ++point) {
+        Index nearest = 0;
+        for (Index centre = set * each; centre < (set + 1) * each; ++centre) {
+          double square = 0;
+          for (Index j = 0; j < dims; ++j)
+            square += std::pow(points(j, point) - centres(centre, j), 2);
+          if (square < distances(set, point)) nearest = centre;
+          distances(set, point) = std::min(square, distances(set, point));
+        }
+        labels(set, point) = double(nearest % each);
+        costs(0, set) += distances(set, point);
+        costs(1, set) += std::min(distances(set, point), ceilings(set / 2, point));
+        for (Index j = 0; j <= dims; ++j) sums(nearest, j) += j < dims ? points(j, point) : 1;
+      }
+    }
+    const MatrixView both_costs = blank(2, kSets);
+    const detail::Assignment out{rows_of(both_costs, 0, 1),
+                                 {},
+                                 blank(kSets, count),
+                                 blank(kSets, count),
+                                 blank(kSets * each, dims + 1)};
+    backend().nearest_centres(place(points), place(centres), out);
+    backend().nearest_centres(place(points), place(centres),
+                              {.costs = rows_of(both_costs, 1, 1), .ceilings = place(ceilings)});
+    EXPECT_TRUE(near(fetch(out.distances), distances, 1e-13));
+    EXPECT_TRUE(near(fetch(out.labels), labels, 0));
+    EXPECT_TRUE(near(fetch(out.sums), sums, 1e-11));
+    EXPECT_TRUE(near(fetch(both_costs), costs, 1e-10));
+  }
+}
+
+TEST_P(Primitive, DrawsPointsByTheirWeights) {
+  for (const Index count : {5, 1301}) {
+    const Matrix points = tabulate(2, count, [](Index i, Index j) { return double(i + 2 * j); });
+    // All alike; and three parts on the second point with one on the last but one.
+    const Matrix weights = tabulate(
+        2, count, [&](Index i, Index j) { return i == 0 ? 1 : 3 * (j == 1) + (j == count - 2); });
+    const Vector fractions{0, 0.7, 0.75, 1 - 0x1p-53};
+    const MatrixView out = blank(8, 2);
+    backend().draw_points(place(points), place(weights),
+                          place(tabulate(2, 4, [&](Index, Index j) { return fractions[j]; })), out);
+    const auto drawn = [&](Index row, Index dim) {
+      const double fraction = fractions[row % 4];
+      if (row >= 4) return points(dim, fraction < 0.75 ? 1 : count - 2);
+      return points(dim, std::min(Index(fraction * double(count)), count - 1));
+    };
+    EXPECT_TRUE(near(fetch(out), tabulate(8, 2, drawn), 0));
+  }
 }
 
 TEST_P(Primitive, InvertsTheCholeskyFactor) {
@@ -441,6 +516,26 @@ TEST_P(Filtering, LeavesANarrowSpectrumToTheOtherSolvers) {
   for (const Spectrum spectrum : {Spectrum::top, Spectrum::full})
     EXPECT_TRUE(
         same_spectrum(eigenpairs(context(), matrix, blank(10, kOrder), spectrum), expected, 1e-10));
+}
+
+TEST_P(Primitive, SolvesAStackOfEigenproblems) {
+  constexpr Index kOrder = 9, kCount = 2;
+  const Index batch = backend().traits().largest_batched_eigh >= kOrder ? 7 : 1;
+  const auto value = [](Index item, Index k) { return double(item + 1) / double(k + 1); };
+  const MatrixView stack = blank(batch * kOrder, kOrder);
+  for (Index item = 0; item < batch; ++item) {
+    const auto entry = [&](Index i, Index j) {
+      return i == j ? value(item, (i + item) % kOrder) : 0;
+    };
+    backend().copy(tabulate(kOrder, kOrder, entry).view(), rows_of(stack, item * kOrder, kOrder));
+  }
+  const MatrixView out = blank(batch * kCount, kOrder);
+  const Vector values = backend().eigh(stack, out, [](double) {});
+  const auto in_turn = [&](Index, Index at) { return value(at / kOrder, at % kOrder); };
+  EXPECT_TRUE(near(row_vector(values), tabulate(1, batch * kOrder, in_turn), 1e-14));
+  const Matrix vectors = fetch(out);
+  for (Index row = 0; row < vectors.rows(); ++row)
+    EXPECT_NEAR(std::abs(vectors(row, (row % kCount + kOrder - row / kCount) % kOrder)), 1, 1e-14);
 }
 
 TEST_P(Primitive, SolvesEigenproblems) {

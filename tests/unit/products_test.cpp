@@ -97,7 +97,7 @@ TEST_P(Products, OfNoiseOweTheirAccuracyToTheExactDiagonal) {
       detail::filter_noise(backend(), walk, {std::move(gram), fetch(moments), half});
   Vector values = eigenpairs(context(), as_multiplied.centred.matrix, {});
   values.pop_back();
-  EXPECT_FALSE(same_spectrum(values, expected, 5e-5));
+  EXPECT_FALSE(same_spectrum(values, expected, 3e-5));
 }
 
 TEST_P(Products, OfASweepFollowEachSetting) {

@@ -71,6 +71,8 @@ MatrixView DeviceTest::place(const Matrix& values, ElementType type) {
     std::vector<T> host(values.data(), values.data() + values.rows() * values.cols());
     backend().copy({host.data(), view.rows, view.cols, view.cols, type}, view);
   });
+  // Other contexts have other streams, which would not wait for the upload.
+  backend().runtime().synchronize();
   return view;
 }
 

@@ -8,6 +8,7 @@
 #include "core/text.hpp"
 #include "distributed/planning.hpp"
 #include "features/choice.hpp"
+#include "features/class_labels.hpp"
 #include "features/column_scales.hpp"
 #include "features/feature_count.hpp"
 #include "features/isolated.hpp"
@@ -17,11 +18,32 @@
 #include "features/spectrum.hpp"
 #include "features/spike.hpp"
 #include "features/statistics.hpp"
+#include "io/text/table.hpp"
 
 namespace gramscope {
 namespace {
 
 using namespace detail;
+
+ClusterOptions with_labels_of(const Source& source, ClusterOptions options) {
+  if (options.labels.empty()) options.labels = source.labels();
+  return options;
+}
+
+/// The data and its labels, as both the plan and the job take them.
+struct LabelledInput {
+  LabelledInput(ConstMatrixView data, const ClusterOptions& given)
+      : options(with_composed_labels(given, log)), input(data) {}
+  LabelledInput(const Source& source, const ClusterOptions& given)
+      : options(with_composed_labels(with_labels_of(source, given), log)),
+        rest(without_label_columns(source, options.labels)),
+        input(rest ? *rest : source) {}
+
+  Log log;
+  ClusterOptions options;
+  std::unique_ptr<Source> rest;  ///< Of a table, where one of its columns gave the labels away.
+  Input input;
+};
 
 std::vector<Index> select_rows(Index rows, const ClusterOptions& options) {
   if (!options.labels.empty() && std::ssize(options.labels) != rows) {
@@ -103,8 +125,8 @@ void embed(Job& job, Driver& driver, ConstMatrixView rows, const ClusterPlan& pl
   const ClusterOptions& options = result.options;
   const MemoryBudget before = job.budget;
   const UnitRows units(job.device(), job.budget, rows, plan.arithmetic.product);
-  KernelSpectrum spectrum =
-      kernel_spectrum(job, driver, units, result.activation, kernel_options(options), plan.spectrum);
+  KernelSpectrum spectrum = kernel_spectrum(job, driver, units, result.activation,
+                                            kernel_options(options), plan.spectrum);
   const Index most = plan.spectrum.vectors();
   Index count = most;
   if (options.components == 0) count = count_isolated(spectrum.values, most, rows.rows);
@@ -140,26 +162,32 @@ Identity identity_of(const ClusterResult& result) {
   return identity;
 }
 
-ClusterPlan choose_cluster_plan(Context& context, const Input& input, Index rows,
-                                const ClusterOptions& options) {
-  return choose_plan(context, {.needs_gpu = input.lies_on_gpu()}, [&](const Hardware& hardware) {
-    return make_cluster_plan(hardware, input.shape(), rows, options);
-  });
+ClusterPlan choose_cluster_plan(Context& context, const LabelledInput& data, Index rows) {
+  ClusterPlan plan =
+      choose_plan(context, {.needs_gpu = data.input.lies_on_gpu()}, [&](const Hardware& hardware) {
+        return make_cluster_plan(hardware, data.input.shape(), rows, data.options);
+      });
+  RunInfo said;
+  data.log.write_to(said);
+  std::ranges::move(said.warnings, std::back_inserter(plan.summary.warnings));
+  return plan;
 }
 
-Plan summary_of_clustering(Context& context, const Input& input, const ClusterOptions& options) {
-  const Index rows = std::ssize(select_rows(input.shape().rows, options));
-  return choose_cluster_plan(context, input, rows, options).summary;
+Plan summary_of_clustering(Context& context, const LabelledInput& data) {
+  const Index rows = std::ssize(select_rows(data.input.shape().rows, data.options));
+  return choose_cluster_plan(context, data, rows).summary;
 }
 
-ClusterResult cluster_rows(Context& context, const Input& input, const ClusterOptions& options) {
+ClusterResult cluster_rows(Context& context, const LabelledInput& data) {
+  const Input& input = data.input;
+  const ClusterOptions& options = data.options;
   ClusterResult result;
   result.input = input.source().name();
   result.reading = input.source().opened_with.text;
   result.dims = input.shape().cols;
   result.options = options;
   result.rows = select_rows(input.shape().rows, options);
-  ClusterPlan plan = choose_cluster_plan(context, input, std::ssize(result.rows), options);
+  ClusterPlan plan = choose_cluster_plan(context, data, std::ssize(result.rows));
   Job job(context, plan.summary);
   job.log.multiplied_in(plan.arithmetic);
   Driver driver = Driver::shared(job, identity_of(result));
@@ -169,10 +197,8 @@ ClusterResult cluster_rows(Context& context, const Input& input, const ClusterOp
   job.progress.begin("read");
   const Array rows = load_rows(job, *input.panels(job), plan.arithmetic.product, result.rows);
   require_distinct_rows(job.device(), rows, options.clusters);
-  options.standardize ? standardize(job, rows)
-                      : warn_of_loud_columns(job.device(), job.log, rows);
-  if (options.normalize)
-    normalize(job, normalization_of(job.device(), rows), rows);
+  options.standardize ? standardize(job, rows) : warn_of_loud_columns(job.device(), job.log, rows);
+  if (options.normalize) normalize(job, normalization_of(job.device(), rows), rows);
   Choice choice = options.activation ? Choice{*options.activation, ""}
                                      : choose_activation(job, rows, options.clusters, options.seed);
   // Rounding could tip a close choice.
@@ -183,8 +209,8 @@ ClusterResult cluster_rows(Context& context, const Input& input, const ClusterOp
   embed(job, driver, rows, plan, result);
 
   job.progress.begin("k-means");
-  result.labels =
-      kmeans(result.eigenvectors, options.clusters, options.seed, job.progress.callback());
+  result.labels = kmeans(job.device(), result.eigenvectors, options.clusters, options.seed,
+                         job.progress.callback());
   if (const Index found = std::ranges::max(result.labels) + 1; found < options.clusters) {
     job.log.warn(Topic::clusters,
                  fmt::format("this kernel tells only {} of rows apart", counted(found, "group")));
@@ -200,20 +226,21 @@ ClusterResult cluster_rows(Context& context, const Input& input, const ClusterOp
 }  // namespace
 
 ClusterResult cluster(Context& context, ConstMatrixView data, const ClusterOptions& options) {
-  return cluster_rows(context, Input(data), options);
+  return cluster_rows(context, {data, options});
 }
 
 ClusterResult cluster(Context& context, const Source& source, const ClusterOptions& options) {
-  return cluster_rows(context, Input(source), options);
+  return cluster_rows(context, {source, options});
 }
 
 Plan plan_cluster(Context& context, ConstMatrixView data, const ClusterOptions& options) {
-  return summary_of_clustering(context, Input(data), options);
+  return summary_of_clustering(context, {data, options});
 }
 
 Plan plan_cluster(Context& context, const Source& source, const ClusterOptions& options) {
-  Plan summary = summary_of_clustering(context, Input(source), options);
-  describe_input(summary, source);
+  const LabelledInput data(source, options);
+  Plan summary = summary_of_clustering(context, data);
+  describe_input(summary, data.input.source());
   return summary;
 }
 

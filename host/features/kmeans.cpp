@@ -1,105 +1,184 @@
+// All restarts advance together, as one stack of centres. The points stay on the device, and only
+// centres and their sums travel.
 #include "features/kmeans.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <numeric>
 #include <random>
+
+#include "core/symmetric.hpp"
 
 namespace gramscope::detail {
 namespace {
 
-constexpr int kRestarts = 10;
-constexpr int kMostSteps = 300;
+class KMeans {
+ public:
+  KMeans(Backend& device, const Matrix& points, Index clusters, std::uint64_t seed)
+      : device_(device),
+        clusters_(clusters),
+        dims_(points.cols()),
+        random_(seed),
+        points_(device, dims_, points.rows()),
+        distances_(device, kRestarts, points.rows()),
+        labels_(device, kRestarts, points.rows()),
+        centres_(kRestarts, Matrix(clusters, dims_)) {
+    device.transpose(upload(device, points.view()), points_);
+    const Matrix moments = row_moments(device, points_);
+    const auto count = static_cast<double>(points.rows());
+    for (Index dim = 0; dim < dims_; ++dim) {
+      squares_ += moments(1, dim);
+      variance_ += (moments(1, dim) - moments(0, dim) * moments(0, dim) / count) / count;
+    }
+  }
 
-double squared_distance(const double* x, const double* y, Index count) {
-  double sum = 0;
-  for (Index at = 0; at < count; ++at) sum += (x[at] - y[at]) * (x[at] - y[at]);
-  return sum;
-}
+  /// Each centre is the best of a few points, drawn in proportion to their squared distance from
+  /// the centres so far.
+  void seed(const std::function<void()>& poll) {
+    const auto later_trials = 2 + static_cast<Index>(2 * std::log(static_cast<double>(clusters_)));
+    const Array costs(device_, 1, kRestarts * later_trials);
+    // The first centre is any point, so all weigh the same.
+    const Array ones = upload(device_, std::vector<double>(points_.cols, 1.0));
+    for (Index restart = 0; restart < kRestarts; ++restart)
+      device_.copy(ones, rows_of(distances_, restart, 1));
+    for (Index centre = 0; centre < clusters_; ++centre) {
+      poll();
+      const Index trials = centre == 0 ? 1 : later_trials;
+      const ConstMatrixView so_far = centre == 0 ? ConstMatrixView() : distances_;
+      const Array drawn = draw(distances_, trials);
+      const MatrixView drawn_costs = cols_of(costs, 0, drawn.rows);
+      device_.nearest_centres(points_, drawn, {.costs = drawn_costs, .ceilings = so_far});
+      const auto [candidates, candidate_costs] = download_all(device_, drawn, drawn_costs);
 
-struct Partition {
-  std::vector<Index> labels;
-  std::vector<double> distances;  ///< Squared, from each point to its centre.
+      Matrix chosen(kRestarts, dims_);
+      for (Index restart = 0; restart < kRestarts; ++restart) {
+        const double* own = &candidate_costs(0, restart * trials);
+        const Index best = std::min_element(own, own + trials) - candidate_costs.data();
+        std::copy_n(&candidates(best, 0), dims_, &chosen(restart, 0));
+        std::copy_n(&candidates(best, 0), dims_, &centres_[restart](centre, 0));
+      }
+      device_.nearest_centres(
+          points_, upload(device_, chosen.view()),
+          {.costs = cols_of(costs, 0, kRestarts), .ceilings = so_far, .distances = distances_});
+    }
+  }
 
-  double cost() const { return std::accumulate(distances.begin(), distances.end(), 0.0); }
-
-  /// Gives each point the nearest of the centres `first` to `end`, unless its own is as near.
-  /// Returns whether any point moved.
-  bool assign(const Matrix& points, const Matrix& centres, Index first, Index end) {
-    bool moved = false;
-#pragma omp parallel for reduction(|| : moved) if (points.rows() * (end - first) > 20'000)
-    for (Index row = 0; row < points.rows(); ++row) {
-      const Index before = labels[row];
-      distances[row] = squared_distance(&points(row, 0), &centres(before, 0), points.cols());
-      for (Index centre = first; centre < end; ++centre) {
-        const double distance =
-            squared_distance(&points(row, 0), &centres(centre, 0), points.cols());
-        if (distance < distances[row]) {
-          distances[row] = distance;
-          labels[row] = centre;
+  /// Lloyd's iteration. A restart leaves the stack when its centres have settled.
+  void iterate(const ProgressCallback& progress) {
+    constexpr int kMostSteps = 300;
+    // Of a coordinate's variance, as in scikit-learn.
+    constexpr double kTolerance = 1e-4;
+    const double settled_movement = kTolerance * variance_ / static_cast<double>(dims_);
+    std::vector<Index> moving(kRestarts);
+    std::iota(moving.begin(), moving.end(), 0);
+    for (int step = 0; step < kMostSteps && !moving.empty(); ++step) {
+      const Index sets = std::ssize(moving);
+      progress(1 - static_cast<double>(sets) / kRestarts);
+      const Array set_costs(device_, 1, sets);
+      const Array set_sums(device_, sets * clusters_, dims_ + 1);
+      device_.nearest_centres(
+          points_, stack_of(moving),
+          {.costs = set_costs, .labels = rows_of(labels_, 0, sets), .sums = set_sums});
+      const auto [costs, sums] = download_all(device_, set_costs, set_sums);
+      std::vector<Index> still_moving;
+      for (Index set = 0; set < sets; ++set) {
+        const Index restart = moving[set];
+        costs_[restart] = costs(0, set);
+        if (move_centres(restart, rows_of(sums.view(), set * clusters_, clusters_)) >
+            settled_movement) {
+          still_moving.push_back(restart);
         }
       }
-      moved = moved || labels[row] != before;
+      moving = std::move(still_moving);
     }
-    return moved;
   }
+
+  std::vector<double> best_labels() {
+    const Index best = std::ranges::min_element(costs_) - costs_.begin();
+    const MatrixView labels = rows_of(labels_, 0, 1);
+    device_.nearest_centres(points_, stack_of({best}),
+                            {.costs = Array(device_, 1, 1), .labels = labels});
+    return download_values(device_, labels);
+  }
+
+ private:
+  static constexpr Index kRestarts = 10;
+
+  /// So many points for each row of weights. The standard distributions differ between libraries.
+  Array draw(ConstMatrixView weights, Index each) {
+    Matrix fractions(weights.rows, each);
+    std::generate_n(fractions.data(), weights.rows * each,
+                    [&] { return static_cast<double>(random_() >> 11U) * 0x1p-53; });
+    Array drawn(device_, weights.rows * each, dims_);
+    device_.draw_points(points_, weights, upload(device_, fractions.view()), drawn);
+    return drawn;
+  }
+
+  Array stack_of(const std::vector<Index>& restarts) {
+    Matrix stack(std::ssize(restarts) * clusters_, dims_);
+    double* end = stack.data();
+    for (const Index restart : restarts)
+      end = std::copy_n(centres_[restart].data(), clusters_ * dims_, end);
+    return upload(device_, stack.view());
+  }
+
+  /// Moves each centre to the mean of its points, and returns the sum of the squared moves.
+  double move_centres(Index restart, ConstMatrixView sums) {
+    // Where all points lie on centres but for rounding, there is none to give to an empty cluster.
+    const bool has_spare_points = costs_[restart] > 1e-13 * squares_;
+    double movement = 0;
+    for (Index centre = 0; centre < clusters_; ++centre) {
+      const auto* sum = sums.row<double>(centre);
+      if (sum[dims_] == 0) {
+        if (!has_spare_points) continue;
+        seed_again(restart, centre);
+        movement = INFINITY;
+        continue;
+      }
+      for (Index dim = 0; dim < dims_; ++dim) {
+        const double mean = sum[dim] / sum[dims_];
+        const double move = mean - std::exchange(centres_[restart](centre, dim), mean);
+        movement += move * move;
+      }
+    }
+    return movement;
+  }
+
+  void seed_again(Index restart, Index centre) {
+    const MatrixView distances = rows_of(distances_, 0, 1);
+    device_.nearest_centres(points_, stack_of({restart}),
+                            {.costs = Array(device_, 1, 1), .distances = distances});
+    device_.copy(draw(distances, 1), rows_of(centres_[restart].view(), centre, 1));
+  }
+
+  Backend& device_;
+  Index clusters_, dims_;
+  std::mt19937_64 random_;
+  Array points_;  ///< As columns.
+  Array distances_;
+  Array labels_;
+  double squares_ = 0;   ///< Summed over all points.
+  double variance_ = 0;  ///< Summed over the coordinates.
+  std::vector<Matrix> centres_;
+  std::array<double, kRestarts> costs_{};
 };
-
-/// An index drawn in proportion to its weight. The standard distributions differ between libraries.
-Index draw(const std::vector<double>& weights, std::mt19937_64& random) {
-  double left = static_cast<double>(random() >> 11U) * 0x1p-53 *
-                std::accumulate(weights.begin(), weights.end(), 0.0);
-  Index index = 0;
-  for (; index + 1 < std::ssize(weights) && left >= weights[index]; ++index) left -= weights[index];
-  return index;
-}
-
-void move_centres(const Matrix& points, Partition& partition, Matrix& centres) {
-  centres = Matrix(centres.rows(), centres.cols());
-  std::vector<double> sizes(centres.rows());
-  for (const Index label : partition.labels) ++sizes[label];
-  for (Index row = 0; row < points.rows(); ++row) {
-    const Index label = partition.labels[row];
-    for (Index at = 0; at < points.cols(); ++at)
-      centres(label, at) += points(row, at) / sizes[label];
-  }
-  for (Index centre = 0; centre < centres.rows(); ++centre) {
-    if (sizes[centre] > 0) continue;
-    const auto farthest = std::ranges::max_element(partition.distances);
-    std::copy_n(&points(farthest - partition.distances.begin(), 0), points.cols(),
-                &centres(centre, 0));
-    *farthest = 0;
-  }
-}
 
 }  // namespace
 
-std::vector<Index> kmeans(const Matrix& points, Index clusters, std::uint64_t seed,
-                          const std::function<void(double)>& between_steps) {
-  std::mt19937_64 random(seed);
-  Partition best;
-  for (int restart = 0; restart < kRestarts; ++restart) {
-    Partition partition{std::vector<Index>(points.rows()), std::vector<double>(points.rows(), 1.0)};
-    Matrix centres(clusters, points.cols());
-    for (Index centre = 0; centre < clusters; ++centre) {
-      std::copy_n(&points(draw(partition.distances, random), 0), points.cols(),
-                  &centres(centre, 0));
-      partition.assign(points, centres, centre, centre + 1);
-    }
-    for (int step = 0; step < kMostSteps; ++step) {
-      between_steps(static_cast<double>(restart) / kRestarts);
-      move_centres(points, partition, centres);
-      if (!partition.assign(points, centres, 0, clusters)) break;
-    }
-    if (restart == 0 || partition.cost() < best.cost()) best = std::move(partition);
-  }
+std::vector<Index> kmeans(Backend& device, const Matrix& points, Index clusters, std::uint64_t seed,
+                          const ProgressCallback& progress) {
+  KMeans restarts(device, points, clusters, seed);
+  restarts.seed([&] { progress(0); });
+  restarts.iterate(progress);
 
-  std::vector<Index> numbers(clusters, -1);
+  std::vector<Index> labels, numbers(clusters, -1);
   Index used = 0;
-  for (Index& label : best.labels) {
-    if (numbers[label] < 0) numbers[label] = used++;
-    label = numbers[label];
+  for (const double label : restarts.best_labels()) {
+    Index& number = numbers[static_cast<Index>(label)];
+    if (number < 0) number = used++;
+    labels.push_back(number);
   }
-  return best.labels;
+  return labels;
 }
 
 }  // namespace gramscope::detail

@@ -28,14 +28,37 @@ TEST(Matching, EqualsTheBestOfAllPermutations) {
   }
 }
 
-TEST(KMeans, FindsSeparateGroupsOfAnySize) {
+using KMeans = DeviceTest;
+GRAMSCOPE_RUN_ON(KMeans, devices());
+
+TEST_P(KMeans, FindsSeparateGroupsOfAnySize) {
   const Matrix noise = random_matrix(300, 2, 1);
   const auto group = [](Index row) { return std::min<Index>(row / 5, 5); };
   const Matrix points = tabulate(300, 2, [&](Index i, Index j) {
     return noise(i, j) + (j == 0 ? 200.0 * double(group(i)) : 0);
   });
-  const std::vector<Index> labels = detail::kmeans(points, 6, 0, [](double) {});
+  const std::vector<Index> labels = detail::kmeans(backend(), points, 6, 0, [](double) {});
   for (Index row = 0; row < 300; ++row) EXPECT_EQ(labels[row], group(row));
+}
+
+TEST_P(KMeans, LeavesClustersEmptyRatherThanSplitEqualPoints) {
+  const Matrix points = tabulate(12, 2, [](Index i, Index j) { return 0.1 * double(i % 3 + j); });
+  const std::vector<Index> labels = detail::kmeans(backend(), points, 5, 0, [](double) {});
+  for (Index row = 0; row < 12; ++row) EXPECT_EQ(labels[row], row % 3);
+}
+
+TEST(KMeansSeeding, FindsEachOfManyGroups) {
+  constexpr Index kGroups = 60;
+  const Matrix noise = random_matrix(8 * kGroups, kGroups, 1);
+  // With one draw for each centre, no restart gives every group its own.
+  const Matrix points = tabulate(noise.rows(), kGroups, [&](Index i, Index j) {
+    return (j == i % kGroups ? 1 : 0) + 0.035 * noise(i, j);
+  });
+  Context cpu({.device = "cpu"});
+  for (const std::uint64_t seed : {0, 1, 2}) {
+    const auto labels = detail::kmeans(*cpu.engine().device, points, kGroups, seed, [](double) {});
+    for (Index row = 0; row < points.rows(); ++row) ASSERT_EQ(labels[row], row % kGroups) << seed;
+  }
 }
 
 class Clustering : public DeviceTest {

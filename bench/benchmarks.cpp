@@ -40,8 +40,8 @@ ElementType choose_products(benchmark::State& state, Job& job, std::int64_t mode
 }
 
 double solve(Job& job, ConstMatrixView matrix, Index count, bool all_values) {
-  return leading_eigenpairs(job.backends, matrix, count, all_values, job.budget,
-                            job.progress.callback())
+  const SolverPlan solver = plan_solver(job.device().traits(), matrix.rows, count, all_values);
+  return leading_eigenpairs(job.backends, matrix, solver, job.budget, job.progress.callback())
       .values[0];
 }
 

@@ -15,6 +15,7 @@
 
 #include "core/job.hpp"
 #include "core/text.hpp"
+#include "features/matching.hpp"
 #include "gramscope/gramscope.hpp"
 
 namespace gramscope::bench {
@@ -24,11 +25,11 @@ using namespace detail;
 
 struct Row {
   std::string job;
-  std::string product;
+  std::string product = {};
   double seconds = 0;
   double error = 0;
   double bound = 0;
-  std::string cpu;
+  std::string cpu = {};
 };
 
 /// Zero stands for no demand.
@@ -163,6 +164,72 @@ class Jobs {
     return row;
   }
 
+  /// A walk that lies on the GPU, against the same walk's spectrum from its noise in float64.
+  Row pca_of_walk(Index steps, Index dims, const PcaOptions& options, const char* variant) {
+    const Walk walk{.steps = small_ ? steps / 100 : steps, .dims = small_ ? 1000 : dims};
+    Row row{fmt::format("`pca` of {} × {}, {}", format_count(walk.steps), format_count(walk.dims),
+                        variant)};
+    row.bound = options.precision == Precision::fast ? 3e-3 : 1e-4;
+    const Job job(gpu_);
+    const Array data(job.device(), walk.steps, walk.dims, ElementType::float32);
+    generate_trajectory(gpu_, walk, data);
+    PcaResult result;
+    row.seconds = warm([&] { result = pca(gpu_, data, options); });
+    row.product = result.run.product;
+    const auto exact = simulate(gpu_, walk, {.precision = Precision::float64}).eigenvalues;
+    const auto count = static_cast<std::size_t>(result.reliable_eigenvalues);
+    row.error =
+        worst_relative(std::span(result.eigenvalues).first(count), std::span(exact).first(count));
+    return row;
+  }
+
+  /// The scores come from a second pass, and their squares must add up to the eigenvalues.
+  Row tall_pca() {
+    const Index rows = small_ ? 500 : 2'000'000;
+    const Index cols = small_ ? 20 : 1000;
+    Row row{fmt::format("`pca` of {} × {}", format_count(rows), format_count(cols))};
+    row.bound = 1e-4;
+    const Job job(gpu_);
+    const Array data(job.device(), rows, cols, ElementType::float32);
+    fill_noise(gpu_, data);
+    PcaResult result;
+    row.seconds = warm([&] { result = pca(gpu_, data, {.verdict = false}); });
+    row.product = result.run.product;
+    std::vector<double> squares(result.scores.cols());
+    for (Index t = 0; t < rows; ++t) {
+      for (Index k = 0; k < std::ssize(squares); ++k)
+        squares[k] += std::pow(result.scores(t, k), 2);
+    }
+    row.error = worst_relative(squares, std::span(result.eigenvalues).first(squares.size()));
+    return row;
+  }
+
+  /// Ten classes that barely touch. The error is the share of rows outside their class's cluster.
+  Row clusters() {
+    constexpr Index kClasses = 10, kCols = 784;
+    const Index each = small_ ? 12 : 7000;
+    Row row{fmt::format("`cluster` of {} × {}", format_count(kClasses * each), kCols)};
+    row.bound = 1e-2;
+    Mixture mixture{kCols, {}};
+    for (Index number = 0; number < kClasses; ++number) {
+      std::vector<double> mean(number + 1);
+      mean.back() = small_ ? 20 : 6;
+      mixture.classes.push_back({each, mean});
+    }
+    const MixtureSample sample = draw_mixture(cpu_, mixture);
+    const Job job(gpu_);
+    Backend& device = job.device();
+    const Array data(device, kClasses * each, kCols, ElementType::float32);
+    device.axpby(1, upload(device, sample.data.view()), 0, data);
+    ClusterResult result;
+    row.seconds = warm([&] { result = cluster(gpu_, data, {.clusters = kClasses}); });
+    row.product = result.run.product;
+    Matrix confusion(kClasses, kClasses);
+    for (Index at = 0; at < data.rows; ++at) ++confusion(sample.labels[at], result.labels[at]);
+    row.error = 1 - best_matching(confusion) / static_cast<double>(data.rows);
+    return row;
+  }
+
   /// Against the CPU's recording of the same parameters, relative to its typical entry.
   Row record() {
     constexpr Index kTensors = 300;
@@ -268,13 +335,21 @@ int main(int count, char** words) try {
             << "\n\n| Job | Product | Time | Error | Best peer | CPU backend | Target |\n"
             << "|---|---|---|---|---|---|---|\n";
   const std::array right{
-      print(jobs.walk(3000, 30'000, Spectrum::top), {"top", "5 ms, and 5 times the peer", 5e-3, 5},
-            peers),
+      print(jobs.walk(3000, 30'000, Spectrum::top), {"top", "3.5 ms", 3.5e-3, 0}, peers),
       print(jobs.walk(3000, 30'000, Spectrum::full),
             {"all", "`eigvalsh` alone, plus 10%", 0, 1 / 1.1}, peers),
-      print(jobs.walk(1500, 25'000'000, Spectrum::top), {"wide", "0.3 s", 0.3, 0}, peers),
-      print(jobs.relu_kernel(), {"kernel", "10 ms, and 5 times the peer", 10e-3, 5}, peers),
-      print(jobs.repeats(), {"repeats", "0.2 s", 0.2, 0}, peers),
+      print(jobs.walk(1500, 25'000'000, Spectrum::top), {"wide", "160 ms", 0.16, 0}, peers),
+      print(jobs.relu_kernel(), {"kernel", "6.5 ms", 6.5e-3, 0}, peers),
+      print(jobs.repeats(), {"repeats", "25 ms", 25e-3, 0}, peers),
+      print(jobs.pca_of_walk(1000, 2'000'000, {}, "with the verdict"), {"pca", "100 ms", 0.1, 0},
+            peers),
+      print(jobs.pca_of_walk(3000, 30'000, {}, "with the verdict"), {"pca", "110 ms", 0.11, 0},
+            peers),
+      print(jobs.pca_of_walk(3000, 30'000, {.precision = Precision::fast, .verdict = false},
+                             "in `fast`, without it"),
+            {"pca", "70 ms", 0.07, 0}, peers),
+      print(jobs.tall_pca(), {"tall", "80 ms", 0.08, 0}, peers),
+      print(jobs.clusters(), {"cluster", "350 ms", 0.35, 0}, peers),
       print(jobs.record(), {"record", "5 ms", 5e-3, 0}, peers)};
   return std::ranges::count(right, false) == 0 ? 0 : 1;
 } catch (const std::exception& error) {

@@ -1,11 +1,11 @@
 // Subspace iteration with a Chebyshev filter. A round multiplies a block of vectors by a polynomial
 // of the matrix that is small on the unwanted eigenvalues, and keeps the block orthonormal by
 // Cholesky QR. All of that is queued without waiting. Only the Rayleigh–Ritz step that ends the
-// round needs the host, and its values give the next polynomial.
+// round waits for the host, once, and its values give the next polynomial.
 #include <cmath>
+#include <numeric>
 
 #include "core/eigenpairs.hpp"
-#include "core/symmetric.hpp"
 
 namespace gramscope::detail {
 namespace {
@@ -27,6 +27,25 @@ bool is_identity(ConstMatrixView square) {
   return true;
 }
 
+/// Bounds ‖y R‖ for each row y of `mixtures`, from R Rᵀ. That squares what cancels in y R, so the
+/// rounding is added. It is slight for a block that is nearly the Ritz vectors already.
+std::vector<double> lengths_of(const Matrix& mixtures, ConstMatrixView gram) {
+  constexpr double kRounding = 1e-15;
+  std::vector<double> lengths(mixtures.rows());
+  for (Index k = 0; k < mixtures.rows(); ++k) {
+    const double* y = &mixtures(k, 0);
+    double square = 0;
+    double uncancelled = 0;
+    for (Index i = 0; i < gram.rows; ++i) {
+      const auto* overlaps = gram.row<double>(i);
+      square += y[i] * std::inner_product(y, y + gram.cols, overlaps, 0.0);
+      uncancelled += std::abs(y[i]) * std::sqrt(overlaps[i]);
+    }
+    lengths[k] = std::sqrt(std::abs(square) + kRounding * uncancelled * uncancelled);
+  }
+  return lengths;
+}
+
 /// Works on the matrix over its trace, so that nothing overflows.
 class FilteredSubspace {
  public:
@@ -38,7 +57,7 @@ class FilteredSubspace {
         block_(device_, size, symmetric.rows),
         previous_(device_, size, symmetric.rows),
         spare_(device_, size, symmetric.rows),
-        small_(device_, 2 * size, size) {
+        small_(device_, 3 * size, size) {
     device_.noise({.purpose = Purpose::start_vectors}, block_);
   }
 
@@ -81,21 +100,13 @@ class FilteredSubspace {
       orthonormalize();
       small = project();
     }
-    // The upper half becomes the eigenvectors Y, and the lower one −ΛY.
-    const MatrixView upper = rows_of(small.view(), 0, size);
-    host_.symmetrize(upper, nullptr, nullptr);
-    values_ = host_.eigh(upload(host_, upper), upper, [](double) {});
-    for (Index k = 0; k < size; ++k) {
-      for (Index j = 0; j < size; ++j) small(size + k, j) = -values_[k] * small(k, j);
-    }
-    device_.copy(small.view(), small_);
-    recombine(weights(), previous_);
-    device_.gemm(1, rows_of(small_, size, size), Transpose::no, block_, Transpose::no, 1,
-                 previous_);
+    const MatrixView projection = rows_of(small.view(), 0, size);
+    host_.symmetrize(projection, nullptr, nullptr);
+    Matrix mixtures(size, size);
+    values_ = host_.eigh(projection, mixtures.view(), [](double) {});
+    device_.copy(mixtures.view(), weights());
     recombine(weights(), block_);
-    const Matrix moments = row_moments(device_, previous_);
-    residuals_.resize(size);
-    for (Index k = 0; k < size; ++k) residuals_[k] = std::sqrt(moments(1, k));
+    residuals_ = lengths_of(mixtures, rows_of(small.view(), 2 * size, size));
     return true;
   }
 
@@ -116,13 +127,16 @@ class FilteredSubspace {
     device_.gemm(factor * scale_, block_, Transpose::no, matrix_, Transpose::yes, beta, out);
   }
 
-  /// The block's projection of the matrix, above its own Gram matrix. Leaves its image in
-  /// `previous_`.
+  /// For the block B, a stack of H = B A Bᵀ, B Bᵀ and R Rᵀ, where R = B A − H B. The residual of
+  /// the Ritz vector y B is y R.
   Matrix project() {
+    const Index size = block_.rows;
     multiply(1, 0, previous_);
-    device_.gemm(1, block_, Transpose::no, previous_, Transpose::yes, 0, weights());
-    device_.gemm(1, block_, Transpose::no, block_, Transpose::yes, 0,
-                 rows_of(small_, block_.rows, block_.rows));
+    device_.gemm(1, previous_, Transpose::no, block_, Transpose::yes, 0, weights());
+    device_.gemm(1, block_, Transpose::no, block_, Transpose::yes, 0, rows_of(small_, size, size));
+    device_.gemm(-1, weights(), Transpose::no, block_, Transpose::no, 1, previous_);
+    device_.gemm(1, previous_, Transpose::no, previous_, Transpose::yes, 0,
+                 rows_of(small_, 2 * size, size));
     return download(device_, small_);
   }
 

@@ -18,36 +18,44 @@ constexpr double kDenseTolerance = 1e-10;
                                      "; run `gramscope doctor`, or try " + option::float64());
 }
 
-double dense_solver_bytes(Backend& device, Index order, Index count) try {
-  return static_cast<double>(device.eigh_bytes(order, count, 1));
-} catch (const Error& error) {
-  if (error.kind() != ErrorKind::too_large || device.space() == MemorySpace::host) throw;
-  throw Error(error.kind(),
-              fmt::format("{}; use {}, or {}", error.what(), option::top(), option::cpu()));
+/// The second plan, for a matrix on which the iteration has failed.
+SolverPlan dense_fallback(const Traits& device, const SolverPlan& failed,
+                          const MemoryBudget& budget) {
+  const std::string what =
+      "the leading eigenvalues are too close for the iterative solver, and the dense one";
+  if (failed.order > device.eigh.largest_order) {
+    throw Error(ErrorKind::too_large, fmt::format("{} does not take a matrix of order {}; use {}",
+                                                  what, format_count(failed.order), option::cpu()));
+  }
+  SolverPlan dense = plan_solver(device, failed.order, failed.vectors, true);
+  budget.require(bytes_of(dense.order, dense.order) + dense.bytes, what);
+  dense.filters = false;
+  return dense;
 }
 
 /// For all the values of a matrix, and some vectors.
 void check_full_spectrum(Backend& backend, ConstMatrixView symmetric, double trace,
                          Eigenpairs& pairs) {
+  pairs.trace = trace;
   check_agreement("the sum of the eigenvalues",
                   std::accumulate(pairs.values.begin(), pairs.values.end(), 0.0), trace,
                   kDenseTolerance * std::sqrt(static_cast<double>(symmetric.rows)));
   check_eigenpairs(backend, product_with(backend, symmetric), kDenseTolerance, pairs);
 }
 
-/// cuSOLVER finds all vectors or none, and a few cost less by iteration. Where that does not
-/// converge soon, the dense solver finds them after all.
+/// Where the filter does not converge soon, the dense solver finds the vectors after all.
 Eigenpairs full_spectrum(const Backends& backends, ConstMatrixView symmetric, double trace,
-                         KrylovPlan plan, const ProgressCallback& progress) {
+                         const SolverPlan& solver, const ProgressCallback& progress) {
   Backend& device = backends.device;
   std::optional<Eigenpairs> pairs;
-  if (device.traits().asynchronous && plan.wanted > 0 && plan.worthwhile()) {
+  if (solver.filters) {
+    KrylovPlan plan = KrylovPlan::for_stored_matrix(solver.order, solver.vectors);
     plan.tolerance = kDenseTolerance / 2;
     plan.most_products = 100;
     pairs = chebyshev_eigenpairs(backends, symmetric, trace, plan, progress);
   }
   const bool iterated = pairs.has_value();
-  if (!iterated) pairs = {{}, Array(device, plan.wanted, plan.order)};
+  if (!iterated) pairs = {{}, Array(device, solver.vectors, solver.order)};
   pairs->values = device.eigh(symmetric, iterated ? MatrixView() : pairs->vectors, progress);
   check_full_spectrum(device, symmetric, trace, *pairs);
   return std::move(*pairs);
@@ -79,9 +87,10 @@ void check_eigenpairs(Backend& device, const Operator& apply, double tolerance, 
   const Array residuals(device, count, pairs.vectors.cols);
   apply(pairs.vectors, residuals);
   device.gemm(-1, small, Transpose::no, pairs.vectors, Transpose::no, 1 / largest, residuals);
-  const Matrix moments = row_moments(device, residuals);
+  const Array sums = Array::zeros(device, 2, count);
+  device.add_row_moments(residuals, sums);
   device.gemm(1, pairs.vectors, Transpose::no, pairs.vectors, Transpose::yes, 0, small);
-  const Matrix overlaps = download(device, small);
+  const auto [moments, overlaps] = download_all(device, sums, small);
 
   for (Index k = 0; k < count; ++k) {
     const double residual = std::sqrt(moments(1, k));
@@ -97,17 +106,10 @@ void check_eigenpairs(Backend& device, const Operator& apply, double tolerance, 
   }
 }
 
-double eigenpairs_bytes(Backend& device, Index order, Index count, bool all_values) {
-  const KrylovPlan plan = KrylovPlan::for_stored_matrix(order, count);
-  const double solver =
-      !all_values && plan.worthwhile() ? plan.bytes() : dense_solver_bytes(device, order, count);
-  return solver + bytes_of(3 * count, order);
-}
-
 std::optional<Eigenpairs> iterate_on_stored(const Backends& backends, ConstMatrixView symmetric,
-                                            double trace, const KrylovPlan& plan,
+                                            double trace, const KrylovPlan& plan, bool filters,
                                             const ProgressCallback& progress) {
-  if (backends.device.traits().asynchronous) {
+  if (filters) {
     if (auto pairs = chebyshev_eigenpairs(backends, symmetric, trace, plan, progress)) return pairs;
   }
   // Lanczos also finds its way in a narrow spectrum far from zero, which the filter does not.
@@ -115,24 +117,24 @@ std::optional<Eigenpairs> iterate_on_stored(const Backends& backends, ConstMatri
                            progress);
 }
 
-Eigenpairs leading_eigenpairs(const Backends& backends, ConstMatrixView symmetric, Index count,
-                              bool all_values, const MemoryBudget& budget,
+Eigenpairs leading_eigenpairs(const Backends& backends, ConstMatrixView symmetric,
+                              const SolverPlan& solver, const MemoryBudget& budget,
                               const ProgressCallback& progress) {
   Backend& device = backends.device;
-  const Index order = symmetric.rows;
   const double trace = trace_of(device, symmetric);
-  const KrylovPlan plan = KrylovPlan::for_stored_matrix(order, count);
-  if (!all_values && plan.worthwhile()) {
-    if (auto pairs = iterate_on_stored(backends, symmetric, trace, plan, progress)) {
+  SolverPlan dense = solver;
+  if (solver.iterative) {
+    const KrylovPlan plan = KrylovPlan::for_stored_matrix(solver.order, solver.vectors);
+    if (auto pairs =
+            iterate_on_stored(backends, symmetric, trace, plan, solver.filters, progress)) {
       check_eigenpairs(device, product_with(device, symmetric), 10 * plan.tolerance, *pairs);
+      pairs->trace = trace;
       return std::move(*pairs);
     }
-    budget.require(
-        bytes_of(order, order) + eigenpairs_bytes(device, order, count, true),
-        "the leading eigenvalues are too close for the iterative solver, and the dense one");
+    dense = dense_fallback(device.traits(), solver, budget);
   }
-  Eigenpairs pairs = full_spectrum(backends, symmetric, trace, plan, progress);
-  if (!all_values) pairs.values.resize(count);
+  Eigenpairs pairs = full_spectrum(backends, symmetric, trace, dense, progress);
+  if (!solver.all_values) pairs.values.resize(solver.vectors);
   return pairs;
 }
 

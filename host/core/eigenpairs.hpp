@@ -7,6 +7,7 @@
 
 #include "core/backends.hpp"
 #include "core/budget.hpp"
+#include "core/solver_plan.hpp"
 
 namespace gramscope::detail {
 
@@ -14,6 +15,7 @@ struct Eigenpairs {
   std::vector<double> values;  ///< Descending; there may be more of them than vectors.
   Array vectors;               ///< Unit rows, where the matrix lies.
   double residual = 0;         ///< The largest ‖Au − λu‖ / λ₁.
+  double trace = 0;  ///< Of the matrix, from `leading_eigenpairs` and `batched_eigenpairs`.
 };
 
 /// out = in · A for a symmetric A, on the device. Vectors are rows.
@@ -52,24 +54,21 @@ std::optional<Eigenpairs> chebyshev_eigenpairs(const Backends& backends, ConstMa
                                                double trace, const KrylovPlan& plan,
                                                const ProgressCallback& progress);
 
-/// By whichever of the two suits the device.
+/// By Lanczos, after the filter if `filters`.
 std::optional<Eigenpairs> iterate_on_stored(const Backends& backends, ConstMatrixView symmetric,
-                                            double trace, const KrylovPlan& plan,
+                                            double trace, const KrylovPlan& plan, bool filters,
                                             const ProgressCallback& progress);
 
-/// `count` vectors of a stored positive semidefinite matrix, with as many values or with all.
-/// Throws `failed` unless they pass `check_eigenpairs`.
-Eigenpairs leading_eigenpairs(const Backends& backends, ConstMatrixView symmetric, Index count,
-                              bool all_values, const MemoryBudget& budget,
+/// Of a stored positive semidefinite matrix. Throws `failed` unless they pass `check_eigenpairs`.
+/// `budget` is for the dense solver, should it have to take over from an iteration.
+Eigenpairs leading_eigenpairs(const Backends& backends, ConstMatrixView symmetric,
+                              const SolverPlan& solver, const MemoryBudget& budget,
                               const ProgressCallback& progress);
 
 /// The same with all values, for matrices of one order up to `largest_batched_eigh`. They are
 /// solved together on the device. The vectors lie where their matrix does, which may be the host.
 std::vector<Eigenpairs> batched_eigenpairs(const Backends& backends,
                                            std::span<const ConstMatrixView> matrices, Index count);
-
-/// What `leading_eigenpairs` allocates.
-double eigenpairs_bytes(Backend& device, Index order, Index count, bool all_values);
 
 /// Sets `residual`. Throws `failed` if it exceeds `tolerance` or the vectors are not orthonormal.
 void check_eigenpairs(Backend& device, const Operator& apply, double tolerance, Eigenpairs& pairs);

@@ -13,7 +13,9 @@ void StopToken::check(Progress progress) {
 
 void ProgressMeter::begin(std::string_view stage) {
   if (!stage_.empty()) {
-    device_.synchronize();
+    // Between stages a wait would idle the GPU. Nearly all end with a download, so little of their
+    // time passes to the next.
+    if (stage.empty()) device_.synchronize();
     auto timing = std::ranges::find(timings_, stage_, &Timing::stage);
     if (timing == timings_.end()) timing = timings_.insert(timing, {std::string(stage_), 0});
     timing->seconds += seconds_since(stage_start_);

@@ -42,10 +42,11 @@ double iteration_seconds(const Traits& device, Index order, Index block) {
 SolverPlan plan_solver(const Traits& device, Index order, Index vectors, bool all_values) {
   const KrylovPlan krylov = KrylovPlan::for_stored_matrix(order, vectors);
   SolverPlan plan{order, vectors, all_values, !all_values && krylov.worthwhile()};
+  // cuSOLVER finds all vectors or none, so even beside all values a few cost less by iteration.
+  plan.filters = device.asynchronous && vectors > 0 && krylov.worthwhile();
   // The vectors, and their images and residuals for the self-check.
   plan.bytes = bytes_of(3 * vectors, order);
   if (plan.iterative) {
-    plan.name = device.asynchronous ? "Chebyshev" : "Lanczos";
     plan.bytes += krylov.bytes();
     plan.seconds = iteration_seconds(device, order, krylov.block);
     return plan;
@@ -56,7 +57,6 @@ SolverPlan plan_solver(const Traits& device, Index order, Index vectors, bool al
                             format_count(order), krylov.worthwhile() ? option::top() + ", or " : "",
                             option::cpu()));
   }
-  plan.name = "dense";
   plan.bytes += eigh_bytes(device, order, vectors, 1);
   plan.seconds = dense_seconds(device, order, vectors);
   return plan;

@@ -1,8 +1,6 @@
 // Which eigensolver a stored matrix gets, and what that costs.
 #pragma once
 
-#include <string>
-
 #include "backend/traits.hpp"
 
 namespace gramscope::detail {
@@ -13,9 +11,12 @@ struct SolverPlan {
   bool all_values = false;  ///< Else as many values as vectors.
   /// By iteration. The dense solver takes over if that does not converge.
   bool iterative = false;
-  std::string name = {};
+  /// The vectors are first sought with the Chebyshev filter, which seldom waits for the device.
+  bool filters = false;
   double bytes = 0;  ///< Beside the matrix.
   double seconds = 0;
+
+  const char* name() const { return !iterative ? "dense" : filters ? "Chebyshev" : "Lanczos"; }
 };
 
 /// Throws `too_large` for an order that the dense solver, where it is needed, cannot take.

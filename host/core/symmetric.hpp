@@ -22,12 +22,17 @@ inline Matrix row_moments(Backend& backend, ConstMatrixView matrix) {
 /// A ← C A C, with C = I − 11ᵀ/n.
 inline void centre(Backend& backend, MatrixView symmetric) {
   const auto n = static_cast<double>(symmetric.rows);
-  const Matrix moments = row_moments(backend, symmetric);
-  double total = 0;
-  for (Index row = 0; row < symmetric.rows; ++row) total += moments(0, row) / (n * n);
-  std::vector<double> shift(symmetric.rows);
-  for (Index row = 0; row < symmetric.rows; ++row) shift[row] = total / 2 - moments(0, row) / n;
-  backend.symmetrize(symmetric, nullptr, upload(backend, shift).values());
+  // The shift of each row is half the mean of all entries, less its own mean.
+  const Array moments = Array::zeros(backend, 2, symmetric.rows);
+  const MatrixView shift = rows_of(moments, 0, 1);
+  backend.add_row_moments(symmetric, moments);
+  backend.axpby(-1 / n, shift, 0, shift);
+  const Array total = Array::zeros(backend, 2, 1);
+  backend.add_row_moments(shift, total);
+  // As columns, since a stride of 0 then repeats the total.
+  backend.axpby(-0.5 / n, {total.data, shift.cols, 1, 0, total.type, total.space}, 1,
+                view_of(moments.values(), shift.cols, 1, 1, moments.space));
+  backend.symmetrize(symmetric, nullptr, moments.values());
 }
 
 /// A ← L A Lᵀ for the filter L of a recurrence, which starts from rest again at each row of

@@ -125,13 +125,15 @@ std::vector<FiniteSpectrum> finite_spectra(Job& job, const UnitRows& rows,
   if (n < 2) return {};
   const Index leading = std::min(kAdvisedEigenvalues, n - 1);
   TilePlan tiles;
+  SolverPlan solver;
   Hardware hardware = job.hardware();
   MemoryBudget& budget = hardware.budget;
   Driver driver = Driver::alone(job);
   try {
     const std::string what = "predicting the spectrum of these features";
     budget.reserve(bytes_of(n, n), what);
-    budget.require(eigenpairs_bytes(device, n, leading, true), what);
+    solver = plan_solver(hardware.device, n, leading, true);
+    budget.require(solver.bytes, what);
     budget.require(
         bytes_of(2 * n + rows.data.cols, kMomentPanel) + bytes_of(2 * leading, kMomentBatch), what);
     tiles = plan_tiles(hardware, n, std::nullopt, rows.data.cols, {});
@@ -147,7 +149,7 @@ std::vector<FiniteSpectrum> finite_spectra(Job& job, const UnitRows& rows,
     const Array kernel =
         centred_kernel(job, driver, rows, PreparedActivation(device, activation), {}, tiles);
     Eigenpairs pairs =
-        leading_eigenpairs(job.backends, kernel, leading, true, budget, job.progress.callback());
+        leading_eigenpairs(job.backends, kernel, solver, budget, job.progress.callback());
     std::vector<double>& exact = pairs.values;
     exact.resize(n - 1);
     for (double& value : exact) value = std::max(0.0, value);

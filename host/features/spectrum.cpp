@@ -8,11 +8,6 @@
 namespace gramscope::detail {
 namespace {
 
-/// A scatter plot needs two vectors.
-Index with_pair(Index vectors, Index order) {
-  return std::max(vectors, std::min<Index>(2, order - 1));
-}
-
 /// Removes the mean of each row.
 void centre_rows(Backend& device, ConstMatrixView ones, MatrixView rows) {
   const Array sums(device, rows.rows, 1);
@@ -37,11 +32,11 @@ Eigenpairs from_stored_kernel(Job& job, Driver& driver, const UnitRows& rows,
   const Array kernel = centred_kernel(job, driver, rows, activation, options, plan.tiles);
   job.progress.begin("eigenpairs");
   if (plan.method == SpectrumPlan::Method::dense) {
-    return leading_eigenpairs(job.backends, kernel, with_pair(plan.vectors(), kernel.rows), true,
-                              job.budget, job.progress.callback());
+    return leading_eigenpairs(job.backends, kernel, plan.solver, job.budget,
+                              job.progress.callback());
   }
   return converged(iterate_on_stored(job.backends, kernel, trace_of(job.device(), kernel),
-                                     plan.krylov, job.progress.callback()));
+                                     plan.krylov, plan.solver.filters, job.progress.callback()));
 }
 
 Eigenpairs from_tiles(Job& job, Driver& driver, const UnitRows& rows,

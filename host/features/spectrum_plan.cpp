@@ -51,25 +51,32 @@ SpectrumPlan plan_spectrum(Hardware hardware, Index rows, Index cols, const Kern
 
   const double room = 0.9 * hardware.budget.available();
   const double kernel_bytes = bytes_of(rows, rows);
-  const auto dense_bytes = [&] { return plan_solver(hardware.device, rows, vectors, true).bytes; };
+  const auto dense_solver = [&] {
+    return plan_solver(hardware.device, rows, with_pair(vectors, rows), true);
+  };
   const bool dense_suits =
-      !krylov.worthwhile() || (rows <= kDenseOrder && kernel_bytes + dense_bytes() <= room);
+      !krylov.worthwhile() || (rows <= kDenseOrder && kernel_bytes + dense_solver().bytes <= room);
   // With few columns, a CPU makes a tile again sooner than it reads one from memory.
   const bool remakes_sooner = cols <= kFewCols && kernel_bytes > kBeyondTheCache &&
                               options.features == 0 && options.depth == 1 &&
                               !hardware.device.asynchronous;
   const bool fits = kernel_bytes + krylov.bytes() <= room;
-  const SpectrumPlan::Method method = dense_suits ? dense : fits && !remakes_sooner ? stored : tiled;
+  const SpectrumPlan::Method method = dense_suits               ? dense
+                                      : fits && !remakes_sooner ? stored
+                                                                : tiled;
+
+  const SolverPlan solver =
+      method == dense ? dense_solver() : plan_solver(hardware.device, rows, krylov.wanted, false);
 
   // What is held throughout; and what the solver adds, once the tiles' memory is free again.
   const double held_bytes = method == tiled ? krylov.bytes() : kernel_bytes;
-  const double solver_bytes = method == dense    ? dense_bytes()
+  const double solver_bytes = method == dense    ? solver.bytes
                               : method == stored ? krylov.bytes()
                                                  : 0;
   hardware.budget.require(held_bytes + solver_bytes, "the data with the eigensolver");
   hardware.budget.reserve(held_bytes, "the data with the eigensolver");
   const TilePlan tiles = plan_tiles(hardware, rows, std::nullopt, cols, options);
-  return {method, krylov, tiles, held_bytes + std::max(tiles.bytes, solver_bytes)};
+  return {method, krylov, solver, tiles, held_bytes + std::max(tiles.bytes, solver_bytes)};
 }
 
 ClusterPlan make_cluster_plan(Hardware hardware, const DataShape& data, Index rows,
@@ -88,16 +95,16 @@ ClusterPlan make_cluster_plan(Hardware hardware, const DataShape& data, Index ro
   const SpectrumPlan spectrum = plan_spectrum(hardware, rows, data.cols, kernel, vectors);
   const bool is_tiled = spectrum.method == tiled;
 
-  Plan summary = begin_summary(
-      fmt::format("clustering {} with a kernel that is {}", counted(rows, "row"),
-                  is_tiled ? "made again for each of some tens of passes" : "stored"),
-      hardware, arithmetic);
+  Plan summary =
+      begin_summary(fmt::format("clustering {} with a kernel that is {}", counted(rows, "row"),
+                                is_tiled ? "made again for each of some tens of passes" : "stored"),
+                    hardware, arithmetic);
   add_pass(summary, describe_pass("kernel", arithmetic, spectrum.tiles));
   raise_memory(summary, hardware, spectrum.bytes, bytes_of(rows, 3 * vectors + 4));
   const Traits& device = hardware.device;
   const KernelCost once = cost_of_tiles(hardware, spectrum.tiles, data.cols, kernel, arithmetic, 1);
-  const SolverPlan solver = plan_solver(device, rows, spectrum.krylov.wanted, spectrum.method == dense);
-  summary.solver = is_tiled ? "Lanczos" : solver.name;
+  const SolverPlan& solver = spectrum.solver;
+  summary.solver = is_tiled ? "Lanczos" : solver.name();
   summary.operations = once.operations;
   summary.traffic = is_tiled ? 2 * bytes_of(spectrum.krylov.block, rows) : bytes_of(rows, rows);
   summary.read_bytes = data.bytes();

@@ -9,6 +9,11 @@ namespace gramscope::detail {
 /// Eigenvalues beyond the wanted ones, which show the spacing at the edge of the bulk.
 inline constexpr Index kEdgeValues = 10;
 
+/// A scatter plot needs two vectors.
+inline Index with_pair(Index vectors, Index order) {
+  return std::max(vectors, std::min<Index>(2, order - 1));
+}
+
 struct SpectrumPlan {
   enum class Method : std::uint8_t {
     dense,   ///< All eigenvalues of the stored kernel.
@@ -18,6 +23,7 @@ struct SpectrumPlan {
 
   Method method;
   KrylovPlan krylov;
+  SolverPlan solver;  ///< For a stored kernel.
   TilePlan tiles;
   double bytes = 0;
 

@@ -3,7 +3,6 @@
 #include <cmath>
 
 #include "core/options.hpp"
-#include "core/symmetric.hpp"
 #include "core/text.hpp"
 #include "pca/components_plan.hpp"
 
@@ -28,19 +27,18 @@ void count_reliable(const CentredGram& gram, bool iterative, Precision precision
 
 Eigenpairs solve(Job& job, const CentredGram& gram, const SolverPlan& solver) {
   job.progress.begin("eigenpairs");
-  return leading_eigenpairs(job.backends, gram.matrix, solver.vectors, solver.all_values,
-                            job.budget, job.progress.callback());
+  return leading_eigenpairs(job.backends, gram.matrix, solver, job.budget, job.progress.callback());
 }
 
-Components spectrum_of(Backend& owner, const CentredGram& gram, const Eigenpairs& pairs,
-                       const SolverPlan& solver, Index rows, Index dims, Precision precision) {
+Components spectrum_of(const CentredGram& gram, const Eigenpairs& pairs, const SolverPlan& solver,
+                       Index rows, Index dims, Precision precision) {
   Components result;
   result.rows = rows;
   result.dims = dims;
   result.eigenvalues = pairs.values;
   result.eigenvalues.resize(solver.all_values ? rank_bound(rows, dims) : solver.vectors);
   for (double& value : result.eigenvalues) value = std::max(0.0, value);
-  result.total_variance = trace_of(owner, gram.matrix);
+  result.total_variance = pairs.trace;
   result.explained_variance_ratio =
       shares_of(result.eigenvalues, solver.vectors, result.total_variance);
   count_reliable(gram, !solver.all_values, precision, result);
@@ -62,9 +60,10 @@ void add_scores(Components& result, Matrix scores, std::vector<double> squared_n
 
 Components components_of(Backend& owner, const CentredGram& gram, const Eigenpairs& pairs,
                          const SolverPlan& solver, Index dims, Precision precision) {
-  Components result = spectrum_of(owner, gram, pairs, solver, gram.matrix.rows, dims, precision);
-  add_scores(result, scores_from(download(owner, pairs.vectors), result.eigenvalues),
-             download_values(owner, diagonal_of(gram.matrix)));
+  Components result = spectrum_of(gram, pairs, solver, gram.matrix.rows, dims, precision);
+  const auto [vectors, diagonal] = download_all(owner, pairs.vectors, diagonal_of(gram.matrix));
+  add_scores(result, scores_from(vectors, result.eigenvalues),
+             {diagonal.data(), diagonal.data() + result.rows});
   return result;
 }
 
@@ -78,11 +77,11 @@ void warn_of_spectrum(Log& log, const Components& result, Precision precision,
       precision == Precision::fast
           ? "bfloat16 products are too coarse for the rest on this data, so use " + option::mixed()
           : "the rest are below the rounding floor, and may be zero";
-  log.warn(
-      Topic::rounding_floor,
-      fmt::format("only the first {} of {} eigenvalues are known to be within {:g} of their size; {}",
-                  format_count(result.reliable_eigenvalues),
-                  format_count(std::ssize(result.eigenvalues)), promised_error(precision), cause));
+  log.warn(Topic::rounding_floor,
+           fmt::format(
+               "only the first {} of {} eigenvalues are known to be within {:g} of their size; {}",
+               format_count(result.reliable_eigenvalues),
+               format_count(std::ssize(result.eigenvalues)), promised_error(precision), cause));
 }
 
 Matrix scores_from(const Matrix& vectors, const std::vector<double>& eigenvalues) {

@@ -13,8 +13,8 @@ Eigenpairs solve(Job& job, const CentredGram& gram, const SolverPlan& solver);
 
 /// Everything that does not need the scores, for rows × dims data. `gram` is of either side, and
 /// `owner` holds it. Eigenvalues count as reliable where they keep the bound of `precision`.
-Components spectrum_of(Backend& owner, const CentredGram& gram, const Eigenpairs& pairs,
-                       const SolverPlan& solver, Index rows, Index dims, Precision precision);
+Components spectrum_of(const CentredGram& gram, const Eigenpairs& pairs, const SolverPlan& solver,
+                       Index rows, Index dims, Precision precision);
 
 /// Completes them. `squared_norms` are those of the centred rows.
 void add_scores(Components& result, Matrix scores, std::vector<double> squared_norms);

@@ -16,8 +16,8 @@ double solving_bytes(const SolverPlan& solver, Index rows) {
 
 /// Reading, the moments, the filter and the packing, for one pass over all the data.
 double preparing_seconds(const Hardware& hardware, const DataShape& data, ElementType product) {
-  const auto bytes = static_cast<double>(3 * std::max<Index>(size_of(data.type), 4) +
-                                         2 * size_of(product));
+  const auto bytes =
+      static_cast<double>(3 * std::max<Index>(size_of(data.type), 4) + 2 * size_of(product));
   return input_seconds(hardware, data) + memory_seconds(hardware.device, bytes * data.entries());
 }
 
@@ -37,8 +37,8 @@ SolverPlan plan_pca_solver(const Hardware& hardware, Index rows, Index dims,
   budget.require(summing_bytes, what, "use fewer rows");
   SolverPlan solver =
       plan_solver(hardware.device, order, vectors, options.spectrum == Spectrum::full);
-  const bool top_would_fit =
-      solving_bytes(plan_solver(hardware.device, order, vectors, false), rows) <= budget.available();
+  const bool top_would_fit = solving_bytes(plan_solver(hardware.device, order, vectors, false),
+                                           rows) <= budget.available();
   budget.require(solving_bytes(solver, rows), what,
                  top_would_fit ? "use " + option::top() + ", or fewer rows or components"
                                : "use fewer rows or components");
@@ -81,7 +81,8 @@ void add_passes(Plan& summary, const Hardware& hardware, const DataShape& data,
   const double preparing = preparing_seconds(hardware, data, arithmetic.product);
   double seconds =
       preparing + product_seconds(hardware.device, operations, arithmetic.product, order);
-  add_pass(summary, describe_pass(plan.is_tall() ? "covariance" : "Gram matrix", arithmetic, panels));
+  add_pass(summary,
+           describe_pass(plan.is_tall() ? "covariance" : "Gram matrix", arithmetic, panels));
   summary.operations += operations;
   summary.traffic += bytes_of(order, order);
   if (plan.is_tall()) {
@@ -92,7 +93,8 @@ void add_passes(Plan& summary, const Hardware& hardware, const DataShape& data,
                                            2 * data.entries() * static_cast<double>(vectors),
                                            arithmetic.product, vectors);
   }
-  if (data.origin != Origin::generated) summary.read_bytes += (plan.is_tall() ? 2 : 1) * data.bytes();
+  if (data.origin != Origin::generated)
+    summary.read_bytes += (plan.is_tall() ? 2 : 1) * data.bytes();
   summary.seconds += seconds / hardware.ranks;
 
   // Pinned buffers on the host mirror those that a GPU reads into.
@@ -101,7 +103,8 @@ void add_passes(Plan& summary, const Hardware& hardware, const DataShape& data,
   if (arithmetic.product == ElementType::float64) return;
   // The error bound factorises the matrix.
   const auto n = static_cast<double>(order);
-  summary.seconds += 2 * product_seconds(hardware.device, n * n * n / 3, ElementType::float64, order);
+  summary.seconds +=
+      2 * product_seconds(hardware.device, n * n * n / 3, ElementType::float64, order);
   if (!plan.fallback) return;
   summary.fallback = plan.fallback->arithmetic.product_name();
   raise_memory(summary, hardware, plan.fallback->panels.bytes);
@@ -114,7 +117,7 @@ void add_solver(Plan& summary, const Hardware& hardware, const SolverPlan& solve
   constexpr double kWaits = 30;
   const double matrix_bytes = bytes_of(solver.order, solver.order);
   const double score_bytes = bytes_of(rows, solver.vectors + 2);
-  summary.solver = solver.name;
+  summary.solver = solver.name();
   summary.seconds += solver.seconds + kWaits * hardware.device.wait_seconds +
                      memory_seconds(hardware.device, kPassesOverTheMatrix * matrix_bytes) +
                      memory_seconds(hardware.host, kPassesOverTheMatrix * score_bytes);

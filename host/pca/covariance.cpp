@@ -71,9 +71,8 @@ class CovarianceReducer final : public PanelReducer {
     take_back_sums();
     device_.axpby(count_, means_, 0, row_total_);
     sums_are_out_ = true;
-    return {scatter_, row_total_,
-            view_of(&count_, 1, 1), within_,
-            between_, view_of(&aligned_variance_, 1, 1)};
+    return {scatter_, row_total_, view_of(&count_, 1, 1),
+            within_,  between_,   view_of(&aligned_variance_, 1, 1)};
   }
 
   /// The trace that the scatter should have. It is not finite if the data is not.
@@ -97,7 +96,8 @@ class CovarianceReducer final : public PanelReducer {
 
   /// From this part's own mean to the common one, or with −1 back.
   void move_centre(double sign) {
-    device_.gemm(sign, to_common_mean_, Transpose::yes, to_common_mean_, Transpose::no, 1, scatter_);
+    device_.gemm(sign, to_common_mean_, Transpose::yes, to_common_mean_, Transpose::no, 1,
+                 scatter_);
     aligned_variance_ += sign * row_moments(device_, to_common_mean_)(1, 0);
   }
 
@@ -138,7 +138,7 @@ Components tall_components(Job& job, Driver& driver, Panels& panels, const Compo
   Covariance covariance = sum_covariance(job, driver, panels, blocks);
   const Eigenpairs pairs = solve(job, covariance.gram, plan.solver);
   Components result =
-      spectrum_of(device, covariance.gram, pairs, plan.solver, rows, dims, plan.precision());
+      spectrum_of(covariance.gram, pairs, plan.solver, rows, dims, plan.precision());
   covariance.gram = {};
   // An eigenvector's sign, and its place in a repeated eigenvalue's space, are the solver's choice.
   driver.agree_on(pairs.vectors);

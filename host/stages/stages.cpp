@@ -24,7 +24,8 @@ void on_device(Job& job, MatrixView matrix, ElementType type, bool read,
   Backend& device = job.device();
   if (matrix.rows == 0 || matrix.cols == 0) return;
   if (matrix.space == device.space() && matrix.type == type) return body(0, matrix);
-  const Index width = plan_panels({matrix.rows, matrix.cols}, {0, bytes_of(matrix.rows, 2)}, job.hardware()).lines;
+  const Index width =
+      plan_panels({matrix.rows, matrix.cols}, {0, bytes_of(matrix.rows, 2)}, job.hardware()).lines;
   const Array buffer = Array::panel(device, matrix.rows, width, type);
   for (Index col = 0; col < matrix.cols; col += width) {
     const MatrixView part = cols_of(matrix, col, std::min(width, matrix.cols - col));
@@ -126,12 +127,12 @@ std::vector<double> eigenpairs(Context& context, ConstMatrixView symmetric, Matr
            vectors.rows, vectors.cols);
   }
   if (vectors.rows == 0 && !full) reject("the top spectrum needs at least one eigenvector");
-  const Array matrix = load_symmetric(
-      job, symmetric, "the symmetric matrix",
-      plan_solver(job.device().traits(), std::max<Index>(symmetric.rows, 1), vectors.rows, full).bytes);
+  const SolverPlan solver =
+      plan_solver(job.device().traits(), std::max<Index>(symmetric.rows, 1), vectors.rows, full);
+  const Array matrix = load_symmetric(job, symmetric, "the symmetric matrix", solver.bytes);
   job.progress.begin("eigenpairs");
-  Eigenpairs pairs = leading_eigenpairs(job.backends, matrix, vectors.rows, full, job.budget,
-                                        job.progress.callback());
+  Eigenpairs pairs =
+      leading_eigenpairs(job.backends, matrix, solver, job.budget, job.progress.callback());
   if (vectors.rows > 0) transfer(job.device(), pairs.vectors, vectors);
   job.finish();
   return std::move(pairs.values);

@@ -21,9 +21,9 @@ Motion zeros(Index steps) {
   return {std::vector<double>(steps - 1), std::vector<double>(steps), std::vector<double>(steps)};
 }
 
-/// The mean cosine between the steps that lie 1, 2, … apart, from the Gram matrix of the positions.
+/// The summed cosines between the steps that lie 1, 2, … apart, from the positions' Gram matrix.
 /// `weights` holds each step's reciprocal length, or 0 to leave it out.
-std::vector<double> lag_cosines(Backend& device, const Array& gram, std::vector<double> weights) {
+Array sum_lag_cosines(Backend& device, const Array& gram, std::vector<double> weights) {
   const Index pairs = gram.rows - 2;
   const Index lags = std::min(kMostLags, pairs);
   if (lags == 0) return {};
@@ -42,16 +42,22 @@ std::vector<double> lag_cosines(Backend& device, const Array& gram, std::vector<
   const Array placed = upload(device, weights);
   // With a stride of 1, entry (t, lag − 1) is the weight of step t + lag.
   device.hadamard(view_of(placed.values() + 1, pairs, lags, 1, placed.space), overlaps);
-  const Array sums(device, 1, lags);
+  Array sums(device, 1, lags);
   device.gemm(1, cols_of(placed, 0, pairs), Transpose::no, overlaps, Transpose::no, 0, sums);
+  return sums;
+}
 
-  std::vector<float> counted(weights.size());
+/// Divides each lag's sum by its number of pairs in which both steps have a weight.
+std::vector<double> mean_lag_cosines(const Matrix& sums, const std::vector<double>& weights) {
+  const Index pairs = std::ssize(weights) - 1;
+  const Index lags = sums.cols();
+  std::vector<float> counted(pairs + lags + 1);
   std::ranges::transform(weights, counted.begin(), [](double weight) { return weight > 0; });
   std::vector<float> counts(lags);
   for (Index t = 0; t < pairs; ++t) {
     for (Index lag = 0; lag < lags; ++lag) counts[lag] += counted[t] * counted[t + lag + 1];
   }
-  std::vector<double> cosines = download_values(device, sums);
+  std::vector<double> cosines(sums.data(), sums.data() + lags);
   for (Index lag = 0; lag < lags; ++lag) cosines[lag] /= std::max(1.0F, counts[lag]);
   return cosines;
 }
@@ -61,9 +67,10 @@ std::vector<double> lag_cosines(Backend& device, const Array& gram, std::vector<
 void measure_motion(Backend& device, const WalkGram& gram, SimulationResult& result) {
   const Array& matrix = gram.centred.matrix;
   const Index n = matrix.rows;
-  const std::vector<double> beside =
-      download_values(device, diagonal_of(matrix.block(0, 1, n - 1, n - 1)));
-  const std::vector<double> diagonal = download_values(device, diagonal_of(matrix));
+  const auto [beside_column, diagonal_column] =
+      download_all(device, diagonal_of(matrix.block(0, 1, n - 1, n - 1)), diagonal_of(matrix));
+  const double* beside = beside_column.data();
+  const double* diagonal = diagonal_column.data();
   Motion squares = zeros(n);
   std::vector<double> weights(n - 1);
   for (Index t = 0; t + 1 < n; ++t) {
@@ -72,17 +79,18 @@ void measure_motion(Backend& device, const WalkGram& gram, SimulationResult& res
     // A step that is tiny beside the positions is lost in their rounding.
     if (square > 1e-11 * std::abs(diagonal[t])) weights[t] = 1 / std::sqrt(square);
   }
-  result.lag_cosines = lag_cosines(device, matrix, std::move(weights));
+  const Array lag_sums = sum_lag_cosines(device, matrix, weights);
 
   // The average's square is the mean square of the rows, less their spread about it.
   device.scan({}, matrix);
-  const std::vector<double> above = download_values(device, diagonal_of(matrix));
+  const auto [above, cosine_sums] = download_all(device, diagonal_of(matrix), lag_sums);
+  result.lag_cosines = mean_lag_cosines(cosine_sums, weights);
   double excess = 0;
   double block = 0;
   for (Index t = 0; t < n; ++t) {
     const auto count = static_cast<double>(t + 1);
     excess += gram.squared_norms[t] - diagonal[t];
-    block += 2 * above[t] - diagonal[t];
+    block += 2 * above(t, 0) - diagonal[t];
     squares.average_distances[t] = (excess + block / count) / count;
   }
   squares.origin_distances = gram.squared_norms;

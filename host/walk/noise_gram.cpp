@@ -2,6 +2,7 @@
 
 #include <cmath>
 #include <numbers>
+#include <numeric>
 
 #include "core/eigenpairs.hpp"
 #include "core/symmetric.hpp"
@@ -51,20 +52,27 @@ void remove_first_row(Backend& device, Recurrence recurrence, MatrixView pushes,
               pushes);
 }
 
-/// Checks the trace of a product against the noise's squares, and returns its error. Tensor cores
+struct CheckedMoments {
+  Matrix moments;
+  double trace_error;
+};
+
+/// Checks the trace of a product against the noise's squares, with one wait for both. Tensor cores
 /// truncate, which shrinks a sum of like signs, so the diagonal of float16 products is then
 /// replaced by those squares. The other entries have mixed signs and are far smaller.
-double correct_diagonal(Backend& backend, MatrixView gram, ConstMatrixView moments,
-                        ElementType products) {
+CheckedMoments correct_diagonal(Backend& backend, MatrixView gram, ConstMatrixView moments,
+                                ElementType products) {
   const ConstMatrixView squares = rows_of(moments, 1, 1);
+  auto [diagonal, on_host] = download_all(backend, diagonal_of(gram), moments);
+  const auto total = [&](const double* first) { return std::reduce(first, first + gram.rows); };
   const double error =
-      check_agreement("the trace of the noise's Gram matrix", trace_of(backend, gram),
-                      backend.sum(squares), trace_tolerance(products));
+      check_agreement("the trace of the noise's Gram matrix", total(diagonal.data()),
+                      total(&on_host(1, 0)), trace_tolerance(products));
   if (products == ElementType::float16) {
     backend.axpby(1, view_of(squares.row<double>(0), gram.rows, 1, 1, squares.space), 0,
                   diagonal_of(gram));
   }
-  return error;
+  return {std::move(on_host), error};
 }
 
 }  // namespace
@@ -108,18 +116,19 @@ bool NoiseReducer::add(Region region, ConstMatrixView /*panel*/) {
 
 std::vector<MatrixView> NoiseReducer::sums() {
   // Before it is saved or shared, since another device may go on with it.
-  trace_error_ =
-      std::max(trace_error_, correct_diagonal(backends_.device, gram_, moments_, coarsest_));
+  trace_error_ = std::max(
+      trace_error_, correct_diagonal(backends_.device, gram_, moments_, coarsest_).trace_error);
   return {gram_, moments_};
 }
 
 NoiseGram NoiseReducer::finish() {
-  sums();
+  auto [moments, trace_error] = correct_diagonal(backends_.device, gram_, moments_, coarsest_);
   // Another device may have taken another type, but only one that keeps the mode's bound.
   const double error =
       std::max(noise_error(walk_, products_),
                std::min(noise_error(walk_, coarsest_), 0.9 * promised_error(Precision::mixed)));
-  return {std::move(gram_), download(backends_.device, moments_), coarsest_, trace_error_, error};
+  return {std::move(gram_), std::move(moments), coarsest_, std::max(trace_error_, trace_error),
+          error};
 }
 
 std::vector<NoiseGram> multiply_repeats(const Backends& backends, const Walk& walk, Index count,
@@ -140,7 +149,7 @@ std::vector<NoiseGram> multiply_repeats(const Backends& backends, const Walk& wa
     noise.error = noise_error(walk, products);
     device.copy(rows_of(grams, item * n, n), noise.lower);
     noise.trace_error =
-        correct_diagonal(backends.host, noise.lower, noise.moments.view(), products);
+        correct_diagonal(backends.host, noise.lower, noise.moments.view(), products).trace_error;
   }
   return repeats;
 }
@@ -167,7 +176,7 @@ NoiseGram draw_wishart(const Backends& backends, const Walk& walk, Purpose purpo
   device.add_row_moments(factor, moments);
   NoiseGram noise{Array(device, n, n), download(device, moments)};
   device.product(factor, factor, {.lower = true}, noise.lower);
-  noise.trace_error = correct_diagonal(device, noise.lower, moments, noise.products);
+  noise.trace_error = correct_diagonal(device, noise.lower, moments, noise.products).trace_error;
   const std::vector<double> along = download_values(device, cols_of(factor, 0, 1));
   for (Index row = 0; row < n; ++row) {
     noise.moments(0, row) = along[row] * std::sqrt(static_cast<double>(walk.dims));

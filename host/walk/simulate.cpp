@@ -43,8 +43,8 @@ void measure(Job& job, Driver& driver, const WalkPlan& plan, SimulationResult& r
 }
 
 /// The host is idle while a GPU works, so it then predicts meanwhile. Only the caller's thread may
-/// report progress, and a future waits for its thread even after an error. So only a prediction that
-/// takes well under a second starts early.
+/// report progress, and a future waits for its thread even after an error. So only a prediction
+/// that takes well under a second starts early.
 std::future<Prediction> start_prediction(Job& job, const Walk& walk, Index count) {
   const bool early =
       job.device().traits().asynchronous && !has_curvatures(walk) && count <= 200'000 / walk.steps;
@@ -67,10 +67,9 @@ NullBand draw_band(Job& job, Driver& driver, const SolverPlan& solver,
   const auto solve_draw = [&](Index draw) {
     const WalkGram gram = filter_noise(
         job.device(), result.walk, draw_wishart(job.backends, result.walk, Purpose::band, draw));
-    const std::vector<double> values =
-        leading_eigenpairs(job.backends, gram.centred.matrix, solver.all_values ? 1 : count,
-                           solver.all_values, job.budget, job.progress.callback())
-            .values;
+    const std::vector<double> values = leading_eigenpairs(job.backends, gram.centred.matrix, solver,
+                                                          job.budget, job.progress.callback())
+                                           .values;
     for (Index k = 0; k < count; ++k) table(k, draw) = std::max(0.0, values[k]);
   };
   ItemWorker worker(solve_draw, {table.view()});
@@ -102,7 +101,7 @@ SimulationResult simulate(Context& context, const Walk& walk, const PcaOptions& 
   result.prediction = prediction.get();
   if (options.band_draws > 0) {
     job.progress.begin("band");
-    result.band = draw_band(job, driver, plan.components.solver, result);
+    result.band = draw_band(job, driver, plan.band_solver, result);
   }
   result.run = job.finish();
   return result;

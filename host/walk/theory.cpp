@@ -68,7 +68,8 @@ Vector multiply(const std::vector<IdealMode>& models, Vector in) {
 }
 
 IdealEigenpairs eigenpairs_of_mixture(Backend& host, const MemoryBudget& budget,
- const std::vector<IdealMode>& models, Index count, double trace, const ProgressCallback& progress) {
+                                      const std::vector<IdealMode>& models, Index count,
+                                      double trace, const ProgressCallback& progress) {
   const Backends backends{host, host, omp_get_max_threads()};
   const Index n = std::ssize(models[0].path);
   const Operator apply = [&](ConstMatrixView in, MatrixView out) {
@@ -82,16 +83,15 @@ IdealEigenpairs eigenpairs_of_mixture(Backend& host, const MemoryBudget& budget,
   plan.most_products =
       std::clamp<int>(static_cast<int>(std::min<Index>(n, 1 << 20) / plan.block), 20, 400);
   std::optional<Eigenpairs> pairs;
-  if (plan.worthwhile())
-    pairs = krylov_eigenpairs(backends, apply, trace, plan, progress);
+  if (plan.worthwhile()) pairs = krylov_eigenpairs(backends, apply, trace, plan, progress);
   if (!pairs) {
-    budget.require(2 * bytes_of(n, n) + eigenpairs_bytes(host, n, count, true),
-                       "the prediction for curvatures with so flat a spectrum");
+    const SolverPlan dense = plan_solver(host.traits(), n, count, true);
+    budget.require(2 * bytes_of(n, n) + dense.bytes,
+                   "the prediction for curvatures with so flat a spectrum");
     Matrix identity(n, n), gram(n, n);
     for (Index t = 0; t < n; ++t) identity(t, t) = 1;
     apply(identity.view(), gram.view());
-    pairs = leading_eigenpairs(backends, gram.view(), count, true, budget,
-                               progress);
+    pairs = leading_eigenpairs(backends, gram.view(), dense, budget, progress);
   }
   pairs->values.resize(count);
   for (double& value : pairs->values) value = std::max(0.0, value);
@@ -138,12 +138,14 @@ Prediction predict(const Walk& walk, Index components) {
   return predict_on(host, walk, components, [](double) {});
 }
 
-Prediction detail::predict_on(Backend& host, const Walk& walk, Index components, const ProgressCallback& progress) {
+Prediction detail::predict_on(Backend& host, const Walk& walk, Index components,
+                              const ProgressCallback& progress) {
   MemoryBudget budget({host.name(), static_cast<double>(host.runtime().free_memory())});
   const Index count = std::min(components, walk.steps - 1);
   const Modes modes(walk);
-  budget.reserve(bytes_of(2 * std::ssize(modes.all()) + 2 * count + 8, walk.steps),
-                     "the prediction");
+  budget.reserve(bytes_of(2 * std::ssize(modes.all()) + 2 * count + 8, walk.steps) +
+                     bisection_bytes(walk.steps, count),
+                 "the prediction");
 
   Prediction prediction;
   std::vector<IdealMode> models;
@@ -151,8 +153,9 @@ Prediction detail::predict_on(Backend& host, const Walk& walk, Index components,
     prediction.total_variance += total_variance(models.emplace_back(walk, modes, mode));
   }
   const IdealEigenpairs pairs =
-      models.size() == 1 ? eigenpairs_by_bisection(models[0], count, prediction.total_variance)
-                         : eigenpairs_of_mixture(host, budget, models, count, prediction.total_variance, progress);
+      models.size() == 1
+          ? eigenpairs_by_bisection(models[0], count, prediction.total_variance)
+          : eigenpairs_of_mixture(host, budget, models, count, prediction.total_variance, progress);
   prediction.eigenvalues = pairs.values;
   prediction.scores = scores_from(pairs.vectors, pairs.values);
   prediction.cosine_content = cosine_contents(prediction.scores);

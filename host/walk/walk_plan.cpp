@@ -16,8 +16,8 @@ Route route_of(const Walk& walk) {
   return is_isotropic(walk) ? Route::noise : Route::trajectory;
 }
 
-/// The one place that chooses a walk's products. The error of white noise is known beforehand, so it
-/// takes the fastest type that keeps the mode's bound.
+/// The one place that chooses a walk's products. The error of white noise is known beforehand, so
+/// it takes the fastest type that keeps the mode's bound.
 Arithmetic walk_arithmetic(const Hardware& hardware, const Walk& walk, Precision asked) {
   const Route route = route_of(walk);
   const bool always_float64 = route == Route::covariance || route == Route::wishart;
@@ -48,8 +48,8 @@ DataShape wishart_factor(const Walk& walk) { return {walk.steps, walk.steps + 1}
 
 double noise_seconds(const Hardware& hardware, const DataShape& noise, ElementType product) {
   return input_seconds(hardware, noise) +
-         product_seconds(hardware.device, noise.entries() * static_cast<double>(noise.rows), product,
-                         noise.rows);
+         product_seconds(hardware.device, noise.entries() * static_cast<double>(noise.rows),
+                         product, noise.rows);
 }
 
 ComponentsPlan plan_noise(const Hardware& hardware, const Walk& walk, const PcaOptions& options,
@@ -69,12 +69,14 @@ ComponentsPlan plan_noise(const Hardware& hardware, const Walk& walk, const PcaO
   raise_memory(summary, hardware, std::max(panels.bytes, filtering_bytes));
   summary.operations = noise.entries() * static_cast<double>(n);
   summary.traffic = drawn ? 0 : bytes_of(n, n);
-  summary.seconds += noise_seconds(hardware, noise, arithmetic.product) / (drawn ? 1 : hardware.ranks);
-  return {{arithmetic, panels}, {}, std::move(solver)};
+  summary.seconds +=
+      noise_seconds(hardware, noise, arithmetic.product) / (drawn ? 1 : hardware.ranks);
+  return {{arithmetic, panels}, {}, solver};
 }
 
-ComponentsPlan plan_trajectory(const Hardware& hardware, const Walk& walk, const PcaOptions& options,
-                               const Arithmetic& arithmetic, Plan& summary) {
+ComponentsPlan plan_trajectory(const Hardware& hardware, const Walk& walk,
+                               const PcaOptions& options, const Arithmetic& arithmetic,
+                               Plan& summary) {
   const DataShape data = trajectory_shape(walk, ElementType::float64);
   hardware.budget.require(data.generator_bytes, "a full covariance", "use variances");
   ComponentsPlan plan = walk.steps > walk.dims
@@ -102,7 +104,7 @@ void check_band(const Walk& walk, Index draws) {
 
 double prediction_seconds(const Hardware& hardware, const Walk& walk, Index components) {
   // Recurrences over the steps, which no vector unit shortens. Curvatures take some tens of modes.
-  const double seconds_for_each = has_curvatures(walk) ? 2e-5 : 1e-6;
+  const double seconds_for_each = has_curvatures(walk) ? 2e-5 : 2e-7;
   return seconds_for_each * static_cast<double>(walk.steps) * static_cast<double>(components) /
          static_cast<double>(std::min<Index>(hardware.threads, components));
 }
@@ -115,8 +117,8 @@ WalkPlan make_walk_plan(const Hardware& hardware, const Walk& walk, const PcaOpt
                   format_count(walk.steps), counted(walk.dims, "dimension")),
       hardware, arithmetic);
   const bool forms_trajectory = route == Route::trajectory || route == Route::covariance;
-  ComponentsPlan components =
-      (forms_trajectory ? plan_trajectory : plan_noise)(hardware, walk, options, arithmetic, summary);
+  ComponentsPlan components = (forms_trajectory ? plan_trajectory : plan_noise)(
+      hardware, walk, options, arithmetic, summary);
   add_solver(summary, hardware, components.solver, walk.steps,
              route == Route::covariance ? components.sum.panels.input_bytes : 0);
   return {route, std::move(components), std::move(summary)};
@@ -133,12 +135,16 @@ WalkPlan make_simulation_plan(const Hardware& hardware, const Walk& walk,
   raise_memory(summary, hardware, 0, bytes_of(walk.steps, 4 * solver.vectors + 16));
   if (plan.route == Route::covariance) {
     const DataShape data = trajectory_shape(walk, ElementType::float64);
-    add_pass(summary, describe_pass("motion", plan.components.sum.arithmetic,
-                                    plan.components.sum.panels));
-    summary.seconds += input_seconds(hardware, data) + memory_seconds(hardware.host, 8 * data.bytes());
+    add_pass(summary,
+             describe_pass("motion", plan.components.sum.arithmetic, plan.components.sum.panels));
+    summary.seconds +=
+        input_seconds(hardware, data) + memory_seconds(hardware.host, 8 * data.bytes());
   }
-  const double draw_seconds =
-      noise_seconds(hardware, wishart_factor(walk), ElementType::float64) + solver.seconds;
+  // A band needs no vectors, but one of them checks the values.
+  plan.band_solver =
+      solver.all_values ? plan_solver(hardware.device, solver.order, 1, true) : solver;
+  const double draw_seconds = noise_seconds(hardware, wishart_factor(walk), ElementType::float64) +
+                              plan.band_solver.seconds;
   summary.seconds += static_cast<double>(options.band_draws) * draw_seconds / hardware.ranks;
   return plan;
 }

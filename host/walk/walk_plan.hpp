@@ -16,13 +16,15 @@ struct WalkPlan {
   Route route;
   ComponentsPlan components;
   Plan summary;
+  SolverPlan band_solver = {};  ///< For each draw of the band.
 };
 
 /// Without the prediction and the band. Validates the walk and the options, and throws `too_large`.
 WalkPlan make_walk_plan(const Hardware& hardware, const Walk& walk, const PcaOptions& options);
 
 /// With them.
-WalkPlan make_simulation_plan(const Hardware& hardware, const Walk& walk, const PcaOptions& options);
+WalkPlan make_simulation_plan(const Hardware& hardware, const Walk& walk,
+                              const PcaOptions& options);
 
 double prediction_seconds(const Hardware& hardware, const Walk& walk, Index components);
 

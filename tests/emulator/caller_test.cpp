@@ -8,6 +8,7 @@
 #include <cstdio>
 #include <map>
 #include <thread>
+#include <utility>
 
 #include "emulator.hpp"
 #include "gramscope/gramscope.hpp"
@@ -149,6 +150,7 @@ TEST_F(Caller, AKernelOnTheDeviceOutlivesItsContext) {
   });
   EXPECT_LT(downloaded, 70U * 70);
   EXPECT_TRUE(emulator::is_device_memory(result.kernels[0].matrix.data, sizeof(float) * 70 * 70));
+  EXPECT_TRUE(emulator::is_open_to_peers(result.kernels[0].matrix.data));
   EXPECT_NEAR(to_host(result).kernels[0].matrix.row<float>(0)[63], 4, 4e-5);
 }
 
@@ -162,13 +164,44 @@ TEST_F(Caller, EigenproblemsWaitSeldomAndAskForNoMoreThanTheyNeed) {
     for (Index k = 0; k < kOrder; ++k) matrix(k, k) = std::pow(1 + k, -power);
     const std::size_t drained = emulator::times_drained(stream);
     EXPECT_NEAR(eigenpairs(context, matrix.view(), vectors, Spectrum::top)[9], matrix(9, 9), 1e-12);
-    EXPECT_LE(emulator::times_drained(stream) - drained, 20U);
+    EXPECT_LE(emulator::times_drained(stream) - drained, 8U);
     EXPECT_EQ(count_in(&emulator::Counts::solves_with_vectors,
                        [&] { eigenpairs(context, matrix.view(), vectors); }),
               0U);
   }
   const std::array walks{Walk{.steps = 8, .dims = 50}, Walk{.steps = 8, .dims = 70, .alpha = 0.1}};
   EXPECT_EQ(count_in(&emulator::Counts::batched_solves, [&] { sweep(context, walks, 20); }), 1U);
+}
+
+TEST_F(Caller, ABatchThatTheSolverRefusesIsHalved) {
+  Context context({.device = "cuda", .stream = stream});
+  const std::array walks{Walk{.steps = 8, .dims = 50}};
+  const Matrix expected = sweep(context, walks, 21).ensembles[0].eigenvalues;
+  // Room for the workspaces of seven matrices, and then not even for two.
+  for (const auto& [limit, batches] : {std::pair{4'100'000U, 4U}, {1'000'000U, 0U}}) {
+    const std::size_t usual = std::exchange(emulator::most_batch_bytes(), limit);
+    Matrix values;
+    EXPECT_EQ(count_in(&emulator::Counts::batched_solves,
+                       [&] { values = sweep(context, walks, 21).ensembles[0].eigenvalues; }),
+              batches);
+    emulator::most_batch_bytes() = usual;
+    EXPECT_TRUE(std::equal(values.data(), values.data() + 21 * 7, expected.data()));
+  }
+}
+
+TEST_F(Caller, AFreedResultServesTheNextOfAboutItsSize) {
+  Context context({.device = "cuda", .stream = stream});
+  Matrix data(300, 4);
+  for (Index row = 0; row < data.rows(); ++row) data(row, row % 4) = 1;
+  const auto place_of = [&](Index rows) {
+    const KernelResult result =
+        kernel(context, data.view().block(0, 0, rows, 4), nullptr, {{}}, {.keep_on_device = true});
+    return result.kernels[0].matrix.data;
+  };
+  const void* first = place_of(300);
+  EXPECT_EQ(place_of(290), first);
+  EXPECT_NE(place_of(20), first);
+  EXPECT_FALSE(emulator::is_device_memory(first, 1));
 }
 
 TEST_F(Caller, ARecordingTakesNoMoreLaunchesForMoreTensors) {
@@ -205,9 +238,9 @@ TEST_F(Caller, WarmJobsLaunchWaitAndDownloadLittle) {
     EXPECT_LE(static_cast<int>(bytes), most_bytes) << job;
   };
   constexpr Walk kLonger{.steps = 600, .dims = 6000, .alpha = 0.01};
-  measure("top 10", 70, 35, 8 * 600 * 30,
+  measure("top 10", 70, 10, 8 * 600 * 30,
           [&] { simulate(context, kLonger, {.spectrum = Spectrum::top}); });
-  measure("all eigenvalues", 70, 35, 8 * 600 * 30, [&] { simulate(context, kLonger); });
+  measure("all eigenvalues", 70, 12, 8 * 600 * 30, [&] { simulate(context, kLonger); });
   const MatrixView data = on_device(256, 64);
   fill_noise(context, data);
   measure("kernel", 2, 3, 8 * 256, [&] {

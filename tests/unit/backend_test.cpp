@@ -403,7 +403,7 @@ TEST_P(SharedProduct, FusesEveryBlockOfAKernel) {
     const Activation linear{Activation::Kind::linear};
     const MatrixView out = blank(a.rows(), width);
     ASSERT_TRUE(detail::write_fused_kernels(
-        job.device(), job.budget, [](double) {}, left, lower ? left : right,
+        job.device(), [](double) {}, left, lower ? left : right,
         std::array{detail::PreparedActivation(job.device(), linear)},
         std::array{KernelOutput{linear, out}}));
     const Matrix expected = tabulate(a.rows(), width, [&](Index i, Index j) { return gram(i, j); });

@@ -16,6 +16,9 @@ void dgemm_(const char* op_a, const char* op_b, const int& m, const int& n, cons
 void dsyrk_(const char* triangle, const char* op, const int& n, const int& k, const double& alpha,
             const double* a, const int& lda, const double& beta, double* c, const int& ldc,
             std::size_t = 1, std::size_t = 1);
+void dtrsv_(const char* triangle, const char* op, const char* diagonal, const int& n,
+            const double* a, const int& lda, double* x, const int& increment, std::size_t = 1,
+            std::size_t = 1, std::size_t = 1);
 void dgeqrt_(const int& m, const int& n, const int& block, double* a, const int& lda, double* t,
              const int& ldt, double* work, int& info);
 void dgbtrf_(const int& m, const int& n, const int& below, const int& above, double* ab,

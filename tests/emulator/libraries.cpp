@@ -185,6 +185,18 @@ cublasStatus_t cublasDsyrk_64(cublasHandle_t handle, cublasFillMode_t fill, cubl
   return CUBLAS_STATUS_SUCCESS;
 }
 
+cublasStatus_t cublasDtrsv_64(cublasHandle_t handle, cublasFillMode_t fill, cublasOperation_t op,
+                              cublasDiagType_t diagonal, int64_t n, const double* a, int64_t lda,
+                              double* x, int64_t increment) {
+  if (!is_operand(a, CUBLAS_OP_N, n, n, lda, 8) || !is_operand(x, CUBLAS_OP_N, 1, n, increment, 8))
+    return CUBLAS_STATUS_INVALID_VALUE;
+  emulator::enqueue(handle->stream, [=] {
+    dtrsv_(letter(fill), letter(op), diagonal == CUBLAS_DIAG_UNIT ? "U" : "N", blas_int(n), a,
+           blas_int(lda), x, blas_int(increment));
+  });
+  return CUBLAS_STATUS_SUCCESS;
+}
+
 cublasStatus_t cublasGemmStridedBatchedEx_64(
     cublasHandle_t handle, cublasOperation_t op_a, cublasOperation_t op_b, int64_t m, int64_t n,
     int64_t k, const void* alpha, const void* a, cudaDataType a_type, int64_t lda,
@@ -259,6 +271,42 @@ cusolverStatus_t cusolverDnGetStream(cusolverDnHandle_t handle, cudaStream_t* st
 
 cusolverStatus_t cusolverGetProperty(libraryPropertyType /*type*/, int* value) {
   *value = 0;
+  return CUSOLVER_STATUS_SUCCESS;
+}
+
+cusolverStatus_t cusolverDnXpotrf_bufferSize(cusolverDnHandle_t /*handle*/,
+                                             cusolverDnParams_t /*parameters*/,
+                                             cublasFillMode_t /*fill*/, int64_t n,
+                                             cudaDataType /*a_type*/, const void* /*a*/,
+                                             int64_t lda, cudaDataType /*compute*/,
+                                             std::size_t* device_bytes, std::size_t* host_bytes) {
+  if (n < 0 || lda < std::max<int64_t>(1, n)) return CUSOLVER_STATUS_INVALID_VALUE;
+  // Not measured on a card. Any size shows whether the caller hands over what was asked for.
+  *device_bytes = 256 * n;
+  *host_bytes = kSolverHostBytes;
+  return CUSOLVER_STATUS_SUCCESS;
+}
+
+cusolverStatus_t cusolverDnXpotrf(cusolverDnHandle_t handle, cusolverDnParams_t parameters,
+                                  cublasFillMode_t fill, int64_t n, cudaDataType a_type, void* a,
+                                  int64_t lda, cudaDataType compute, void* device_work,
+                                  std::size_t device_bytes, void* host_work, std::size_t host_bytes,
+                                  int* info) {
+  std::size_t device_needs = 0, host_needs = 0;
+  cusolverDnXpotrf_bufferSize(handle, parameters, fill, n, a_type, a, lda, compute, &device_needs,
+                              &host_needs);
+  if (a_type != CUDA_R_64F || compute != CUDA_R_64F || !is_operand(a, CUBLAS_OP_N, n, n, lda, 8) ||
+      device_bytes < device_needs || host_bytes < host_needs ||
+      emulator::is_device_memory(host_work, 1)) {
+    return CUSOLVER_STATUS_INVALID_VALUE;
+  }
+  emulator::require_device_memory(device_work, device_bytes, "the factorisation's workspace");
+  emulator::require_device_memory(info, sizeof(int), "the factorisation's info");
+  emulator::enqueue(handle->stream, [=] {
+    dpotrf_(letter(fill), blas_int(n), static_cast<double*>(a), blas_int(lda), *info);
+    std::memset(host_work, 0xFF, host_bytes);
+    std::memset(device_work, 0xFF, device_bytes);
+  });
   return CUSOLVER_STATUS_SUCCESS;
 }
 

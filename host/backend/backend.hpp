@@ -118,6 +118,15 @@ class Backend {
   /// to(i, i mod to.cols) = from(i, i mod from.cols).
   virtual void copy_diagonals(ConstMatrixView from, MatrixView to) = 0;
 
+  /// outⱼᵢ = panelᵢⱼ − meansⱼ, from a float32 or float64 panel.
+  virtual void centre_and_transpose(ConstMatrixView panel, const double* means, MatrixView out) = 0;
+  /// scores = (panel − means) directionsᵀ in float64, from a float32 or float64 panel and at least
+  /// one orthonormal direction. Also writes each row's `plane_distance` for the first two.
+  virtual void project_rows(ConstMatrixView panel, const double* means, ConstMatrixView directions,
+                            MatrixView scores, double* plane_distances) = 0;
+  /// Writes the rows of `ScoreSum` for each segment of `length` rows. The last may be shorter.
+  virtual void score_sums(ConstMatrixView scores, Index length, MatrixView sums) = 0;
+
   /// Noise of unit variance, in any type.
   virtual void noise(const NoiseBlock& block, MatrixView out) = 0;
   /// Runs the recurrence down each column, pushed by the forced noise, into float32 or float64.
@@ -193,6 +202,11 @@ class Backend {
   virtual void draw_points(ConstMatrixView points, ConstMatrixView weights,
                            ConstMatrixView fractions, MatrixView out) = 0;
 
+  /// Replaces the upper triangle of a full symmetric A by U, where A = UᵀU; the rest may change
+  /// too. Returns false, and leaves no factor, unless A is positive definite. Waits.
+  virtual bool cholesky(MatrixView symmetric) = 0;
+  /// x ← A⁻¹x for each of a few rows x, given what `cholesky` left of A.
+  virtual void cholesky_solve(ConstMatrixView factor, MatrixView vectors) = 0;
   /// Replaces the Gram matrix of some rows by the weights that make them orthonormal, as
   /// `invert_cholesky_factor` does.
   virtual void inverse_cholesky(MatrixView gram) = 0;

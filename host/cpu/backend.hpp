@@ -19,6 +19,10 @@ class CpuBackend : public Backend {
   void transpose(ConstMatrixView from, MatrixView to) override;
   void symmetrize(MatrixView square, const double* scale, const double* shift) override;
   void copy_diagonals(ConstMatrixView from, MatrixView to) override;
+  void centre_and_transpose(ConstMatrixView panel, const double* means, MatrixView out) override;
+  void project_rows(ConstMatrixView panel, const double* means, ConstMatrixView directions,
+                    MatrixView scores, double* plane_distances) override;
+  void score_sums(ConstMatrixView scores, Index length, MatrixView sums) override;
   void noise(const NoiseBlock& block, MatrixView out) override;
   void walk(const WalkForcing& forcing, MatrixView state, MatrixView out) override;
   void scan(Recurrence recurrence, MatrixView matrix) override;
@@ -45,6 +49,8 @@ class CpuBackend : public Backend {
                        const Assignment& out) override;
   void draw_points(ConstMatrixView points, ConstMatrixView weights, ConstMatrixView fractions,
                    MatrixView out) override;
+  bool cholesky(MatrixView symmetric) override;
+  void cholesky_solve(ConstMatrixView factor, MatrixView vectors) override;
   void inverse_cholesky(MatrixView gram) override;
   std::vector<double> eigh(ConstMatrixView symmetric, MatrixView vectors,
                            const ProgressCallback& poll) override;

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <type_traits>
+#include <utility>
 #include <vector>
 
 namespace gramscope {
@@ -68,6 +69,11 @@ class Matrix {
   /// All zero.
   Matrix(Index rows, Index cols)
       : rows_(rows), cols_(cols), values_(static_cast<std::size_t>(rows * cols)) {}
+  /// Takes over the entries, row after row. Any that are missing are zero.
+  Matrix(Index rows, Index cols, std::vector<double> values)
+      : rows_(rows), cols_(cols), values_(std::move(values)) {
+    values_.resize(static_cast<std::size_t>(rows * cols));
+  }
 
   Index rows() const { return rows_; }
   Index cols() const { return cols_; }

@@ -204,7 +204,7 @@ GRAMSCOPE_RUN_ON(DryRun, devices());
 
 TEST_P(DryRun, PlansWhatTheRunThenDoes) {
   const Matrix wide = random_matrix(30, 15'000, 1);
-  const Matrix tall = random_matrix(5000, 30, 2);
+  const Matrix tall = random_matrix(5000, 60, 2);
   const Matrix points = random_matrix(300, 8, 3);
   Index panels = 0;
   Context context = make_context({.memory = 1'200'000, .progress = [&](const Progress& now) {

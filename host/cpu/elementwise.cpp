@@ -25,22 +25,21 @@ void axpby_as(double alpha, ConstMatrixView from, double beta, MatrixView to) {
 }
 
 void symmetrize_one(MatrixView square, const double* scale, const double* shift) {
-  constexpr Index kEdge = kTransposeTile;
-  for_each_band(square.rows, square.cols, kEdge, [&](Index from_end, Index height) {
+  for_each_band(square.rows, square.cols, kTransposeTile, [&](Index from_end, Index height) {
     // The longest bands come first.
     const Index top = square.rows - from_end - height;
-    for (Index first = 0; first < top + height; first += kEdge) {
-      double transposed[kEdge][kEdge];
+    for (Index first = 0; first < top + height; first += kTransposeTile) {
+      double transposed[kTransposeTile][kTransposeTile];
       for (Index row = top; row < top + height; ++row) {
         double* entries = square.row<double>(row);
-        const Index end = std::min(first + kEdge, row + 1);
+        const Index end = std::min(first + kTransposeTile, row + 1);
         for (Index col = first; col < end && scale != nullptr; ++col)
           entries[col] *= scale[row] * scale[col];
         for (Index col = first; col < end && shift != nullptr; ++col)
           entries[col] += shift[row] + shift[col];
         for (Index col = first; col < end; ++col) transposed[col - first][row - top] = entries[col];
       }
-      for (Index col = first; col < std::min(first + kEdge, top + height); ++col) {
+      for (Index col = first; col < std::min(first + kTransposeTile, top + height); ++col) {
         for (Index row = std::max(top, col + 1); row < top + height; ++row) {
           square.row<double>(col)[row] = transposed[col - first][row - top];
         }

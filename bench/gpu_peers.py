@@ -1,6 +1,6 @@
-"""The headline GPU jobs by gramscope's own methods, in PyTorch and CuPy where they are installed.
+"""Jobs of `gramscope bench` by its own methods, in PyTorch and CuPy where they are installed.
 
-Each line has the job's key, the median seconds of warm calls, and the peer's name. A peer that
+Each line has the job's name, the median seconds of warm calls, and the peer's name. A peer that
 fails or is wrong gets a message and no line, and the exit status is then 1.
 """
 
@@ -18,7 +18,7 @@ from typing import Any
 ALPHA = 0.01
 SLICE = 16_384
 
-# A job's key, what sets this way apart, the call, and the value that it should return.
+# A job's name, what sets this way apart, the call, and the value that it should return.
 Entry = tuple[str, str, Callable[[], Any], float]
 
 
@@ -82,11 +82,9 @@ class Library(ABC):
     def entries(self) -> Iterator[Entry]:
         eigvalsh = self.xp.linalg.eigvalsh
         first = self.first_eigenvalue(3000)
-        yield "top", "", lambda: self.leading(self.walks(1, 3000, 30_000)[0]), first
-        gram = self.walks(1, 3000, 30_000)[0]
-        yield "all", "'s `eigvalsh`", lambda: eigvalsh(gram)[-1], first
+        yield "walk", "", lambda: self.leading(self.walks(1, 3000, 30_000)[0]), first
         first = self.first_eigenvalue(1500)
-        yield "wide", "", lambda: self.leading(self.walks(1, 1500, 25_000_000)[0]), first
+        yield "wide-walk", "", lambda: self.leading(self.walks(1, 1500, 25_000_000)[0]), first
         first = self.first_eigenvalue(100)
         yield "repeats", "", lambda: eigvalsh(self.walks(1000, 100, 10_000))[:, -1].mean(), first
         data = self.normals(32_768, 784) + 1

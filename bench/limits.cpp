@@ -1,100 +1,24 @@
 // What the hardware can do at most, which the stages are held against.
-#include <omp.h>
+#include "bench/limits.hpp"
 
 #include "benchmarks.hpp"
 
-#undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "limits.cpp"
-#include <hwy/foreach_target.h>
-// After foreach_target.h, which includes this file again for each instruction set.
-#include <hwy/highway.h>
-
-HWY_BEFORE_NAMESPACE();
-namespace gramscope::bench::HWY_NAMESPACE {
-namespace hn = hwy::HWY_NAMESPACE;
-
-/// Independent multiply-adds in registers. Returns how many operations they were.
-template <class T, bool Pairs>
-double multiply_in_registers() {
-  constexpr int kChains = HWY_ARCH_X86 && HWY_MAX_BYTES < 64 ? 14 : 28;
-  constexpr int kPasses = 1'000'000;
-  const hn::ScalableTag<T> tag;
-  const volatile T hidden = 0.5;
-  const T unknown = hidden;
-  const auto factor = hn::Set(tag, unknown);
-  hn::Vec<decltype(tag)> sums[kChains];
-  // Every loop over the sums is unrolled, or they would stay in memory.
-#pragma GCC unroll 28
-  for (int chain = 0; chain < kChains; ++chain)
-    sums[chain] = hn::Set(tag, unknown + static_cast<T>(chain));
-  for (int pass = 0; pass < kPasses; ++pass) {
-#pragma GCC unroll 28
-    for (auto& sum : sums) {
-#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
-      if constexpr (Pairs) {
-        asm("vdpbf16ps %1, %1, %0" : "+v"(sum.raw) : "v"(factor.raw));
-        continue;
-      }
-#endif
-      sum = hn::MulAdd(factor, factor, sum);
-    }
-  }
-  auto total = hn::Zero(tag);
-#pragma GCC unroll 28
-  for (const auto& sum : sums) total = total + sum;
-  benchmark::DoNotOptimize(hn::GetLane(hn::SumOfLanes(tag, total)));
-  return (Pairs ? 4.0 : 2.0) * kChains * kPasses * static_cast<double>(hn::Lanes(tag));
-}
-
-double multiply_at_peak(ElementType type) {
-  if (type == ElementType::float64) return multiply_in_registers<double, false>();
-  if (type == ElementType::float32) return multiply_in_registers<float, false>();
-  return multiply_in_registers<float, true>();
-}
-
-}  // namespace gramscope::bench::HWY_NAMESPACE
-HWY_AFTER_NAMESPACE();
-
-#if HWY_ONCE
 namespace gramscope::bench {
-
-HWY_EXPORT(multiply_at_peak);
-
 namespace {
 
 using namespace detail;
 
-/// On a GPU the limit is what cuBLAS makes of a large square product.
+constexpr double kSecondsForALimit = 0.25;
+
 void peak(benchmark::State& state, Context& context) {
   Job job(context);
-  Backend& device = job.device();
   const ElementType type = choose_products(state, job, state.range(0));
-  if (device.space() == MemorySpace::host) {
-    // The best pass, since whatever disturbs one would flatter every share of it.
-    double best = 0;
-    while (state.KeepRunning()) {
-      const double start = omp_get_wtime();
-      double operations = 0;
-#pragma omp parallel reduction(+ : operations)
-      operations += HWY_DYNAMIC_DISPATCH(multiply_at_peak)(type);
-      best = std::max(best, operations / (omp_get_wtime() - start));
-    }
-    state.counters["flop"] = best;
-    return;
-  }
-  const Array operand = Array::panel(device, 4096, 16384, type);
-  const Array out(device, operand.rows, operand.rows);
-  device.noise({}, operand);
-  time_stage(state, device, "flop", 2 * entries(operand) * 4096,
-             [&] { device.product(operand, operand, {}, out); });
+  while (state.KeepRunning()) state.counters["flop"] = product_limit(job, type, kSecondsForALimit);
 }
 
 void bandwidth(benchmark::State& state, Context& context) {
   Job job(context);
-  const Array from = Array::zeros(job.device(), 4096, 8192);
-  const Array to(job.device(), from.rows, from.cols);
-  time_stage(state, job.device(), "bytes", 16 * entries(from),
-             [&] { job.device().copy(from, to); });
+  while (state.KeepRunning()) state.counters["bytes"] = copy_limit(job, kSecondsForALimit);
 }
 
 }  // namespace
@@ -105,4 +29,3 @@ void add_limits(const std::string& device) {
 }
 
 }  // namespace gramscope::bench
-#endif

@@ -8,9 +8,9 @@ trap 'rm -rf "$work"' EXIT
 root=$work/gramscope-bundle
 mkdir -p "$root"/{bin,lib}
 
-cp build/bin/gramscope{,_tests,_bench,_targets} "$root/bin/"
-cp scripts/gpu-check bench/gpu_peers.py LICENSE "$root/"
-binaries=(build/bin/gramscope{,_tests,_bench,_targets})
+cp build/bin/gramscope{,_tests,_bench} "$root/bin/"
+cp scripts/gpu-check bench/gpu_{peers,table}.py LICENSE "$root/"
+binaries=(build/bin/gramscope{,_tests,_bench})
 if [[ -e build/lib/libgramscope_cuda.so ]]; then
   cp build/lib/libgramscope_cuda.so "$root/lib/"
   cp build/bin/gramscope_candidates "$root/bin/"

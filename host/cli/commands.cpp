@@ -178,6 +178,17 @@ void run_mixture(const CommonArguments& common, const MixtureArguments& argument
   run.deliver(draw_mixture(run.context(), mixture));
 }
 
+void run_bench(const CommonArguments& common, const BenchArguments& arguments) {
+  if (arguments.list) {
+    for (const std::string& name : bench_job_names()) fmt::print("{}\n", name);
+    return;
+  }
+  Run run(common, Reach::own_contexts, {}, outputs_of_bench(arguments.options));
+  const BenchResult result = benchmark(run.options(), arguments.options);
+  run.deliver(result);
+  if (!result.passed) throw Error(ErrorKind::failed, "a part of the benchmark failed");
+}
+
 void run_doctor() {
   bool failed = false;
   for (const Finding& finding : diagnose()) {

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "cli/walk_settings.hpp"
+#include "gramscope/bench.hpp"
 #include "gramscope/gramscope.hpp"
 
 namespace gramscope::cli {
@@ -17,6 +18,7 @@ struct CommonArguments {
   bool quiet = false;
   bool json = false;
   bool dry_run = false;
+  std::string machine;  ///< A benchmark's result, for whose machine a dry run plans.
   /// The command and those of its options that change the results, once they are parsed.
   std::function<std::string()> job;
 };
@@ -66,6 +68,11 @@ struct MixtureArguments {
   std::vector<std::string> classes;
 };
 
+struct BenchArguments {
+  BenchOptions options;
+  bool list = false;
+};
+
 void run_simulate(const CommonArguments& common, const SimulateArguments& arguments);
 void run_regression(const CommonArguments& common, const RegressionArguments& arguments);
 /// Throws `failed` after delivering, if a value is outside its tolerance.
@@ -75,6 +82,8 @@ void run_compare(const CommonArguments& common, const PcaArguments& arguments);
 void run_kernel(const CommonArguments& common, const KernelArguments& arguments);
 void run_cluster(const CommonArguments& common, const ClusterArguments& arguments);
 void run_mixture(const CommonArguments& common, const MixtureArguments& arguments);
+/// Throws `failed` after delivering, if a job failed.
+void run_bench(const CommonArguments& common, const BenchArguments& arguments);
 /// Throws `failed` after printing, if a check failed.
 void run_doctor();
 

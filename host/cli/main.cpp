@@ -75,11 +75,13 @@ void add_reading(CLI::App& command, ReadOptions& reading) {
              "Whether the first row names the columns; default: detected");
 }
 
+std::string not_empty(const std::string& path) { return path.empty() ? "the path is empty" : ""; }
+
 void add_common(CLI::App& command, CommonArguments& common) {
   command
       .add_option("--out", common.out, "Folder for the results; without it they are only printed")
       ->type_name("DIR")
-      ->check([](const std::string& path) { return path.empty() ? "the path is empty" : ""; });
+      ->check(not_empty);
   command.add_flag("--force", common.force, "Replace finished results in that folder");
   command.add_option("--device", common.context.device, "auto (the default), cpu, cuda or cuda:N");
   command.add_option("--threads", common.context.threads, "Default: all the cores granted");
@@ -92,6 +94,12 @@ void add_common(CLI::App& command, CommonArguments& common) {
 void add_dry_run(CLI::App& command, CommonArguments& common) {
   command.add_flag("--dry-run", common.dry_run,
                    "Print the plan, with its memory and time, and stop");
+  command
+      .add_option("--machine", common.machine,
+                  "Plan for another machine: the folder that gramscope bench wrote there")
+      ->type_name("RESULT")
+      ->check(not_empty)
+      ->needs("--dry-run");
 }
 
 void add_restart(CLI::App& command, CommonArguments& common) {
@@ -341,6 +349,24 @@ void add_mixture(CLI::App& app, CommonArguments& common, MixtureArguments& argum
   command.callback([&] { run_mixture(common, arguments); });
 }
 
+void add_bench(CLI::App& app, CommonArguments& common, BenchArguments& arguments) {
+  CLI::App& command = *app.add_subcommand(
+      "bench", "Time and check typical jobs on the CPU and the GPU, and compare the two");
+  BenchOptions& options = arguments.options;
+  command.add_option("job", options.jobs, "Default: all of them");
+  command.add_flag("--list", arguments.list, "Print the names of the jobs, and stop");
+  command.add_flag("--quick", options.quick, "Smaller sizes, in under a minute");
+  add_parsed(command, "--cpu-seconds", "X", options.cpu_seconds, parse_real,
+             "A job grows until a call takes this long; default 2, or 0.25 with --quick");
+  add_parsed(command, "--gpu-seconds", "X", options.gpu_seconds, parse_real,
+             "The same on the GPU; default 4, or 1 with --quick");
+  add_common(command, common);
+  command.get_option("--device")
+      ->description(
+          "The GPU to measure beside the CPU: auto (the default), cuda or cuda:N; cpu for none");
+  command.callback([&] { run_bench(common, arguments); });
+}
+
 int status_of(ErrorKind kind) {
   if (kind == ErrorKind::interrupted)
     return 128 + (pending_interrupt() != 0 ? pending_interrupt() : SIGTERM);
@@ -359,6 +385,7 @@ int parse_and_run(int count, char** words) {
   KernelArguments kernel;
   ClusterArguments cluster;
   MixtureArguments mixture;
+  BenchArguments bench;
   add_simulate(app, common, simulate);
   add_pca(app, common, pca);
   add_compare(app, common, pca);
@@ -367,6 +394,7 @@ int parse_and_run(int count, char** words) {
   add_mixture(app, common, mixture);
   add_regression(app, common, regression);
   add_reproduce(app, common, reproduce);
+  add_bench(app, common, bench);
   app.add_subcommand("doctor", "List devices and libraries, and check them")->callback(run_doctor);
   try {
     app.parse(count, words);

@@ -92,6 +92,15 @@ Names outputs_of_cluster() {
          numbered("eigenvector", 1, 4, "svg");
 }
 
+Names outputs_of_bench(const BenchOptions& options) {
+  Names names{"report.html", "shares.svg"};
+  for (const std::string& name : bench_job_names()) {
+    if (options.jobs.empty() || std::ranges::count(options.jobs, name) > 0)
+      names.push_back(name + ".svg");
+  }
+  return names;
+}
+
 Names outputs_of_log(const TrainingLog& log) {
   return only_if(!log.steps.empty(), {"loss.svg", "learning_rate.svg"});
 }

@@ -18,6 +18,7 @@ Names outputs_of_reproduce(const ReproduceOptions& options);
 Names outputs_of_pca(const PcaArguments& arguments);
 Names outputs_of_comparison(const PcaArguments& arguments);
 Names outputs_of_cluster();
+Names outputs_of_bench(const BenchOptions& options);
 
 // These depend on the input, and so are known once it is open.
 Names outputs_of_log(const TrainingLog& log);

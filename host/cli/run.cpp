@@ -11,31 +11,36 @@ namespace gramscope::cli {
 
 Run::Run(const CommonArguments& common, Reach reach, std::vector<std::filesystem::path> inputs,
          std::vector<std::string> outputs)
-    : common_(common) {
-  ContextOptions options = common.context;
-  options.team = team_ = join_ranks();
-  if (reach == Reach::one_process && options.team.size > 1) {
+    : common_(common), options_(common.context) {
+  options_.team = join_ranks();
+  if ((reach == Reach::one_process || reach == Reach::own_contexts) && options_.team.size > 1) {
     throw Error(ErrorKind::invalid_input,
                 "only simulate, pca, compare and cluster run on several ranks");
   }
-  leads_ = options.team.rank == 0;
-  options.adopt_device = true;
-  options.progress = [this](const Progress& progress) {
+  leads_ = options_.team.rank == 0;
+  options_.adopt_device = true;
+  options_.progress = [this](const Progress& progress) {
     if (leads_ && !common_.quiet) display_.update(progress);
     return !must_stop();
   };
   const bool writes = !common.out.empty() && !common.dry_run;
   if (writes && reach == Reach::ranks_and_restart) {
-    options.restart.file = state_ = std::filesystem::path(common.out) / "restart.state";
-    options.restart.request = take_save_request;
-    options.restart.on_failure = [this](const std::string& message) { warn(message); };
+    options_.restart.file = state_ = std::filesystem::path(common.out) / "restart.state";
+    options_.restart.request = take_save_request;
+    options_.restart.on_failure = [this](const std::string& message) { warn(message); };
     save_on_termination();
   }
-  context_.emplace(options);
+  // A bad device is found before a folder is touched.
+  if (reach != Reach::own_contexts) open_context();
   if (writes && leads_) open_folder(std::move(inputs), std::move(outputs));
 }
 
 Run::~Run() { set_interrupt_clean_up({}); }
+
+void Run::open_context() {
+  context_ =
+      common_.machine.empty() ? Context(options_) : planning_context(common_.machine, options_);
+}
 
 void Run::open_folder(std::vector<std::filesystem::path> inputs, std::vector<std::string> outputs) {
   const bool resume = common_.context.restart.resume;
@@ -52,7 +57,7 @@ void Run::open_folder(std::vector<std::filesystem::path> inputs, std::vector<std
 
 bool Run::is_done(const std::vector<std::string>& files) {
   double done = folder_ && folder_->holds_results_of(common_.job(), files) ? 1 : 0;
-  if (team_.size > 1) team_.sum({&done, 1});
+  if (options_.team.size > 1) options_.team.sum({&done, 1});
   if (done == 0 || !folder_) return done != 0;
   // A kill just after the results were published leaves their state. A later one is another job's.
   namespace fs = std::filesystem;
@@ -66,6 +71,12 @@ bool Run::is_done(const std::vector<std::string>& files) {
           "\n");
   }
   return true;
+}
+
+void Run::show(Plan plan) {
+  if (!common_.machine.empty())
+    plan.notes.emplace_back("this plan is for the benchmark's machine, at its measured rates");
+  print(common_.json ? to_json(plan) : summary(plan));
 }
 
 void Run::check_not_stopped() {

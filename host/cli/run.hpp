@@ -10,6 +10,7 @@
 namespace gramscope::cli {
 
 enum class Reach {
+  own_contexts,  ///< One process, whose work opens the devices itself.
   one_process,
   ranks,
   ranks_and_restart,
@@ -24,6 +25,8 @@ class Run {
   ~Run();
 
   Context& context() { return context_.value(); }
+  /// For `Reach::own_contexts`, which has no `context`.
+  const ContextOptions& options() const { return options_; }
   /// Only rank 0 has a folder, and none in a dry run.
   ResultFolder* folder() { return folder_ ? &*folder_ : nullptr; }
 
@@ -37,7 +40,7 @@ class Run {
   bool is_done(const std::vector<std::string>& files);
 
   /// What a dry run does in place of the work.
-  void show(const Plan& plan) { print(common_.json ? to_json(plan) : summary(plan)); }
+  void show(Plan plan);
 
   template <class Result>
   void deliver(const Result& result) {
@@ -52,6 +55,7 @@ class Run {
   }
 
  private:
+  void open_context();
   void open_folder(std::vector<std::filesystem::path> inputs, std::vector<std::string> outputs);
   void check_not_stopped();
   /// Says each warning once, on standard error.
@@ -60,7 +64,7 @@ class Run {
   void conclude(const std::string& text, const RunInfo& run);
 
   const CommonArguments& common_;
-  Team team_;
+  ContextOptions options_;
   bool leads_ = true;
   std::filesystem::path state_;
   std::set<std::string> warned_;

@@ -97,12 +97,13 @@ Backend& Engine::open_device() {
   return *device;
 }
 
-MemoryBudget budget_for(const ContextOptions& options, const std::string& device, Index free_on_host,
-                        std::optional<Index> free_on_gpu) {
+MemoryBudget budget_for(const ContextOptions& options, const std::string& device,
+                        Index free_on_host, std::optional<Index> free_on_gpu) {
   // The rest is for libraries, stacks and small arrays.
   constexpr double kUsableShare = 0.9;
   const double host_share = static_cast<double>(free_on_host) / options.team.local_size;
-  const double usable = kUsableShare * (free_on_gpu ? static_cast<double>(*free_on_gpu) : host_share);
+  const double usable =
+      kUsableShare * (free_on_gpu ? static_cast<double>(*free_on_gpu) : host_share);
   // What the caller's pool holds does not show as free.
   const bool pooled = free_on_gpu && options.allocator.allocate;
   const auto allowed = static_cast<double>(options.memory);

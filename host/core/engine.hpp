@@ -38,7 +38,7 @@ struct Engine {
   ContextOptions options;
   std::shared_ptr<Backend> host;
   std::shared_ptr<Backend> device;  ///< The host itself, until a GPU is open.
-  std::string missed_gpu;           ///< The warning, where "auto" could not use a GPU that it found.
+  std::string missed_gpu;  ///< The warning, where "auto" could not use a GPU that it found.
   /// Where not empty, the context only plans, and for these devices. A GPU comes last.
   std::vector<RecordedHardware> recorded;
 
@@ -50,8 +50,8 @@ struct Engine {
 };
 
 /// What a call may use on the device of this name, given the bytes that are free.
-MemoryBudget budget_for(const ContextOptions& options, const std::string& device, Index free_on_host,
-                        std::optional<Index> free_on_gpu);
+MemoryBudget budget_for(const ContextOptions& options, const std::string& device,
+                        Index free_on_host, std::optional<Index> free_on_gpu);
 
 /// Whether this process has paid for the start of CUDA and its libraries.
 bool has_started_gpu();

@@ -53,8 +53,8 @@ Hardware choose_hardware(Context& context, Placement placement, const Estimate& 
   const bool has_choice = engine.chooses_device() && !placement.needs_gpu;
   const bool was_started = has_started_gpu();
   const Hardware cpu = hardware_of(*engine.host);
-  const bool may_gain = !has_choice || (engine.has_found_gpu() &&
-                                        gpu_is_faster(with_best_gpu(cpu), cpu, seconds));
+  const bool may_gain =
+      !has_choice || (engine.has_found_gpu() && gpu_is_faster(with_best_gpu(cpu), cpu, seconds));
   const bool worth_opening = allreduce_all(team, may_gain);
   Hardware device = has_choice && !worth_opening ? cpu : hardware_of(engine.open_device());
   // CUDA's start is paid for by now, so it no longer counts against the GPU.
@@ -70,13 +70,13 @@ Hardware choose_hardware(Context& context, Placement placement, const Estimate& 
 
 Plan begin_summary(std::string work, const Hardware& hardware, const Arithmetic& arithmetic) {
   Plan summary{.work = std::move(work),
-          .device = hardware.name,
-          .threads = hardware.threads,
-          .ranks = hardware.ranks,
-          .precision = arithmetic.precision,
-          .product = arithmetic.product_name(),
-          .seconds = hardware.device.start_seconds,
-          .notes = arithmetic.notes};
+               .device = hardware.name,
+               .threads = hardware.threads,
+               .ranks = hardware.ranks,
+               .precision = arithmetic.precision,
+               .product = arithmetic.product_name(),
+               .seconds = hardware.device.start_seconds,
+               .notes = arithmetic.notes};
   if (!hardware.missed_gpu.empty()) summary.warnings.push_back(hardware.missed_gpu);
   return summary;
 }

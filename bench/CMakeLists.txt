@@ -9,9 +9,6 @@ add_executable(gramscope_bench main.cpp jobs.cpp limits.cpp stages.cpp)
 gramscope_unity(gramscope_bench 20)
 target_link_libraries(gramscope_bench PRIVATE bench_common gramscope_objects)
 
-add_executable(gramscope_targets targets.cpp)
-target_link_libraries(gramscope_targets PRIVATE gramscope_objects)
-
 if(CUDAToolkit_FOUND)
   add_library(candidates OBJECT candidates.cpp)
   target_include_directories(candidates SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
@@ -26,8 +23,7 @@ if(TARGET cuda_emulator)
   target_link_libraries(emulated_candidates PRIVATE candidates bench_common gramscope_objects
                         cuda_emulator)
   add_test(NAME candidates COMMAND emulated_candidates --small --benchmark_min_time=0.001)
-  add_test(NAME targets COMMAND gramscope_targets --small)
-  set_tests_properties(candidates targets PROPERTIES FAIL_REGULAR_EXPRESSION "ERROR OCCURRED" ENVIRONMENT
+  set_tests_properties(candidates PROPERTIES FAIL_REGULAR_EXPRESSION "ERROR OCCURRED" ENVIRONMENT
                        GRAMSCOPE_CUDA_MODULE=$<TARGET_FILE:gramscope_emulated>)
 endif()
 

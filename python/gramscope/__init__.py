@@ -13,6 +13,7 @@ from gramscope import _process  # noqa: F401, it must come before the engine.
 
 # isort: split
 from gramscope import _core
+from gramscope._bench import BenchResult, bench
 from gramscope._calls import cluster, compare, kernel, pca, simulate
 from gramscope._gpu import release_memory
 from gramscope._plans import Pass, Plan, plan
@@ -33,6 +34,7 @@ from gramscope._results import (
 
 __version__: str = _core.version
 __all__ = [
+    "BenchResult",
     "ClusterResult",
     "Comparison",
     "Fit",
@@ -47,6 +49,7 @@ __all__ = [
     "Run",
     "SimulationResult",
     "Stretch",
+    "bench",
     "cluster",
     "compare",
     "kernel",

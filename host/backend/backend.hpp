@@ -15,6 +15,7 @@
 #include "math/column_moments.hpp"
 #include "math/kernel_formula.hpp"
 #include "math/noise_block.hpp"
+#include "math/pair_sums.hpp"
 #include "math/recurrence.hpp"
 #include "math/sketch.hpp"
 
@@ -147,6 +148,20 @@ class Backend {
                           MatrixView sums) = 0;
   /// The sum of all entries. Waits.
   virtual double sum(ConstMatrixView matrix) = 0;
+
+  /// outᵢⱼ = ⟨uᵢ, uⱼ⟩, cut off at ±bound, for a table of `RowDifference`s u.
+  virtual void difference_products(ConstMatrixView gram, ConstMatrixView differences, double bound,
+                                   MatrixView out) = 0;
+  /// Writes the sum of each block, in float32 or float64.
+  virtual void block_sums(ConstMatrixView matrix, const BlockRanges& blocks, MatrixView out) = 0;
+  /// Writes Σᵢ square(i, i + k) to column k of row 0 of `moments`, and the squares' sum to row 1.
+  virtual void diagonal_moments(ConstMatrixView square, MatrixView moments) = 0;
+  /// For each row, the first earlier one at a squared distance below both their limits, or itself.
+  virtual void find_duplicates(ConstMatrixView gram, const double* limits, double* originals) = 0;
+  /// Row i · b.rows + k of `out`, float32 or float64, is row i of a float32 `a` times row k of `b`.
+  virtual void khatri_rao(ConstMatrixView a, ConstMatrixView b, MatrixView out) = 0;
+  /// sumsᵢ += Σⱼ aᵢⱼ bᵢⱼ, for a float32 `a`.
+  virtual void add_row_dots(ConstMatrixView a, ConstMatrixView b, double* sums) = 0;
 
   /// out (+)= a bᵀ, multiplied in the one type of a and b and summed in float64. With tensor
   /// cores, 16-bit operands may have a float32 `out`, which then gets the cores' own sums.

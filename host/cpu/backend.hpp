@@ -33,6 +33,13 @@ class CpuBackend : public Backend {
   void add_sketch(std::span<const Parameters> tensors, std::uint64_t seed,
                   MatrixView sums) override;
   double sum(ConstMatrixView matrix) override;
+  void difference_products(ConstMatrixView gram, ConstMatrixView differences, double bound,
+                           MatrixView out) override;
+  void block_sums(ConstMatrixView matrix, const BlockRanges& blocks, MatrixView out) override;
+  void diagonal_moments(ConstMatrixView square, MatrixView moments) override;
+  void find_duplicates(ConstMatrixView gram, const double* limits, double* originals) override;
+  void khatri_rao(ConstMatrixView a, ConstMatrixView b, MatrixView out) override;
+  void add_row_dots(ConstMatrixView a, ConstMatrixView b, double* sums) override;
   void product(ConstMatrixView a, ConstMatrixView b, ProductOptions form, MatrixView out) override;
   void add_noise_gram(const NoiseBlock& block, Index cols, MatrixView panel, MatrixView gram,
                       MatrixView moments) override;

@@ -72,8 +72,8 @@ Items PanelWorker::items() const {
   const auto [row, col, rows, cols] = plan_.whole;
   const Index per_call = plan_.lines * plan_.panels_per_call;
   if (plan_.cut == Cut::columns) return {{col, col + cols}, per_call};
-  // Noise is drawn for several rows at once.
-  return {{row, row + rows}, per_call, per_call % kNormalsPerDraw == 0 ? kNormalsPerDraw : 1};
+  // Noise is drawn for several rows at once. Only a panel of all rows can be no multiple of those.
+  return {{row, row + rows}, round_up(per_call, kNormalsPerDraw), kNormalsPerDraw};
 }
 
 Region PanelWorker::region_of(Interval items) const {

@@ -38,7 +38,7 @@ def test_saved_trajectory_has_the_stored_spectrum(program, mode, dtype):
 
 
 def test_summary_and_quiet(program):
-    assert "measured    predicted" in program.run(*SMALL).stdout
+    assert "eigenvalue  predicted" in program.run(*SMALL).stdout
     done = program.run(*SMALL, "--quiet")
     assert (done.returncode, done.stdout, done.stderr) == (0, "", "")
     assert list(program.folder.iterdir()) == []

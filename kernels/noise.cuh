@@ -8,6 +8,9 @@
 
 namespace gramscope::detail {
 
+/// `Backend::noise` for a stack of the block's repeats, in one launch.
+void fill_repeats(cudaStream_t stream, const NoiseBlock& block, Index repeats, MatrixView out);
+
 /// A `NoiseBlock` as a kernel takes it.
 class NoiseSource {
  public:

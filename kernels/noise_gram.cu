@@ -227,11 +227,18 @@ void add_tiles(cublasHandle_t blas, cudaStream_t stream, const SlicedPanel& pane
 
 void CudaBackend::add_noise_gram(const NoiseBlock& block, Index cols, MatrixView panel,
                                  MatrixView gram, MatrixView moments) {
-  if (panel.type != ElementType::float16)
-    return Backend::add_noise_gram(block, cols, panel, gram, moments);
   const ProfileRange range("noise gram");
   const Index rows = gram.cols;
   const Index repeats = gram.rows / rows;
+  if (panel.type != ElementType::float16) {
+    for (Index col = 0; col < cols; col += panel.cols) {
+      const MatrixView part = panel.block(0, 0, gram.rows, std::min(panel.cols, cols - col));
+      fill_repeats(stream(), block.at(0, col), repeats, part);
+      add_row_moments(part, moments);
+      product(part, part, {.lower = true, .accumulate = true, .batch = repeats}, gram);
+    }
+    return;
+  }
   const Index padded_rows = round_up(rows, kAlignedEntries);
   const Index capacity = panel.rows * panel.stride / (repeats * padded_rows);
   for (Index done = 0; done < cols;) {

@@ -33,14 +33,58 @@ SolverPlan dense_fallback(const Traits& device, const SolverPlan& failed,
   return dense;
 }
 
-/// For all the values of a matrix, and some vectors.
-void check_full_spectrum(Backend& backend, ConstMatrixView symmetric, double trace,
-                         Eigenpairs& pairs) {
-  pairs.trace = trace;
+void check_sum_of_values(const Eigenpairs& pairs) {
   check_agreement("the sum of the eigenvalues",
-                  std::accumulate(pairs.values.begin(), pairs.values.end(), 0.0), trace,
-                  kDenseTolerance * std::sqrt(static_cast<double>(symmetric.rows)));
-  check_eigenpairs(backend, product_with(backend, symmetric), kDenseTolerance, pairs);
+                  std::accumulate(pairs.values.begin(), pairs.values.end(), 0.0), pairs.trace,
+                  kDenseTolerance * std::sqrt(static_cast<double>(pairs.values.size())));
+}
+
+/// `check_eigenpairs` for several matrices, with one wait. `vectors` is the stack of theirs.
+void check_vectors(Backend& device, const Operator& apply, double tolerance,
+                   std::span<Eigenpairs> all, ConstMatrixView vectors) {
+  constexpr double kMostOverlap = 1e-9;
+  const Index count = vectors.rows / std::ssize(all);
+  if (count == 0) return;
+  // For each vector: its λ, and 1 / λ₁, which keeps the residual's squares in range.
+  Matrix factors(2, vectors.rows);
+  for (Index row = 0; row < vectors.rows; ++row) {
+    const std::vector<double>& values = all[row / count].values;
+    factors(0, row) = values[row % count];
+    factors(1, row) = 1 / std::max(std::abs(values[0]), std::numeric_limits<double>::min());
+  }
+  const Array placed = upload(device, factors.view());
+  const Array residuals(device, vectors.rows, vectors.cols);
+  const Array spare(device, vectors.rows, vectors.cols);
+  apply(vectors, residuals);
+  broadcast_along_rows(device, 1, rows_of(placed, 0, 1), 0, spare);
+  device.hadamard(vectors, spare);
+  device.axpby(-1, spare, 1, residuals);
+  broadcast_along_rows(device, 1, rows_of(placed, 1, 1), 0, spare);
+  device.hadamard(spare, residuals);
+
+  const MatrixView overlaps = cols_of(spare, 0, count);
+  device.product(vectors, vectors, {.batch = std::ssize(all)}, overlaps);
+  const Array diagonals = diagonals_of(device, overlaps);
+  device.copy_diagonals(Array::zeros(device, vectors.rows, 1), overlaps);
+  const Array moments = Array::zeros(device, 4, vectors.rows);
+  device.add_row_moments(residuals, rows_of(moments, 0, 2));
+  device.add_row_moments(overlaps, rows_of(moments, 2, 2));
+  const auto [sums, squared_lengths] = download_all(device, moments, diagonals);
+
+  for (Index row = 0; row < vectors.rows; ++row) {
+    const double residual = std::sqrt(sums(1, row));
+    if (!(residual <= tolerance))
+      fail_check(
+          fmt::format("eigenpair {} has a relative residual of {:.2g}", row % count + 1, residual));
+    all[row / count].residual = std::max(all[row / count].residual, residual);
+  }
+  for (Index row = 0; row < vectors.rows; ++row) {
+    const double overlap_with_others = std::sqrt(sums(3, row));
+    if (!(std::abs(squared_lengths(row, 0) - 1) <= kMostOverlap &&
+          overlap_with_others <= kMostOverlap)) {
+      fail_check(fmt::format("eigenvector {} is not orthonormal to the others", row % count + 1));
+    }
+  }
 }
 
 /// Where the filter does not converge soon, the dense solver finds the vectors after all.
@@ -57,7 +101,9 @@ Eigenpairs full_spectrum(const Backends& backends, ConstMatrixView symmetric, do
   const bool iterated = pairs.has_value();
   if (!iterated) pairs = {{}, Array(device, solver.vectors, solver.order)};
   pairs->values = device.eigh(symmetric, iterated ? MatrixView() : pairs->vectors, progress);
-  check_full_spectrum(device, symmetric, trace, *pairs);
+  pairs->trace = trace;
+  check_sum_of_values(*pairs);
+  check_eigenpairs(device, product_with(device, symmetric), kDenseTolerance, *pairs);
   return std::move(*pairs);
 }
 
@@ -78,32 +124,7 @@ double check_agreement(const char* what, double value, double expected, double t
 }
 
 void check_eigenpairs(Backend& device, const Operator& apply, double tolerance, Eigenpairs& pairs) {
-  const Index count = pairs.vectors.rows;
-  if (count == 0) return;
-  const double largest = std::max(std::abs(pairs.values[0]), std::numeric_limits<double>::min());
-  Matrix values(count, count);
-  for (Index k = 0; k < count; ++k) values(k, k) = pairs.values[k] / largest;
-  const Array small = upload(device, values.view());
-  const Array residuals(device, count, pairs.vectors.cols);
-  apply(pairs.vectors, residuals);
-  device.gemm(-1, small, Transpose::no, pairs.vectors, Transpose::no, 1 / largest, residuals);
-  const Array sums = Array::zeros(device, 2, count);
-  device.add_row_moments(residuals, sums);
-  device.gemm(1, pairs.vectors, Transpose::no, pairs.vectors, Transpose::yes, 0, small);
-  const auto [moments, overlaps] = download_all(device, sums, small);
-
-  for (Index k = 0; k < count; ++k) {
-    const double residual = std::sqrt(moments(1, k));
-    if (!(residual <= tolerance)) {
-      fail_check(fmt::format("eigenpair {} has a relative residual of {:.2g}", k + 1, residual));
-    }
-    pairs.residual = std::max(pairs.residual, residual);
-    for (Index j = 0; j <= k; ++j) {
-      if (!(std::abs(overlaps(k, j) - (j == k ? 1 : 0)) <= 1e-9)) {
-        fail_check(fmt::format("eigenvectors {} and {} are not orthonormal", j + 1, k + 1));
-      }
-    }
-  }
+  check_vectors(device, apply, tolerance, {&pairs, 1}, pairs.vectors);
 }
 
 std::optional<Eigenpairs> iterate_on_stored(const Backends& backends, ConstMatrixView symmetric,
@@ -138,25 +159,24 @@ Eigenpairs leading_eigenpairs(const Backends& backends, ConstMatrixView symmetri
   return pairs;
 }
 
-std::vector<Eigenpairs> batched_eigenpairs(const Backends& backends,
-                                           std::span<const ConstMatrixView> matrices, Index count) {
-  Backend& device = backends.device;
-  const Index batch = std::ssize(matrices);
-  const Index order = matrices[0].rows;
-  const Array stack(device, batch * order, order);
-  for (Index item = 0; item < batch; ++item)
-    device.copy(matrices[item], rows_of(stack, item * order, order));
-  const Array vectors(device, batch * count, order);
-  const std::vector<double> values = device.eigh(stack, vectors, [](double) {});
-  std::vector<Eigenpairs> all(batch);
+BatchedEigenpairs batched_eigenpairs(Backend& device, ConstMatrixView stack, Index count,
+                                     const ProgressCallback& progress) {
+  const Index order = stack.cols;
+  const Index batch = stack.rows / order;
+  BatchedEigenpairs pairs{std::vector<Eigenpairs>(batch), Array(device, batch * count, order)};
+  const std::vector<double> values = device.eigh(stack, pairs.vectors, progress);
+  const Matrix traces = row_moments(device, reshaped(diagonals_of(device, stack), order));
   for (Index item = 0; item < batch; ++item) {
-    Backend& owner = backends.owner_of(matrices[item]);
     const auto first = values.begin() + item * order;
-    all[item] = {{first, first + order}, Array(owner, count, order)};
-    device.copy(rows_of(vectors, item * count, count), all[item].vectors);
-    check_full_spectrum(owner, matrices[item], trace_of(owner, matrices[item]), all[item]);
+    pairs.each[item].values.assign(first, first + order);
+    pairs.each[item].trace = traces(0, item);
+    check_sum_of_values(pairs.each[item]);
   }
-  return all;
+  const Operator apply = [&](ConstMatrixView in, MatrixView out) {
+    device.product(in, stack, {.batch = batch}, out);
+  };
+  check_vectors(device, apply, kDenseTolerance, pairs.each, pairs.vectors);
+  return pairs;
 }
 
 void fix_signs(Matrix& columns) {

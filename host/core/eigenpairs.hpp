@@ -65,10 +65,15 @@ Eigenpairs leading_eigenpairs(const Backends& backends, ConstMatrixView symmetri
                               const SolverPlan& solver, const MemoryBudget& budget,
                               const ProgressCallback& progress);
 
-/// The same with all values, for matrices of one order up to `largest_batched_eigh`. They are
-/// solved together on the device. The vectors lie where their matrix does, which may be the host.
-std::vector<Eigenpairs> batched_eigenpairs(const Backends& backends,
-                                           std::span<const ConstMatrixView> matrices, Index count);
+struct BatchedEigenpairs {
+  std::vector<Eigenpairs> each;  ///< Without their vectors.
+  Array vectors;                 ///< A stack.
+};
+
+/// The same with all values and `count` vectors, for a stack of matrices of an order up to
+/// `largest_batched_eigh`. Their number adds no waits.
+BatchedEigenpairs batched_eigenpairs(Backend& device, ConstMatrixView stack, Index count,
+                                     const ProgressCallback& progress);
 
 /// Sets `residual`. Throws `failed` if it exceeds `tolerance` or the vectors are not orthonormal.
 void check_eigenpairs(Backend& device, const Operator& apply, double tolerance, Eigenpairs& pairs);

@@ -20,18 +20,23 @@ double quantile_of(const std::vector<double>& sorted, double share) {
 void describe_spread(Ensemble& ensemble) {
   const Matrix& members = ensemble.eigenvalues;
   const auto count = static_cast<double>(members.rows());
-  std::vector<double> values(members.rows());
-  for (Index k = 0; k < members.cols(); ++k) {
+  const Index cols = members.cols();
+  ensemble.means = ensemble.deviations = std::vector<double>(cols);
+  ensemble.band.low = ensemble.band.median = ensemble.band.high = ensemble.means;
+  // On one core, sorting a thousand repeats takes longer than a GPU takes for their noise.
+#pragma omp parallel for if (members.rows() * cols > 20'000)
+  for (Index k = 0; k < cols; ++k) {
+    std::vector<double> values(members.rows());
     for (Index row = 0; row < members.rows(); ++row) values[row] = members(row, k);
     std::ranges::sort(values);
     const double mean = std::reduce(values.begin(), values.end()) / count;
     double squares = 0;
     for (const double value : values) squares += (value - mean) * (value - mean);
-    ensemble.means.push_back(mean);
-    ensemble.deviations.push_back(std::sqrt(squares / std::max(count - 1, 1.0)));
-    ensemble.band.low.push_back(quantile_of(values, 0.025));
-    ensemble.band.median.push_back(quantile_of(values, 0.5));
-    ensemble.band.high.push_back(quantile_of(values, 0.975));
+    ensemble.means[k] = mean;
+    ensemble.deviations[k] = std::sqrt(squares / std::max(count - 1, 1.0));
+    ensemble.band.low[k] = quantile_of(values, 0.025);
+    ensemble.band.median[k] = quantile_of(values, 0.5);
+    ensemble.band.high[k] = quantile_of(values, 0.975);
   }
 }
 

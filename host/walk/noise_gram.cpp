@@ -37,19 +37,59 @@ double draw_chi_square(Backend& host, double degrees, NoiseBlock column) {
 /// what ‖xₜ‖² has beyond ‖xₜ − x₁‖² to `squares`.
 void remove_first_row(Backend& device, Recurrence recurrence, MatrixView pushes,
                       std::vector<double>& squares) {
-  const std::vector<double> first = download_values(device, rows_of(pushes, 0, 1));
-  Matrix update(3, pushes.rows);
-  WalkState overlap;
-  for (Index t = 0; t < pushes.rows; ++t) {
-    const double share = t == 0 ? -1 : (t == 1 ? recurrence.momentum : 0) - recurrence.alpha;
-    update(0, t) = update(2, t) = share;
-    update(1, t) = first[t] + share * first[0] / 2;
-    overlap = recurrence.step(overlap, first[t] + share * first[0]);
-    squares[t] += 2 * overlap.position + first[0];
+  const Index n = pushes.cols;
+  const Index count = pushes.rows / n;
+  const Matrix firsts =
+      download(device, view_of(pushes.row<double>(0), count, n, n * pushes.stride, pushes.space));
+  Matrix update(pushes.rows, 3);
+  for (Index item = 0; item < count; ++item) {
+    const double* first = &firsts(item, 0);
+    WalkState overlap;
+    for (Index t = 0, row = item * n; t < n; ++t, ++row) {
+      const double share = t == 0 ? -1 : (t == 1 ? recurrence.momentum : 0) - recurrence.alpha;
+      update(row, 0) = update(row, 2) = share;
+      update(row, 1) = first[t] + share * first[0] / 2;
+      overlap = recurrence.step(overlap, first[t] + share * first[0]);
+      squares[row] += 2 * overlap.position + first[0];
+    }
   }
-  const Array rows = upload(device, update.view());
-  device.gemm(1, rows_of(rows, 0, 2), Transpose::yes, rows_of(rows, 1, 2), Transpose::no, 1,
-              pushes);
+  const Array columns = upload(device, update.view());
+  device.product(cols_of(columns, 0, 2), cols_of(columns, 1, 2),
+                 {.accumulate = true, .batch = count}, pushes);
+}
+
+/// Turns the noise's Gram matrices into those of the positions, as seen from some point. Returns
+/// what each position's squared norm has beyond their diagonal.
+std::vector<double> apply_process(Backend& device, const Walk& walk, NoiseGram& noise) {
+  const Index n = walk.steps;
+  const Index rows = noise.lower.rows;
+  const Recurrence recurrence = recurrence_of(walk);
+  const Forcing forcing = forcing_of(walk);
+  // Seen from the start, the pull on the start is one more drift.
+  const double start = Modes(walk).start(recurrence);
+  const double drift = walk.drift - walk.alpha * start;
+  std::vector<double> gains(rows), drift_terms(rows), offsets(rows);
+  for (Index top = 0; top < rows; top += n) {
+    WalkState along;
+    for (Index t = 0, row = top; t < n; ++t, ++row) {
+      gains[row] = top == 0 ? forcing.gain(t) : gains[t];
+      const double noise_along = forcing.scale * gains[row] * noise.moments(0, row);
+      drift_terms[row] = drift * (noise_along + drift / 2);
+      along = recurrence.step(along, noise_along + drift);
+      offsets[row] = start * (2 * along.position + start);
+    }
+  }
+  device.symmetrize(noise.lower, upload(device, gains).values(),
+                    upload(device, drift_terms).values());
+  if (walk.decay > 0) remove_first_row(device, recurrence, noise.lower, offsets);
+  Array spare(device, rows, n);
+  filter_both_sides(device, recurrence, noise.lower, spare);
+  return offsets;
+}
+
+CentredGram centred_gram_of(Backend& device, NoiseGram filtered) {
+  centre(device, filtered.lower);
+  return {std::move(filtered.lower), {{filtered.error, 0}}, filtered.trace_error};
 }
 
 struct CheckedMoments {
@@ -60,18 +100,18 @@ struct CheckedMoments {
 /// Checks the trace of a product against the noise's squares, with one wait for both. Tensor cores
 /// truncate, which shrinks a sum of like signs, so the diagonal of float16 products is then
 /// replaced by those squares. The other entries have mixed signs and are far smaller.
-CheckedMoments correct_diagonal(Backend& backend, MatrixView gram, ConstMatrixView moments,
+CheckedMoments correct_diagonal(Backend& backend, MatrixView gram, MatrixView moments,
                                 ElementType products) {
-  const ConstMatrixView squares = rows_of(moments, 1, 1);
-  auto [diagonal, on_host] = download_all(backend, diagonal_of(gram), moments);
-  const auto total = [&](const double* first) { return std::reduce(first, first + gram.rows); };
-  const double error =
-      check_agreement("the trace of the noise's Gram matrix", total(diagonal.data()),
-                      total(&on_host(1, 0)), trace_tolerance(products));
-  if (products == ElementType::float16) {
-    backend.axpby(1, view_of(squares.row<double>(0), gram.rows, 1, 1, squares.space), 0,
-                  diagonal_of(gram));
+  auto [diagonal, on_host] = download_all(backend, diagonals_of(backend, gram), moments);
+  const auto total = [&](const double* first) { return std::reduce(first, first + gram.cols); };
+  double error = 0;
+  for (Index top = 0; top < gram.rows; top += gram.cols) {
+    error = std::max(
+        error, check_agreement("the trace of the noise's Gram matrix", total(&diagonal(top, 0)),
+                               total(&on_host(1, top)), trace_tolerance(products)));
   }
+  if (products == ElementType::float16)
+    backend.copy_diagonals(reshaped(rows_of(moments, 1, 1), 1), gram);
   return {std::move(on_host), error};
 }
 
@@ -131,85 +171,60 @@ NoiseGram NoiseReducer::finish() {
           error};
 }
 
-std::vector<NoiseGram> multiply_repeats(const Backends& backends, const Walk& walk, Index count,
-                                        ElementType products) {
-  Backend& device = backends.device;
+NoiseGram multiply_repeats(Backend& device, const Walk& walk, Index count, ElementType products) {
   const Index n = walk.steps;
   const Array panel =
       Array::panel(device, count * device.noise_panel_rows(n, products), walk.dims, products);
-  const Array grams = Array::zeros(device, count * n, n);
+  Array grams = Array::zeros(device, count * n, n);
   const Array sums = Array::zeros(device, 2, count * n);
   device.add_noise_gram(noise_of(walk), walk.dims, panel, grams, sums);
-  const Matrix moments = download(device, sums);
-  std::vector<NoiseGram> repeats(count);
-  for (Index item = 0; item < count; ++item) {
-    NoiseGram& noise = repeats[item];
-    noise = {Array(backends.host, n, n),
-             download(backends.host, cols_of(moments.view(), item * n, n)), products};
-    noise.error = noise_error(walk, products);
-    device.copy(rows_of(grams, item * n, n), noise.lower);
-    noise.trace_error =
-        correct_diagonal(backends.host, noise.lower, noise.moments.view(), products).trace_error;
-  }
-  return repeats;
+  auto [moments, trace_error] = correct_diagonal(device, grams, sums, products);
+  return {std::move(grams), std::move(moments), products, trace_error, noise_error(walk, products)};
 }
 
-NoiseGram draw_wishart(const Backends& backends, const Walk& walk, Purpose purpose, Index repeat) {
+NoiseGram draw_wishart(const Backends& backends, const Walk& walk, Purpose purpose, Index repeat,
+                       Index count) {
   Backend& device = backends.device;
   const Index n = walk.steps;
-  const NoiseBlock block{.seed = walk.seed, .purpose = purpose, .repeat = repeat};
   // Column 0 is the noise along (1, …, 1), where the drift and the start point. The others are
   // Bartlett's triangular factor of the remaining d − 1 dimensions.
-  const Array factor(device, n, n + 1);
-  device.noise(block, factor);
-  std::vector<double> diagonal(n);
-  for (Index row = 0; row < n; ++row) {
-    device.zero(factor.block(row, row + 1, 1, n - row));
-    const auto degrees = static_cast<double>(walk.dims - 1 - row);
-    if (degrees > 0)
-      diagonal[row] = std::sqrt(draw_chi_square(backends.host, degrees, block.twin().at(0, row)));
+  const Array factors(device, count * n, n + 1);
+  Matrix diagonals(count * n, 1);
+  for (Index item = 0; item < count; ++item) {
+    const NoiseBlock block{.seed = walk.seed, .purpose = purpose, .repeat = repeat + item};
+    device.noise(block, rows_of(factors, item * n, n));
+    for (Index row = 0; row < std::min(n, walk.dims - 1); ++row) {
+      const auto degrees = static_cast<double>(walk.dims - 1 - row);
+      diagonals(item * n + row, 0) =
+          std::sqrt(draw_chi_square(backends.host, degrees, block.twin().at(0, row)));
+    }
   }
-  device.copy(view_of(diagonal.data(), n, 1),
-              view_of(factor.values() + 1, n, 1, factor.stride + 1, factor.space));
+  const MatrixView row_for_each = reshaped(factors, n * (n + 1));
+  for (Index row = 0; row + 1 < n; ++row)
+    device.zero(cols_of(row_for_each, row * (n + 1) + row + 2, n - 1 - row));
+  device.copy_diagonals(upload(device, diagonals.view()), cols_of(factors, 1, n));
 
-  const Array moments = Array::zeros(device, 2, n);
-  device.add_row_moments(factor, moments);
-  NoiseGram noise{Array(device, n, n), download(device, moments)};
-  device.product(factor, factor, {.lower = true}, noise.lower);
-  noise.trace_error = correct_diagonal(device, noise.lower, moments, noise.products).trace_error;
-  const std::vector<double> along = download_values(device, cols_of(factor, 0, 1));
-  for (Index row = 0; row < n; ++row) {
-    noise.moments(0, row) = along[row] * std::sqrt(static_cast<double>(walk.dims));
-  }
-  return noise;
+  const Array sums = Array::zeros(device, 2, count * n);
+  device.add_row_moments(factors, sums);
+  // The sum of a row of the noise is √d times its part along (1, …, 1).
+  device.axpby(std::sqrt(static_cast<double>(walk.dims)), cols_of(factors, 0, 1), 0,
+               reshaped(rows_of(sums, 0, 1), 1));
+  Array grams(device, count * n, n);
+  device.product(factors, factors, {.lower = true, .batch = count}, grams);
+  auto [moments, trace_error] = correct_diagonal(device, grams, sums, ElementType::float64);
+  return {std::move(grams), std::move(moments), ElementType::float64, trace_error};
 }
 
 WalkGram filter_noise(Backend& device, const Walk& walk, NoiseGram noise) {
-  const Index n = walk.steps;
-  const Recurrence recurrence = recurrence_of(walk);
-  const Forcing forcing = forcing_of(walk);
-  // Seen from the start, the pull on the start is one more drift.
-  const double start = Modes(walk).start(recurrence);
-  const double drift = walk.drift - walk.alpha * start;
-  std::vector<double> gains(n), drift_terms(n), offsets(n);
-  WalkState along;
-  for (Index t = 0; t < n; ++t) {
-    gains[t] = forcing.gain(t);
-    const double noise_along = forcing.scale * gains[t] * noise.moments(0, t);
-    drift_terms[t] = drift * (noise_along + drift / 2);
-    along = recurrence.step(along, noise_along + drift);
-    offsets[t] = start * (2 * along.position + start);
-  }
-  CentredGram gram{std::move(noise.lower), {{noise.error, 0}}, noise.trace_error};
-  device.symmetrize(gram.matrix, upload(device, gains).values(),
-                    upload(device, drift_terms).values());
-  if (walk.decay > 0) remove_first_row(device, recurrence, gram.matrix, offsets);
-  Array spare(device, n, n);
-  filter_both_sides(device, recurrence, gram.matrix, spare);
-  std::vector<double> squared_norms = download_values(device, diagonal_of(gram.matrix));
-  for (Index t = 0; t < n; ++t) squared_norms[t] += offsets[t];
-  centre(device, gram.matrix);
-  return {std::move(gram), std::move(squared_norms)};
+  std::vector<double> squared_norms = apply_process(device, walk, noise);
+  const Matrix diagonal = download(device, diagonals_of(device, noise.lower));
+  for (Index t = 0; t < walk.steps; ++t) squared_norms[t] += diagonal(t, 0);
+  return {centred_gram_of(device, std::move(noise)), std::move(squared_norms)};
+}
+
+CentredGram filter_repeats(Backend& device, const Walk& walk, NoiseGram noise) {
+  apply_process(device, walk, noise);
+  return centred_gram_of(device, std::move(noise));
 }
 
 }  // namespace gramscope::detail

@@ -8,9 +8,9 @@
 
 namespace gramscope::detail {
 
-/// Of n × d noise with unit variance.
+/// Of n × d noise with unit variance, or of a stack of consecutive repeats.
 struct NoiseGram {
-  Array lower;     ///< Ξ Ξᵀ, of which only the lower triangle counts. It may lie on the host.
+  Array lower;     ///< Ξ Ξᵀ, of which only the lower triangle counts.
   Matrix moments;  ///< Of Ξ's rows, as `add_row_moments` writes them.
   ElementType products = ElementType::float64;
   double trace_error = 0;  ///< Of the products, against the noise's squares.
@@ -43,14 +43,13 @@ class NoiseReducer final : public PanelReducer {
   double trace_error_ = 0;
 };
 
-/// For `count` repeats from the walk's own on, in one batched product. They come on the
-/// host, where matrices so small are filtered sooner than a GPU is told to.
-std::vector<NoiseGram> multiply_repeats(const Backends& backends, const Walk& walk, Index count,
-                                        ElementType products);
+/// For `count` repeats from the walk's own on, in one batched product.
+NoiseGram multiply_repeats(Backend& device, const Walk& walk, Index count, ElementType products);
 
 /// The same in distribution, for Gaussian noise and dims ≥ steps. `purpose` and `repeat` pick the
-/// draw.
-NoiseGram draw_wishart(const Backends& backends, const Walk& walk, Purpose purpose, Index repeat);
+/// first draw.
+NoiseGram draw_wishart(const Backends& backends, const Walk& walk, Purpose purpose, Index repeat,
+                       Index count = 1);
 
 struct WalkGram {
   CentredGram centred;
@@ -59,5 +58,8 @@ struct WalkGram {
 
 /// `device` holds the noise, and takes another n × n matrix meanwhile.
 WalkGram filter_noise(Backend& device, const Walk& walk, NoiseGram noise);
+
+/// The same for a stack, without the norms.
+CentredGram filter_repeats(Backend& device, const Walk& walk, NoiseGram noise);
 
 }  // namespace gramscope::detail

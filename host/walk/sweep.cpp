@@ -37,7 +37,7 @@ void run_as_stages(Job& job, Driver& driver, Members& members, Index count, Memb
   if (table.values.size() != size) reject("the restart state is damaged");
   for (Index member = first; member < count; ++member) {
     const ProgressMeter::Subrange subrange(job.progress, member, 1, count);
-    members.run(driver, {member, member + 1}, member + 1,
+    members.run(driver, {member, member + 1},
                 {[&] { return Archive()(member, table.values).take(); }});
   }
 }
@@ -70,8 +70,8 @@ SweepResult sweep(Context& context, std::span<const Walk> walks, Index repeats,
   for (Index setting = 0; setting < std::ssize(walks); ++setting) {
     Ensemble& ensemble = result.ensembles.emplace_back(table.ensemble_of(setting));
     ensemble.walk = walks[setting];
-    ensemble.prediction = predict_on(job.host(), ensemble.walk,
-                                     ensemble.cosine_content.cols(), job.progress.callback());
+    ensemble.prediction = predict_on(job.host(), ensemble.walk, ensemble.cosine_content.cols(),
+                                     job.progress.callback());
     job.log.multiplied_in(plan.settings[setting].components.sum.arithmetic);
     if (ensemble.reliable_eigenvalues == ensemble.eigenvalues.cols()) continue;
     job.log.warn(

@@ -16,14 +16,17 @@ bool is_worth_splitting(const Walk& walk, Index repeats) {
 }
 
 /// Reserves the memory for their matrices.
-Index members_in_group(Hardware& hardware, Index order, Index members) {
+Index members_in_group(Hardware& hardware, Index order, Index components, Index members) {
   constexpr Index kMostMembers = 512;
   const Traits& device = hardware.device;
   const double room =
       std::min(hardware.budget.available() / 4, 2 * static_cast<double>(device.ideal_panel_bytes));
   const Index most = std::min({members, kMostMembers, largest_eigh_batch(device, order)});
   for (Index group = most; group > 1; group /= 2) {
-    const double bytes = 3 * bytes_of(group * order, order) + eigh_bytes(device, order, 1, group);
+    // Each has its noise, its Gram matrix and a spare one; and so for the vectors of its
+    // self-check.
+    const double bytes = 3 * bytes_of(group * (order + std::min(components, order)), order) +
+                         eigh_bytes(device, order, 1, group);
     if (bytes > room) continue;
     hardware.budget.reserve(bytes, "the members that are solved together");
     return group;
@@ -31,20 +34,25 @@ Index members_in_group(Hardware& hardware, Index order, Index members) {
   return 1;
 }
 
-/// One repeat's noise and its product, as a batch holds them.
-double repeat_bytes(const Hardware& hardware, const Walk& walk, ElementType product) {
-  const PanelCost cost = NoiseReducer::cost(hardware, walk.steps, product);
-  return 2 * bytes_of(walk.steps, walk.steps) + cost.line_bytes * static_cast<double>(walk.dims + 64);
+/// What a batch holds of one repeat: its noise beside the product, and later two more matrices.
+double repeat_bytes(const Hardware& hardware, const Walk& walk, const WalkPlan& plan) {
+  const Index cols = plan.route == WalkPlan::Route::wishart ? walk.steps + 1 : walk.dims;
+  const PanelCost cost =
+      NoiseReducer::cost(hardware, walk.steps, plan.components.sum.arithmetic.product);
+  const double matrix = bytes_of(walk.steps + 4, walk.steps);
+  return matrix + std::max(cost.line_bytes * static_cast<double>(cols + 64), 2 * matrix);
 }
 
-Index repeats_in_batch(const Hardware& hardware, const Walk& walk, ElementType product) {
+Index repeats_in_batch(const Hardware& hardware, const Walk& walk, const WalkPlan& plan) {
   constexpr Index kMostSteps = 256;
   constexpr double kMostRepeats = 256;
-  if (walk.steps > kMostSteps) return 1;
+  const bool filters_noise =
+      plan.route == WalkPlan::Route::noise || plan.route == WalkPlan::Route::wishart;
+  if (!filters_noise || walk.steps > kMostSteps) return 1;
   const double room = std::min(static_cast<double>(hardware.device.ideal_panel_bytes),
                                hardware.budget.available() / 4);
   return static_cast<Index>(
-      std::clamp(room / repeat_bytes(hardware, walk, product), 1.0, kMostRepeats));
+      std::clamp(room / repeat_bytes(hardware, walk, plan), 1.0, kMostRepeats));
 }
 
 Plan summarise(const Hardware& hardware, std::span<const Walk> walks, Index repeats,
@@ -52,9 +60,9 @@ Plan summarise(const Hardware& hardware, std::span<const Walk> walks, Index repe
   // The mode that is reported is the coarsest that any setting runs in.
   const WalkPlan& coarsest = *std::ranges::max_element(
       plan.settings, {}, [](const WalkPlan& setting) { return setting.components.precision(); });
-  Plan all = begin_summary(fmt::format("{} of {} each", counted(std::ssize(walks), "walk"),
-                                       counted(repeats, "repeat")),
-                           hardware, coarsest.components.sum.arithmetic);
+  Plan all = begin_summary(
+      fmt::format("{} of {} each", counted(std::ssize(walks), "walk"), counted(repeats, "repeat")),
+      hardware, coarsest.components.sum.arithmetic);
   const auto times = static_cast<double>(repeats);
   Pass pass = std::ranges::max_element(plan.settings, {}, [](const WalkPlan& setting) {
                 return setting.summary.memory;
@@ -73,6 +81,11 @@ Plan summarise(const Hardware& hardware, std::span<const Walk> walks, Index repe
     all.host_memory = std::max(all.host_memory, one.host_memory);
     all.solver = plan.group > 1 ? "batched dense" : one.solver;
     if (!one.fallback.empty()) all.fallback = one.fallback;
+    if (const Index batch = std::min(plan.batches[at], repeats); batch > 1) {
+      raise_memory(
+          all, hardware,
+          static_cast<double>(batch) * repeat_bytes(hardware, walks[at], plan.settings[at]));
+    }
     if (reuses_noise) continue;
     pass.panels += repeats * one.panels;
     all.operations += times * one.operations;
@@ -81,12 +94,6 @@ Plan summarise(const Hardware& hardware, std::span<const Walk> walks, Index repe
   }
   add_pass(all, pass);
   all.seconds += times * member_seconds / (plan.splits_columns ? 1 : hardware.ranks);
-  if (plan.batch > 1) {
-    const ElementType product = plan.settings[0].components.sum.arithmetic.product;
-    raise_memory(all, hardware,
-                 static_cast<double>(std::min(plan.batch, repeats)) *
-                     repeat_bytes(hardware, walks[0], product));
-  }
   return all;
 }
 
@@ -117,22 +124,23 @@ SweepPlan make_sweep_plan(Hardware hardware, std::span<const Walk> walks, Index 
   hardware.budget.reserve(bytes_of(longest, longest), "the noise that members share");
 
   SweepPlan plan;
-  plan.splits_columns =
-      std::ranges::all_of(walks, [&](const Walk& walk) { return is_worth_splitting(walk, repeats); });
+  plan.splits_columns = std::ranges::all_of(
+      walks, [&](const Walk& walk) { return is_worth_splitting(walk, repeats); });
   if (!plan.splits_columns)
-    plan.group = members_in_group(hardware, longest, repeats * std::ssize(walks));
+    plan.group =
+        members_in_group(hardware, longest, options.components, repeats * std::ssize(walks));
   Hardware for_a_member = hardware;
   if (!plan.splits_columns) for_a_member.ranks = 1;
-  for (const Walk& walk : walks) plan.settings.push_back(make_walk_plan(for_a_member, walk, options));
-
-  const bool share_noise =
-      std::ranges::all_of(walks, [&](const Walk& walk) { return have_same_noise(walk, walks[0]); });
-  if (share_noise && !plan.splits_columns) {
-    plan.batch =
-        repeats_in_batch(hardware, walks[0], plan.settings[0].components.sum.arithmetic.product);
+  for (const Walk& walk : walks) {
+    const WalkPlan& setting =
+        plan.settings.emplace_back(make_walk_plan(for_a_member, walk, options));
+    plan.batches.push_back(plan.splits_columns ? 1 : repeats_in_batch(hardware, walk, setting));
   }
-  const Index batched = plan.batch > 1 ? plan.batch * std::ssize(walks) : 1;
-  plan.members_per_call = std::max(plan.group, std::min(batched, kMostBetweenSaves));
+  // Only members that are small enough for batches are so quick that many may go unsaved.
+  const Index shortest_batch = std::ranges::min(plan.batches);
+  const Index batched =
+      shortest_batch > 1 ? std::min(shortest_batch * std::ssize(walks), kMostBetweenSaves) : 1;
+  plan.members_per_call = plan.group > 1 ? plan.group : batched;
   plan.summary = summarise(hardware, walks, repeats, plan);
   if (!plan.splits_columns) plan.summary.traffic = table_bytes;
   return plan;

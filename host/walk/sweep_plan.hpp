@@ -10,12 +10,13 @@ namespace gramscope::detail {
 
 struct SweepPlan {
   std::vector<WalkPlan> settings;
-  /// Members that are long, or few and wide, are each shared by all ranks and saved part-way, as the
-  /// layers of a run are. Otherwise the members themselves are the items.
+  /// Members that are long, or few and wide, are each shared by all ranks and saved part-way, as
+  /// the layers of a run are. Otherwise the members themselves are the items.
   bool splits_columns = false;
   Index group = 1;             ///< Members that are solved together.
-  Index batch = 1;             ///< Repeats whose noise is multiplied together.
   Index members_per_call = 1;  ///< Between two chances to save.
+  /// For each setting, the most repeats whose noise is multiplied and filtered together.
+  std::vector<Index> batches;
   Plan summary;
 };
 

@@ -247,8 +247,59 @@ TEST_F(Caller, WarmJobsLaunchWaitAndDownloadLittle) {
     kernel(context, data, nullptr, {{Activation::Kind::relu}}, {.keep_on_device = true});
   });
   const std::array walks{Walk{.steps = 16, .dims = 500}};
-  measure("repeats", 80 + 10, 3 * 80 + 10, 80 * 2 * 8 * 16 * 16,
-          [&] { sweep(context, walks, 80); });
+  measure("repeats", 40, 12, 80 * 8 * 16 * 12, [&] { sweep(context, walks, 80); });
+}
+
+TEST_F(Caller, DownloadsDoNotGrowWithTheSquareOfTheRows) {
+  Context context({.device = "cuda", .stream = stream});
+  // With four times the rows, any part that grows with their square takes sixteen times the bytes.
+  // `job` returns the bytes of the square result that it was asked for, if any.
+  const auto expect_linear = [](const char* name, Index rows,
+                                const std::function<Index(Index)>& job) {
+    const auto downloaded = [&](Index n) {
+      Index asked = 0;
+      const std::size_t bytes =
+          count_in(&emulator::Counts::downloaded_bytes, [&] { asked = job(n); });
+      return static_cast<Index>(bytes) - asked;
+    };
+    const Index few = downloaded(rows), many = downloaded(4 * rows);
+    std::printf("| %s | %ld | %ld |\n", name, few, many);
+    EXPECT_LE(many, 4 * few + few / 4) << name;
+    EXPECT_LT(many, 8 * (4 * rows) * (4 * rows)) << name << ": as much as one whole matrix";
+  };
+  const auto noise = [&](Index rows) {
+    const MatrixView data = on_device(rows, 8);
+    fill_noise(context, data);
+    return data;
+  };
+  // From 128 rows on, two vectors come from the filter, as those of large jobs do.
+  for (const Spectrum spectrum : {Spectrum::top, Spectrum::full}) {
+    expect_linear("walk", 130, [&](Index n) {
+      simulate(context, {.steps = n, .dims = n}, {.components = 2, .spectrum = spectrum});
+      return 0;
+    });
+  }
+  for (const bool keep : {true, false}) {
+    expect_linear("kernel", 50, [&](Index n) {
+      kernel(context, noise(n), nullptr, {{Activation::Kind::relu}}, {.keep_on_device = keep});
+      return keep ? 0 : n * n * Index{sizeof(float)};
+    });
+  }
+  for (const Method method : {Method::direct, Method::wishart}) {
+    expect_linear("sweep", 25, [&](Index n) {
+      sweep(context, std::array{Walk{.steps = n, .dims = 2 * n, .method = method}}, 4);
+      return 0;
+    });
+  }
+  expect_linear("cluster", 130, [&](Index n) {
+    Matrix data(n, 8);
+    for (Index row = 0; row < n; ++row) {
+      for (Index col = 0; col < data.cols(); ++col)
+        data(row, col) = (col == row % 3 ? 8 : 0) + std::sin(double(row * row * (col + 1)));
+    }
+    cluster(context, data.view(), {.clusters = 3});
+    return 0;
+  });
 }
 
 TEST_F(Caller, AGpuThatNobodyChoseGetsNoContext) {

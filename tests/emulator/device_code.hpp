@@ -52,7 +52,8 @@ cudaError_t launch_kernel(const cudaLaunchConfig_t* config, void (*kernel)(Param
 #define rsqrtf(x) (1 / sqrtf(x))
 #define __syncthreads() ::emulator::block_barrier(__LINE__)
 
-inline void __stwb(uint4* to, uint4 words) {
+template <class Words>
+void __stwb(Words* to, Words words) {
   if (reinterpret_cast<std::uintptr_t>(to) % sizeof words != 0)
     emulator::fault("a misaligned store");
   *to = words;

@@ -268,6 +268,29 @@ TEST_P(Primitive, MultipliesEntryByEntry) {
       near(fetch(out), tabulate(9, 301, [&](Index i, Index j) { return a(i, j) * b(i, j); }), 0));
 }
 
+TEST_P(Primitive, SymmetrizesAStackAndCopiesItsDiagonals) {
+  constexpr Index kOrder = 37, kRows = 3 * kOrder;
+  const Matrix given = random_matrix(kRows, kOrder, 1);
+  const Matrix terms = random_matrix(2, kRows, 2);
+  const Matrix column = random_matrix(kRows, 1, 3);
+  const auto symmetric = [&](Index row, Index col) {
+    const Index top = row - row % kOrder, other = top + col;
+    return terms(0, row) * terms(0, other) *
+               given(std::max(row, other), std::min(row, other) - top) +
+           terms(1, row) + terms(1, other);
+  };
+  const MatrixView stack = place(given), placed = place(terms), diagonals = blank(kRows, 1);
+  backend().symmetrize(stack, placed.row<double>(0), placed.row<double>(1));
+  backend().copy_diagonals(stack, diagonals);
+  backend().copy_diagonals(place(column), stack);
+  const auto on_diagonal = [&](Index i, Index) { return symmetric(i, i % kOrder); };
+  const auto replaced = [&](Index i, Index j) {
+    return i % kOrder == j ? column(i, 0) : symmetric(i, j);
+  };
+  EXPECT_TRUE(near(fetch(diagonals), tabulate(kRows, 1, on_diagonal), 1e-14));
+  EXPECT_TRUE(near(fetch(stack), tabulate(kRows, kOrder, replaced), 1e-14));
+}
+
 TEST_P(Primitive, CopiesMoreThanItCanStage) {
   const Matrix small = random_matrix(3, 5, 1);
   const Matrix large = tabulate(500, 300, [](Index i, Index j) { return double(300 * i + j); });

@@ -6,55 +6,75 @@
 namespace gramscope::detail {
 namespace {
 
-/// Sums are taken from the first row, which makes a constant column exactly zero and keeps an
-/// offset from cancelling.
+/// Of some rows of a column. Values are taken from the column's first row, which makes a constant
+/// column exactly zero and keeps an offset from cancelling.
+struct ColumnSums {
+  double sum, squares, motion, binades;
+  std::uint64_t used_bits;
+
+  __device__ void add(const ColumnSums& other) {
+    sum += other.sum;
+    squares += other.squares;
+    motion += other.motion;
+    binades += other.binades;
+    used_bits |= other.used_bits;
+  }
+};
+
+template <class T>
+struct ColumnMoments {
+  DeviceMatrix<const T> panel;
+  Index rows, cols;
+  /// A tall panel is cut into slabs of rows, and `of_slabs` has a row of sums for each.
+  Index slabs;
+  DeviceMatrix<ColumnSums> of_slabs;
+  DeviceMatrix<double> moments;
+
+  __device__ void finish(Index col, const ColumnSums& sums) const {
+    const double mean = sums.sum / static_cast<double>(rows);
+    moments(kMean, col) = panel(0, col) + mean;
+    moments(kVariance, col) = sums.squares - sums.sum * mean;
+    moments(kMotion, col) = sums.motion;
+    moments(kRounding, col) = rounding_weight(sums.used_bits, sums.binades, sums.motion);
+  }
+
+  /// Joins the slabs.
+  __device__ void operator()(Index /*row*/, Index col) const {
+    ColumnSums sums{};
+    for (Index slab = 0; slab < slabs; ++slab) sums.add(of_slabs(slab, col));
+    finish(col, sums);
+  }
+};
+
 template <class T>
 __global__ void __launch_bounds__(ColumnChunks::kMostThreads)
-    moments_kernel(Index rows, Index cols, Index chunk_length, DeviceMatrix<const T> panel,
-                   DeviceMatrix<double> moments) {
-  __shared__ double parts[kColumnMoments][ColumnChunks::kMostThreads];
-  __shared__ std::uint64_t part_bits[ColumnChunks::kMostThreads];
+    moments_kernel(ColumnMoments<T> task, Index chunk_length) {
+  __shared__ ColumnSums parts[ColumnChunks::kMostThreads];
   const Index col = thread_col();
-  const Index begin = threadIdx.y * chunk_length;
-  const Index end = std::min(rows, begin + chunk_length);
-  double origin = 0, sum = 0, squares = 0, motion = 0, binades = 0;
-  std::uint64_t used_bits = 0;
-  if (col < cols && begin < rows) {
-    origin = panel(0, col);
-    double previous = begin == 0 ? 0 : panel(begin - 1, col) - origin;
+  const Index begin = (Index{blockIdx.y} * blockDim.y + threadIdx.y) * chunk_length;
+  const Index end = std::min(task.rows, begin + chunk_length);
+  ColumnSums sums{};
+  if (col < task.cols && begin < task.rows) {
+    const double origin = task.panel(0, col);
+    double previous = begin == 0 ? 0 : task.panel(begin - 1, col) - origin;
 #pragma unroll 4
     for (Index row = begin; row < end; ++row) {
-      const double stored = panel(row, col);
-      used_bits |= bits_as<std::uint64_t>(stored);
-      binades += squared_binade(stored);
+      const double stored = task.panel(row, col);
       const double value = stored - origin;
-      sum += value;
-      squares += value * value;
-      motion += (value - previous) * (value - previous);
+      const double step = value - previous;
+      sums.add({value, value * value, step * step, squared_binade(stored),
+                bits_as<std::uint64_t>(stored)});
       previous = value;
     }
   }
   const unsigned slot = threadIdx.y * blockDim.x + threadIdx.x;
-  parts[kMean][slot] = sum;
-  parts[kVariance][slot] = squares;
-  parts[kMotion][slot] = motion;
-  parts[kRounding][slot] = binades;
-  part_bits[slot] = used_bits;
+  parts[slot] = sums;
   __syncthreads();
-  if (col >= cols || threadIdx.y > 0) return;
+  if (col >= task.cols || threadIdx.y > 0) return;
 
-  for (unsigned chunk = 1; chunk < blockDim.y; ++chunk) {
-    sum += parts[kMean][chunk * blockDim.x + slot];
-    squares += parts[kVariance][chunk * blockDim.x + slot];
-    motion += parts[kMotion][chunk * blockDim.x + slot];
-    binades += parts[kRounding][chunk * blockDim.x + slot];
-    used_bits |= part_bits[chunk * blockDim.x + slot];
-  }
-  const double mean = sum / static_cast<double>(rows);
-  moments(kMean, col) = origin + mean;
-  moments(kVariance, col) = squares - sum * mean;
-  moments(kMotion, col) = motion;
-  moments(kRounding, col) = rounding_weight(used_bits, binades, motion);
+  for (unsigned chunk = 1; chunk < blockDim.y; ++chunk) sums.add(parts[chunk * blockDim.x + slot]);
+  if (task.slabs == 1) return task.finish(col, sums);
+  task.of_slabs(blockIdx.y, col) = sums;
 }
 
 constexpr Index kRowsEach = 4;
@@ -133,10 +153,23 @@ __global__ void __launch_bounds__(kBlockThreads, 2)
 
 void CudaBackend::column_moments(ConstMatrixView panel, MatrixView moments) {
   const ProfileRange range("column moments");
-  const ColumnChunks chunks(panel.rows, panel.cols);
+  constexpr Index kShortestSlab = 2048;
+  if (panel.cols == 0) return;
+  // One block for every 32 columns of a tall panel would leave most of the GPU idle.
+  const Index threads_of_a_slab = ceil_div(panel.cols, kWarp) * ColumnChunks::kMostThreads;
+  const Index slabs = std::max<Index>(
+      1, std::min(panel.rows / kShortestSlab, kResidentThreads / threads_of_a_slab));
+  ColumnChunks chunks(ceil_div(panel.rows, slabs), panel.cols);
+  chunks.grid.down = slabs;
   with_wide_type(panel.type, [&]<class T>(T) {
-    launch(stream(), moments_kernel<T>, chunks.grid, panel.rows, panel.cols, chunks.length,
-           device_matrix<T>(panel), device_matrix<double>(moments));
+    const ColumnMoments<T> task{device_matrix<T>(panel),
+                                panel.rows,
+                                panel.cols,
+                                slabs,
+                                {static_cast<ColumnSums*>(workspace_.data), panel.cols},
+                                device_matrix<double>(moments)};
+    launch(stream(), moments_kernel<T>, chunks.grid, task, chunks.length);
+    if (slabs > 1) for_each_entry(stream(), 1, panel.cols, task);
   });
 }
 

@@ -48,7 +48,7 @@ def walk(rng):
             [5, 10, 15, 100],
             ("model.safetensors, which has no step", "lm_head.weight"),
         ),
-        ("adapter", (), [1, 2, 3], ()),
+        ("adapter", ("--adapter-factors",), [1, 2, 3], ()),
     ],
 )
 def test_what_the_real_packages_wrote(program, run, options, steps, notes):

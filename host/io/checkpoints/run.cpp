@@ -3,6 +3,7 @@
 
 #include "core/options.hpp"
 #include "gramscope/files.hpp"
+#include "io/checkpoints/adapter_updates.hpp"
 #include "io/checkpoints/discovery.hpp"
 #include "io/checkpoints/file_names.hpp"
 #include "io/checkpoints/selection.hpp"
@@ -151,7 +152,7 @@ std::unique_ptr<Source> open_series(const CheckpointSeries& series, const ReadTr
   std::unique_ptr<Source> source = source_of(table, std::move(description), options.group_by);
   source->training_log = std::move(log);
   source->opened_with = options;
-  return source;
+  return with_adapter_updates(std::move(source), options);
 }
 
 }  // namespace gramscope::detail
@@ -163,7 +164,7 @@ std::unique_ptr<Source> open_checkpoint(const std::filesystem::path& path,
   using namespace detail;
   TensorTable table(options);
   select_from({checkpoint_at(path)}, reader_of_files(options), options, table);
-  return source_of(table, {own_name(path)}, options.group_by);
+  return with_adapter_updates(source_of(table, {own_name(path)}, options.group_by), options);
 }
 
 std::unique_ptr<Source> open_run(const std::vector<std::filesystem::path>& inputs,

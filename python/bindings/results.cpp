@@ -1,5 +1,6 @@
 // Results as their text and their arrays. The keys of result.json carry the rest.
 #include "bindings.hpp"
+#include "gramscope/bench.hpp"
 
 namespace gramscope::python {
 namespace {
@@ -91,6 +92,8 @@ nb::dict arrays_of(const KernelResult& result) {
   return arrays.all;
 }
 
+nb::dict arrays_of(const BenchResult& /*result*/) { return {}; }
+
 /// A file's name need not be UTF-8.
 nb::object text_of(const std::string& text) {
   return nb::steal(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "replace"));
@@ -144,6 +147,7 @@ void bind_results(nb::module_& module) {
       .def("to_numpy", [](const KernelResult& result) { return shared_kernel<nb::numpy>(result); })
       .def("to_dlpack", shared_kernel<>);
   bind_result<ClusterResult>(module, "ClusterResult");
+  bind_result<BenchResult>(module, "BenchResult");
 }
 
 }  // namespace gramscope::python

@@ -1,11 +1,13 @@
 #include "pca/analysis.hpp"
 
+#include "pca/adapter_sum.hpp"
 #include "pca/components.hpp"
 #include "pca/covariance.hpp"
 #include "pca/displacements.hpp"
 #include "pca/identity.hpp"
 #include "pca/layer_sum.hpp"
 #include "pca/projection.hpp"
+#include "pca/stacked_runs.hpp"
 #include "pca/state_upgrade.hpp"
 #include "verdict/verdict.hpp"
 
@@ -16,12 +18,22 @@ class Analysis {
  public:
   Analysis(Job& job, std::span<const Source* const> runs, const PcaRequest& request,
            const PcaPlan& plan)
-      : job_(job), request_(request), options_(request.options), plan_(plan) {
-    for (const Source* run : runs) judges_.emplace_back(job, *run, 0, runs.size() > 1, options_);
+      : job_(job), runs_(runs), request_(request), options_(request.options), plan_(plan) {
+    for (std::size_t run = 0; run < runs.size(); ++run) {
+      judges_.emplace_back(job, *runs[run], request.compares() ? name_among(runs, run) + ": " : "",
+                           options_);
+    }
   }
 
-  Analysed run(Driver& driver, std::unique_ptr<Panels> panels) {
-    if (plan_.projection) {
+  Analysed run(Driver& driver, const Source& whole, std::unique_ptr<Panels> panels) {
+    if (plan_.adapters) {
+      updates_ = coordinates_of(
+          job_,
+          sum_adapter_steps(job_, driver, whole, runs_, request_.adapter_items, *plan_.adapters),
+          request_.run_rows);
+      Driver local = Driver::alone(job_);
+      analyse(local, panels_of(job_.backends, updates_.rows));
+    } else if (plan_.projection) {
       Projection projected = project(job_, driver, *panels, *plan_.projection, options_);
       panels.reset();
       original_moments_ = std::move(projected.moments);
@@ -46,6 +58,9 @@ class Analysis {
     std::vector<CentredGram> runs;
   };
 
+  /// Of the space that the rows lie in. The coordinates of updates span only a part of theirs.
+  Index dims() const { return plan_.adapters ? request_.data.cols : plan_.components.dims(); }
+
   void analyse(Driver& driver, std::unique_ptr<Panels> panels) {
     const ComponentsPlan& plan = plan_.components;
     Components& components = request_.compares() ? result_.joint : judges_[0].result;
@@ -58,9 +73,14 @@ class Analysis {
     }
     auto [gram, runs] = sum_within_bound(driver, *panels);
     panels.reset();
+    if (plan_.adapters) {
+      gram.errors = {updates_.error};
+      for (std::size_t run = 0; run < runs.size(); ++run)
+        runs[run].errors = {updates_.run_errors[run]};
+    }
     if (request_.compares()) result_.displacements = download(job_.device(), gram.displacements);
     gram.displacements = {};
-    components = components_of(job_, gram, plan.solver, plan.dims(), plan.precision());
+    components = components_of(job_, gram, plan.solver, dims(), plan.precision());
     warn_of_spectrum(job_.log, components, plan.precision(), options_);
     if (options_.keep_gram) result_.gram = download(job_.device(), gram.matrix);
     if (request_.compares()) {
@@ -69,7 +89,7 @@ class Analysis {
     } else if (options_.verdict) {
       const Trajectory trajectory = judges_[0].trajectory_of(gram, original_moments_);
       gram = {};
-      judges_[0].add_verdict(trajectory, plan.dims());
+      judges_[0].add_verdict(trajectory, dims());
     }
   }
 
@@ -77,7 +97,9 @@ class Analysis {
     const ComponentsPlan& plan = plan_.components;
     const Index layers = std::ssize(request_.layers);
     const auto sum = [&](const SumPlan& pass, Index finished) {
-      Sums sums{sum_layers(job_, driver, panels, request_, pass, judges_, finished), {}};
+      Sums sums{
+          sum_layers(job_, driver, panels, request_, pass, judges_, finished, updates_.moments),
+          {}};
       sums.runs = split_runs(job_.device(), sums.joint, restarts_of(request_));
       return sums;
     };
@@ -99,7 +121,7 @@ class Analysis {
     const ComponentsPlan& plan = plan_.components;
     RunJudge& judge = judges_[run];
     static_cast<Components&>(judge.result) =
-        components_of(job_, own, plan_.run_solvers[run], plan.dims(), plan.precision());
+        components_of(job_, own, plan_.run_solvers[run], dims(), plan.precision());
     const Index first = run == 0 ? 0 : restarts_of(request_)[run - 1];
     const Matrix stored =
         original_moments_.rows() == 0
@@ -107,14 +129,16 @@ class Analysis {
             : download(job_.host(), cols_of(original_moments_.view(), first, own.matrix.rows));
     const Trajectory trajectory = judge.trajectory_of(own, stored);
     std::ranges::copy(trajectory.squared_norms, std::back_inserter(result_.squared_norms));
-    if (options_.verdict) judge.add_verdict(trajectory, plan.dims());
+    if (options_.verdict) judge.add_verdict(trajectory, dims());
   }
 
   Job& job_;
+  std::span<const Source* const> runs_;
   const PcaRequest& request_;
   const PcaOptions& options_;
   const PcaPlan& plan_;
-  Matrix original_moments_;  ///< After a projection, the `StepMoments` of the rows before it.
+  Matrix original_moments_;    ///< After a projection, the `StepMoments` of the rows before it.
+  UpdateCoordinates updates_;  ///< For adapters, what is analysed in place of their updates.
   std::vector<RunJudge> judges_;
   Analysed result_;
 };
@@ -133,7 +157,7 @@ Analysed analyse_runs(Job& job, const Input& whole, std::span<const Source* cons
   Driver driver =
       Driver::restartable(job, identity_of(whole.source(), request.options, job.device().traits()),
                           state_upgrade(request.run_rows));
-  return analysis.run(driver, std::move(panels));
+  return analysis.run(driver, whole.source(), std::move(panels));
 }
 
 }  // namespace gramscope::detail

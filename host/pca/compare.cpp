@@ -12,7 +12,8 @@ using namespace detail;
 
 /// Rows are matched by their steps, so those must count the same thing. A bare number in a file's
 /// name is taken for a step, and for whatever the other run counts where the numbers are the same.
-void require_one_unit(const Source& one, const Source& other) {
+void require_one_unit(std::span<const Source* const> runs, std::size_t first, std::size_t second) {
+  const Source &one = *runs[first], &other = *runs[second];
   if (one.steps().empty() || other.steps().empty()) return;
   const auto unit_of = [](const Source& run) {
     return run.step_unit().empty() ? std::string("step") : run.step_unit();
@@ -25,30 +26,37 @@ void require_one_unit(const Source& one, const Source& other) {
   reject(
       "{} counts in {}s and {} in {}s, so their rows cannot be matched; name the checkpoints of "
       "both in one way, or store global_step in them",
-      one.name(), unit_of(one), other.name(), unit_of(other));
+      name_among(runs, first), unit_of(one), name_among(runs, second), unit_of(other));
 }
 
 StackedRuns stack_for_comparison(std::span<const Source* const> runs, const PcaOptions& options) {
   if (runs.size() < 2) reject("a comparison needs at least two runs, not {}", runs.size());
   require_weights(runs);
   StackedRuns stacked(runs, false);
-  for (const Source* run : runs) {
-    if (run->rows() < 2)
-      reject("each run needs at least two rows, but {} has {}", run->name(), run->rows());
-    for (const Source* other : runs) {
-      if (options.steps.empty()) require_one_unit(*run, *other);
-    }
+  for (std::size_t run = 0; run < runs.size(); ++run) {
+    if (const Index rows = runs[run]->rows(); rows < 2)
+      reject("each run needs at least two rows, but {} has {}", name_among(runs, run), rows);
+    for (std::size_t other = 0; other < run && options.steps.empty(); ++other)
+      require_one_unit(runs, other, run);
   }
   return stacked;
 }
 
 }  // namespace
 
-Plan plan_compare(Context& context, std::span<const Source* const> runs, const PcaOptions& options) {
+Plan plan_compare(Context& context, std::span<const Source* const> runs,
+                  const PcaOptions& options) {
   const StackedRuns stacked = stack_for_comparison(runs, options);
   Plan summary =
       choose_pca_plan(context, request_for(shape_of(stacked), stacked, runs, options)).summary;
-  for (const Source* run : runs) describe_input(summary, *run);
+  Plan of_all;
+  describe_input(of_all, stacked);
+  std::ranges::move(of_all.notes, std::back_inserter(summary.notes));
+  std::ranges::move(of_all.warnings, std::back_inserter(summary.warnings));
+  for (std::size_t run = 0; run < runs.size(); ++run) {
+    const Source& own = *runs[run];
+    summary.inputs.push_back({name_among(runs, run), row_names_of(own), own.steps(), own.parts()});
+  }
   return summary;
 }
 

@@ -48,13 +48,15 @@ std::vector<Index> restarts_of(const PcaRequest& request) {
 }
 
 CentredGram sum_layers(Job& job, Driver& driver, Panels& panels, const PcaRequest& request,
-                       const SumPlan& plan, std::span<RunJudge> judges, Index finished) {
+                       const SumPlan& plan, std::span<RunJudge> judges, Index finished,
+                       const Matrix& stored_moments) {
   Backend& device = job.device();
   const PcaOptions& options = request.options;
   const Index rows = request.data.rows;
   const std::vector<Index> restarts = restarts_of(request);
   // The exact steps also show what rounding has done.
   const bool needs_steps = options.verdict || options.per_layer || request.compares() ||
+                           stored_moments.rows() > 0 ||
                            plan.arithmetic.precision != Precision::float64;
   GramReducer reducer(device, rows, plan.arithmetic.product,
                       needs_steps ? GramReducer::Moments::steps : GramReducer::Moments::none,
@@ -72,11 +74,18 @@ CentredGram sum_layers(Job& job, Driver& driver, Panels& panels, const PcaReques
     reduce_panels(job, driver, panels, reducer, part_of_plan,
                   Stage{[&] { return save_layers(device, judges, total); },
                         &layer == &request.layers.back()});
-    CentredGram part = reducer.finish(coarsest_product(plan.arithmetic, driver.has_foreign_parts()));
+    CentredGram part =
+        reducer.finish(coarsest_product(plan.arithmetic, driver.has_foreign_parts()));
+    if (stored_moments.rows() > 0) {
+      const Index first = (&layer - request.layers.data()) * kStepMoments;
+      for (const StepMoment moment : {kStoredRounding, kSquaredNorm})
+        device.copy(rows_of(stored_moments.view(), first + moment, 1),
+                    rows_of(part.moments, moment, 1));
+    }
     if (options.per_layer) {
       const std::vector<CentredGram> runs = split_runs(device, part, restarts);
       for (std::size_t run = 0; run < judges.size(); ++run)
-        judges[run].add_layer(layer.name, layer.count, request.compares() ? runs[run] : part);
+        judges[run].add_layer(layer.name, layer.dims, request.compares() ? runs[run] : part);
     }
     add_to(total, std::move(part), device);
   }

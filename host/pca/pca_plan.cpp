@@ -19,7 +19,7 @@ std::vector<LayerColumns> layers_of(const Source& source) {
         std::reduce(part.shape.begin(), part.shape.end(), Index{1}, std::multiplies());
     if (count == 0) continue;
     if (layers.empty() || layers.back().name != part.group) layers.push_back({part.group, col});
-    layers.back().count += count;
+    layers.back().dims = layers.back().count += count;
     col += count;
   }
   if (col != source.cols())
@@ -52,7 +52,8 @@ Arithmetic gram_arithmetic(const Hardware& hardware, const DataShape& data,
   return arithmetic;
 }
 
-/// The sign flips are products with the Gram matrix of the steps, and the fit has a size of its own.
+/// The sign flips are products with the Gram matrix of the steps, and the fit has a size of its
+/// own.
 double verdict_seconds(const Hardware& hardware, Index rows) {
   constexpr double kOperationsForEachEntry = 12'000;
   constexpr double kFitSeconds = 0.02;
@@ -63,7 +64,8 @@ double verdict_seconds(const Hardware& hardware, Index rows) {
 
 /// Reserves the projected rows.
 SumPlan plan_projection(Hardware& hardware, const PcaRequest& request, Plan& summary) {
-  const auto& [data, options, run_rows, layers, uneven] = request;
+  const DataShape& data = request.data;
+  const PcaOptions& options = request.options;
   if (options.per_layer) reject("a projection mixes the layers, so it excludes per-layer results");
   if (options.project < 1 || options.project > kMaxNoiseRows)
     reject("cannot project onto {} directions", options.project);
@@ -73,8 +75,8 @@ SumPlan plan_projection(Hardware& hardware, const PcaRequest& request, Plan& sum
       hardware, options.precision == Precision::fast ? Precision::mixed : options.precision);
   const double projected_bytes = bytes_of(data.rows, options.project);
   hardware.budget.require(projected_bytes, "the projected rows");
-  const PanelPlan panels = plan_panels(
-      data, projection_cost(data.rows, options.project, arithmetic.product), hardware);
+  const PanelPlan panels =
+      plan_panels(data, projection_cost(data.rows, options.project, arithmetic.product), hardware);
 
   summary.work = fmt::format("a projection of {} rows from {} onto {}", format_count(data.rows),
                              format_count(data.cols), counted(options.project, "dimension"));
@@ -95,11 +97,15 @@ SumPlan plan_projection(Hardware& hardware, const PcaRequest& request, Plan& sum
 void check_tall_request(const PcaRequest& request, const DataShape& data) {
   if (request.options.per_layer)
     reject("per-layer results need at least as many dimensions as rows");
-  if (!request.compares() && !request.options.keep_gram) return;
-  reject("{} needs at least as many dimensions as rows, but there are {} for {}; take fewer rows "
-         "with {}",
-         request.compares() ? "a comparison" : "the Gram matrix of the rows",
-         format_count(data.cols), format_count(data.rows), option::every());
+  const bool has_adapters = !request.adapter_items.empty();
+  if (!request.compares() && !request.options.keep_gram && !has_adapters) return;
+  reject(
+      "{} needs at least as many dimensions as rows, but there are {} for {}; take fewer rows "
+      "with {}",
+      request.compares() ? "a comparison"
+      : has_adapters     ? "PCA of an adapter's updates"
+                         : "the Gram matrix of the rows",
+      format_count(data.cols), format_count(data.rows), option::every());
 }
 
 /// What follows from the n × n matrix beside its components: layers, verdicts and each run's own.
@@ -122,7 +128,7 @@ void add_results(PcaPlan& plan, const Hardware& hardware, const PcaRequest& requ
         plan_pca_solver(hardware, own_rows, plan.components.dims(), options, 0));
     summary.seconds += plan.run_solvers.back().seconds;
   }
-  if (!options.per_layer) return;
+  if (!options.per_layer || plan.adapters) return;
   summary.traffic *= static_cast<double>(request.layers.size());
   summary.panels = 0;
   for (const LayerColumns& layer : request.layers)
@@ -140,17 +146,25 @@ PcaRequest request_for(const DataShape& data, const Source& whole,
     request.run_rows.push_back(run->rows());
     request.has_uneven_steps |= are_uneven(options.steps.empty() ? run->steps() : options.steps);
   }
+  request.adapter_items = adapter_items(whole, runs, options.per_layer);
+  if (request.adapter_items.empty()) return request;
+  for (Index first = 0; LayerColumns & layer : request.layers) {
+    layer.first = std::exchange(first, first + data.rows);
+    layer.count = data.rows;
+  }
   return request;
 }
 
 PcaPlan make_pca_plan(Hardware hardware, const PcaRequest& request) {
   const PcaOptions& options = request.options;
-  const bool projects = options.project != 0;
+  const bool has_adapters = !request.adapter_items.empty();
+  const bool projects = options.project != 0 && !has_adapters;
   DataShape data = request.data;
-  if (projects) {
-    data = {data.rows, options.project, ElementType::float64,
-            hardware.has_gpu() ? Origin::device_memory : Origin::host_memory};
+  if (projects || has_adapters) {
+    data = {data.rows, projects ? options.project : data.rows * std::ssize(request.layers),
+            ElementType::float64, hardware.has_gpu() ? Origin::device_memory : Origin::host_memory};
   }
+  if (has_adapters && data.rows > request.data.cols) check_tall_request(request, request.data);
   const bool is_tall = data.rows > data.cols;
   Arithmetic arithmetic = gram_arithmetic(hardware, data, request);
   if (is_tall && !projects) {
@@ -158,27 +172,35 @@ PcaPlan make_pca_plan(Hardware hardware, const PcaRequest& request) {
     if (options.precision != Precision::float64)
       arithmetic.notes = {"with more rows than dimensions, products are float64"};
   }
-  Plan summary = begin_summary(fmt::format("PCA of {} rows in {}", format_count(data.rows),
-                                           counted(data.cols, "dimension")),
-                               hardware, arithmetic);
-  std::optional<SumPlan> projection;
-  if (projects) {
-    projection = plan_projection(hardware, request, summary);
-    hardware.ranks = 1;
+  if (has_adapters) {
+    arithmetic.product = ElementType::float64;
+    if (options.project != 0)
+      arithmetic.notes.emplace_back(
+          "no projection was made, since the exact result for adapters costs less");
   }
+  Plan summary =
+      begin_summary(fmt::format("PCA of {} rows in {}", format_count(data.rows),
+                                counted(has_adapters ? request.data.cols : data.cols, "dimension")),
+                    hardware, arithmetic);
+  std::optional<SumPlan> projection;
+  std::optional<AdapterPlan> adapters;
+  if (projects) projection = plan_projection(hardware, request, summary);
+  if (has_adapters) adapters = plan_adapters(hardware, data.rows, request.adapter_items, summary);
+  if (projects || has_adapters) hardware.ranks = 1;
 
   if (is_tall) check_tall_request(request, data);
   // The sum of the finished layers, and a layer's verdict beside it.
   const double layer_bytes =
       options.per_layer ? verdict_bytes(data.rows) - bytes_of(data.rows, data.rows) : 0;
-  PcaPlan plan{projection,
+  PcaPlan plan{adapters,
+               projection,
                is_tall ? plan_covariance(hardware, data, options, arithmetic.precision)
                        : plan_gram(hardware, data, options, arithmetic, layer_bytes),
                {},
                summary};
   add_passes(plan.summary, hardware, data, plan.components);
-  if (projects) {
-    // The projected rows are neither read nor shared.
+  if (projects || has_adapters) {
+    // The result of the first pass is neither read nor shared.
     plan.summary.read_bytes = summary.read_bytes;
     plan.summary.traffic = summary.traffic;
   }

@@ -1,6 +1,7 @@
 // The plan of `pca` and `compare`.
 #pragma once
 
+#include "pca/adapter_plan.hpp"
 #include "pca/components_plan.hpp"
 
 namespace gramscope::detail {
@@ -10,6 +11,7 @@ struct LayerColumns {
   std::string name;
   Index first = 0;
   Index count = 0;
+  Index dims = count;  ///< Of its weights, for which fewer columns may stand.
 };
 
 struct PcaRequest {
@@ -18,6 +20,8 @@ struct PcaRequest {
   std::vector<Index> run_rows;
   std::vector<LayerColumns> layers;  ///< One of all columns, unless results are by layer.
   bool has_uneven_steps = false;     ///< Within a run, the gaps between rows differ eightfold.
+  /// Where the runs are LoRA adapters. The `layers` then have n coordinates each, for n rows.
+  std::vector<AdapterItem> adapter_items = {};
 
   bool compares() const { return run_rows.size() > 1; }
 };
@@ -27,7 +31,9 @@ PcaRequest request_for(const DataShape& data, const Source& whole,
                        std::span<const Source* const> runs, const PcaOptions& options);
 
 struct PcaPlan {
-  /// A pass that comes first. The components are then those of its result, which every rank holds.
+  // One of these two passes may come first. The components are then those of its result, which
+  // every rank holds.
+  std::optional<AdapterPlan> adapters;
   std::optional<SumPlan> projection;
   ComponentsPlan components;
   std::vector<SolverPlan> run_solvers;  ///< In a comparison, for each run by itself.

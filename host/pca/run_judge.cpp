@@ -36,9 +36,8 @@ Matrix pooled_cosines(const Trajectory& trajectory) {
 
 }  // namespace
 
-RunJudge::RunJudge(Job& job, const Source& source, Index first, bool among_others,
-                   const PcaOptions& options)
-    : job_(job), source_(source), first_(first), prefix_(among_others ? source.name() + ": " : "") {
+RunJudge::RunJudge(Job& job, const Source& source, std::string prefix, const PcaOptions& options)
+    : job_(job), source_(source), prefix_(std::move(prefix)) {
   result.input = source.name();
   result.options = options;
   result.reading = source.opened_with;
@@ -49,7 +48,8 @@ RunJudge::RunJudge(Job& job, const Source& source, Index first, bool among_other
   if (!result.steps.empty() &&
       (std::ssize(result.steps) != source.rows() ||
        std::ranges::adjacent_find(result.steps, std::greater_equal()) != result.steps.end())) {
-    reject("the steps of {} must rise, one for each row", source.name());
+    reject("{}the steps of {} must rise, one for each row", prefix_,
+           prefix_.empty() ? source.name() : "this run");
   }
   for (Index row = 0; row < source.rows() && !source.row_name(0).starts_with("row "); ++row)
     result.row_names.push_back(source.row_name(row));
@@ -59,15 +59,14 @@ Trajectory RunJudge::trajectory_of(const CentredGram& gram, const Matrix& stored
   const Index rows = source_.rows();
   const Matrix own = download(job_.device(), gram.moments);
   const auto row_of = [&](const Matrix& moments, StepMoment which) {
-    return std::vector(&moments(which, first_), &moments(which, first_) + rows);
+    return std::vector(&moments(which, 0), &moments(which, 0) + rows);
   };
   const Matrix& original = stored.rows() > 0 ? stored : own;
-  Trajectory trajectory{download(job_.device(), gram.matrix.block(first_, first_, rows, rows)),
+  Trajectory trajectory{download(job_.device(), gram.matrix),
                         {},
                         row_of(own, kSquaredStep),
                         row_of(original, kStoredRounding),
                         source_.squared_norms()};
-  if (rows < gram.matrix.rows) centre(job_.host(), trajectory.gram.view());
   trajectory.motion[0] = 0;
   if (trajectory.squared_norms.empty()) trajectory.squared_norms = row_of(original, kSquaredNorm);
   for (Index row = 0; row < rows; ++row)

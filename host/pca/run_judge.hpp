@@ -7,12 +7,11 @@
 
 namespace gramscope::detail {
 
-/// Builds one run's result from its rows of a Gram matrix, which may hold other runs too.
+/// Builds one run's result from its Gram matrix.
 class RunJudge {
  public:
-  /// Its rows start at `first`. With `among_others`, its warnings name it.
-  RunJudge(Job& job, const Source& source, Index first, bool among_others,
-           const PcaOptions& options);
+  /// Its warnings start with `prefix`.
+  RunJudge(Job& job, const Source& source, std::string prefix, const PcaOptions& options);
 
   /// `stored` holds the step moments of the rows as they were stored, where `gram` is of a
   /// projection.
@@ -31,7 +30,6 @@ class RunJudge {
 
   Job& job_;
   const Source& source_;
-  Index first_;
   std::string prefix_;
 };
 

@@ -5,9 +5,20 @@
 #include "backend/array.hpp"
 #include "core/options.hpp"
 #include "core/text.hpp"
+#include "io/checkpoints/adapter_config.hpp"
+#include "io/checkpoints/adapter_updates.hpp"
 #include "io/tensor.hpp"
 
 namespace gramscope::detail {
+
+std::string name_among(std::span<const Source* const> runs, std::size_t run) {
+  std::string name = runs[run]->name();
+  const auto has_it = [&](const Source* other) {
+    return other != nullptr && other->name() == name;
+  };
+  return std::ranges::count_if(runs, has_it) == 1 ? name
+                                                  : fmt::format("{} (run {})", name, run + 1);
+}
 
 StackedRuns::StackedRuns(std::span<const Source* const> runs, bool allow_more)
     : runs_(runs.begin(), runs.end()) {
@@ -48,8 +59,9 @@ StackedRuns::StackedRuns(std::span<const Source* const> runs, bool allow_more)
       if (!allow_more) differences.push_back(quote(entry.first) + " is extra");
     }
     if (!differences.empty()) {
-      reject("{} differs from {}: {}; leave such tensors out with {}", run->name(), runs[0]->name(),
-             listing(differences, 6), option::exclude("NAME"));
+      reject("{} differs from {}: {}; leave such tensors out with {}",
+             name_among(runs, starts_.size() - 1), name_among(runs, 0), listing(differences, 6),
+             option::exclude("NAME"));
     }
   }
   starts_[0].push_back(cols());
@@ -103,10 +115,30 @@ std::vector<Index> StackedRuns::steps() const {
   return all;
 }
 
-std::vector<std::string> StackedRuns::gathered(std::vector<std::string> (Source::*texts)()
-                                                   const) const {
+/// What does not hold of all runs is said with the run's name.
+std::vector<std::string> StackedRuns::attributed(std::vector<std::string> (Source::*texts)()
+                                                     const) const {
+  std::vector<std::vector<std::string>> of_run;
+  of_run.reserve(runs_.size());
+  for (const Source* run : runs_) of_run.push_back((run->*texts)());
   std::vector<std::string> all;
-  for (const Source* run : runs_) std::ranges::copy((run->*texts)(), std::back_inserter(all));
+  for (std::size_t run = 0; run < runs_.size(); ++run) {
+    for (const std::string& text : of_run[run]) {
+      const bool holds_of_all = std::ranges::all_of(
+          of_run, [&](const auto& own) { return std::ranges::count(own, text) > 0; });
+      if (!holds_of_all) all.push_back(name_among(runs_, run) + ": " + text);
+      if (holds_of_all && run == 0) all.push_back(text);
+    }
+  }
+  return all;
+}
+
+std::vector<std::string> StackedRuns::notes() const { return attributed(&Source::notes); }
+std::vector<std::string> StackedRuns::warnings() const { return attributed(&Source::warnings); }
+
+std::vector<std::string> StackedRuns::files() const {
+  std::vector<std::string> all;
+  for (const Source* run : runs_) std::ranges::copy(run->files(), std::back_inserter(all));
   return all;
 }
 
@@ -119,11 +151,20 @@ void StackedRuns::check_unchanged() const {
 }
 
 void require_weights(std::span<const Source* const> runs) {
-  for (const Source* run : runs) {
-    if (run != nullptr && !run->squared_norms().empty())
+  std::optional<std::size_t> scaled, unscaled;
+  for (std::size_t run = 0; run < runs.size(); ++run) {
+    if (runs[run] == nullptr) continue;
+    if (!runs[run]->squared_norms().empty())
       reject(
           "{} is a recording, whose rows are displacements from its own start; compare checkpoints",
-          run->name());
+          name_among(runs, run));
+    if (const AdapterUpdates* adapter = as_adapter(*runs[run]))
+      (adapter->scale_is_stated() ? scaled : unscaled) = run;
+  }
+  if (scaled && unscaled) {
+    reject_adapter(name_among(runs, *unscaled),
+                   fmt::format("no {} gives its scale s, while that of {} is known", kAdapterConfig,
+                               name_among(runs, *scaled)));
   }
 }
 

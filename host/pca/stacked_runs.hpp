@@ -6,6 +6,9 @@
 
 namespace gramscope::detail {
 
+/// What messages call one of the runs: its name, and its number where another has the same name.
+std::string name_among(std::span<const Source* const> runs, std::size_t run);
+
 /// The rows of several sources one after another, with the first one's tensors, matched by name.
 class StackedRuns final : public Source {
  public:
@@ -19,9 +22,9 @@ class StackedRuns final : public Source {
   void read(Index first_row, Index first_col, MatrixView out) const override;
   std::string name() const override { return "the runs"; }
   std::string locate(Index row, Index col) const override;
-  std::vector<std::string> notes() const override { return gathered(&Source::notes); }
-  std::vector<std::string> warnings() const override { return gathered(&Source::warnings); }
-  std::vector<std::string> files() const override { return gathered(&Source::files); }
+  std::vector<std::string> notes() const override;
+  std::vector<std::string> warnings() const override;
+  std::vector<std::string> files() const override;
   /// They rise only within a run.
   std::vector<Index> steps() const override;
   std::vector<Part> parts() const override { return runs_[0]->parts(); }
@@ -29,7 +32,7 @@ class StackedRuns final : public Source {
   void check_unchanged() const override;
 
  private:
-  std::vector<std::string> gathered(std::vector<std::string> (Source::*texts)() const) const;
+  std::vector<std::string> attributed(std::vector<std::string> (Source::*texts)() const) const;
   Index run_at(Index row) const;
   Index part_at(Index col) const;
 
@@ -39,7 +42,8 @@ class StackedRuns final : public Source {
   std::vector<std::vector<Index>> starts_;
 };
 
-/// Throws `invalid_input` for a recording, whose rows cannot be set against another run's.
+/// Throws `invalid_input` where the rows of one run cannot be set against another's: for a
+/// recording, and for adapters of which only some state their scale.
 void require_weights(std::span<const Source* const> runs);
 
 }  // namespace gramscope::detail

@@ -121,5 +121,13 @@ def test_groups_by_tensor_and_by_kind(program):
     for kind, piece in (("attention", ".attn."), ("norms", ".ln_")):
         share = sum(tensor["variance_share"] for tensor in tensors if piece in tensor["name"])
         assert kinds[kind]["variance_share"] == pytest.approx(share)
-    program.result("pca", trainer.with_name("adapter"))
-    assert "not of their product" in (program.folder / "out/report.html").read_text()
+
+
+def test_runs_of_one_name_are_told_apart(program, rng):
+    rows = rng.standard_normal((3, 1200))
+    for parent, own in (("a", rows), ("b", rows**2), ("c", rows[:, :1100])):
+        (program.folder / parent).mkdir()
+        save_run(program.folder / parent / "run", own)
+    assert "run (run 2) differs from run (run 1)" in program.refusal("compare", "a/run", "c/run")
+    warnings = program.result("compare", "a/run", "b/run")["warnings"]
+    assert {text.partition(":")[0] for text in warnings} == {"run (run 1)", "run (run 2)"}

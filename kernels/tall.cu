@@ -51,7 +51,7 @@ struct RowProjection {
 };
 
 template <class T>
-__global__ void __launch_bounds__(kProjectingWarps* kWarp, 3)
+__global__ void __launch_bounds__(kProjectingWarps* kWarp, 2)
     project_rows_kernel(RowProjection<T> task) {
   const Index first = (Index{blockIdx.x} * kProjectingWarps + threadIdx.y) * kProjectedRows;
   if (first >= task.rows) return;

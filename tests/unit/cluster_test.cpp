@@ -187,5 +187,20 @@ TEST_P(Clustering, RefusesWhatCannotBeClustered) {
   EXPECT_EQ(cluster(context(), data.view(), {}).labels, (std::vector<Index>{0, 1, 0, 1, 0, 1}));
 }
 
+TEST(ClusterLabels, AreReadAlikeByThePlanAndTheJob) {
+  Context cpu({.device = "cpu"});
+  const Matrix data = tabulate(9, 2, [](Index i, Index j) { return double(9 * (i % 3 == j) + i); });
+  // The accent is a character of its own in the labels, and part of its letter in the classes.
+  const std::array<std::string, 3> words{"cafe\u0301", "Cafe\u0301", "tea"};
+  ClusterOptions options{.classes = {"caf\u00e9", "Caf\u00e9"}};
+  for (Index row = 0; row < data.rows(); ++row) options.labels.push_back(words[row % 3]);
+  const Plan plan = plan_cluster(cpu, data.view(), options);
+  const ClusterResult result = cluster(cpu, data.view(), options);
+  EXPECT_EQ(result.rows, (std::vector<Index>{0, 1, 3, 4, 6, 7}));
+  EXPECT_TRUE(mentions({plan.work}, "6 rows"));
+  EXPECT_TRUE(mentions(plan.warnings, "letter case"));
+  EXPECT_TRUE(mentions(result.run.warnings, "letter case"));
+}
+
 }  // namespace
 }  // namespace gramscope::test

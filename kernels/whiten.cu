@@ -57,9 +57,10 @@ __global__ void __launch_bounds__(ColumnChunks::kMostThreads)
   if (col < task.cols && begin < task.rows) {
     const double origin = task.panel(0, col);
     double previous = begin == 0 ? 0 : task.panel(begin - 1, col) - origin;
+    const T* entry = &task.panel(begin, col);
 #pragma unroll 4
-    for (Index row = begin; row < end; ++row) {
-      const double stored = task.panel(row, col);
+    for (Index left = end - begin; left > 0; --left, entry += task.panel.stride) {
+      const double stored = *entry;
       const double value = stored - origin;
       const double step = value - previous;
       sums.add({value, value * value, step * step, squared_binade(stored),

@@ -104,7 +104,7 @@ void check_band(const Walk& walk, Index draws) {
 
 double prediction_seconds(const Hardware& hardware, const Walk& walk, Index components) {
   // Recurrences over the steps, which no vector unit shortens. Curvatures take some tens of modes.
-  const double seconds_for_each = has_curvatures(walk) ? 2e-5 : 2e-7;
+  const double seconds_for_each = has_curvatures(walk) ? 2e-5 : 1e-7;
   return seconds_for_each * static_cast<double>(walk.steps) * static_cast<double>(components) /
          static_cast<double>(std::min<Index>(hardware.threads, components));
 }

@@ -75,8 +75,7 @@ void match_unit(LogRecords& records, const LogAxis& axis, const std::string& nam
        axis.last < kFarBeyond * kFarBeyond)) {
     reject(
         "{} counts steps up to {:.0f}, but the checkpoints {}count epochs; give the log a column "
-        "named "
-        "epoch, or store global_step in the checkpoints",
+        "named epoch, or store global_step in the checkpoints",
         name, steps, in_epochs ? "" : "seem to ");
   }
 }

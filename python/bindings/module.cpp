@@ -82,13 +82,13 @@ std::unique_ptr<Source> open_source(const std::vector<fs::path>& paths, int as,
 }
 
 /// The keys down to it, its shape, its type unless that is the array's, whether it is a plain
-/// number, and its data where there is any.
-using StateLeaf = std::tuple<std::vector<std::string>, std::vector<Index>, std::string, bool,
+/// number, whether it is a trained parameter, and its data where there is any.
+using StateLeaf = std::tuple<std::vector<std::string>, std::vector<Index>, std::string, bool, bool,
                              std::optional<const Array*>>;
 
 std::vector<NamedArray> named_arrays(const std::vector<StateLeaf>& leaves) {
   std::vector<NamedArray> arrays;
-  for (const auto& [keys, shape, other_type, is_number, array] : leaves) {
+  for (const auto& [keys, shape, other_type, is_number, is_parameter, array] : leaves) {
     const MatrixView view = array ? (*array)->view.value_or(MatrixView()) : MatrixView();
     arrays.push_back({keys.back(),
                       shape,
@@ -96,7 +96,8 @@ std::vector<NamedArray> named_arrays(const std::vector<StateLeaf>& leaves) {
                       view.type,
                       {keys.begin(), keys.end() - 1},
                       other_type,
-                      is_number});
+                      is_number,
+                      is_parameter});
   }
   return arrays;
 }
@@ -117,8 +118,8 @@ std::vector<ConstMatrixView> views_of(const std::vector<const Array*>& arrays) {
 void bind_sources(nb::module_& module) {
   module.def("open_source", open_source);
   module.def("open_arrays", open_arrays, nb::keep_alive<0, 1>());
-  module.def("choose_weights", [](const std::vector<StateLeaf>& snapshot) {
-    const ChosenWeights chosen = choose_weights(named_arrays(snapshot));
+  module.def("choose_weights", [](const std::vector<StateLeaf>& snapshot, const nb::dict& given) {
+    const ChosenWeights chosen = choose_weights(named_arrays(snapshot), run_options(given));
     return std::tuple(chosen.places, chosen.notes);
   });
 }

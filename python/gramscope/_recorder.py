@@ -6,26 +6,14 @@ import operator
 import os
 import threading
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from gramscope import _core
 from gramscope._arrays import context_for, gpu_of, take_parameters
+from gramscope._live_weights import LiveWeights
 from gramscope._sharded import as_trained, is_dtensor, local_part, on_first_process, sketch_together
-
-
-def _tensors_in(tree: Any) -> list[Any]:
-    if hasattr(tree, "__dlpack__"):
-        return [tree]
-    if callable(getattr(tree, "parameters", None)):
-        return _tensors_in(tree.parameters())
-    if isinstance(tree, Mapping):
-        # JAX sorts the keys of every dict that passes through it.
-        return _tensors_in([tree[key] for key in sorted(tree)])
-    if isinstance(tree, Iterable) and not isinstance(tree, str | bytes):
-        return [tensor for branch in tree for tensor in _tensors_in(branch)]
-    raise ValueError(f"parameters are a model, or arrays in lists and dicts, not {tree!r}")
 
 
 class Recorder:
@@ -40,6 +28,9 @@ class Recorder:
     `parameters` is a PyTorch module, or arrays in lists and dicts. They are recorded as step 0.
     Each step keeps `width` numbers: a seeded sign sketch of the displacement from there, computed
     where the parameters lie. The file survives a kill.
+
+    Of a state dict or a whole checkpoint, only the weights are recorded, and `notes` names the
+    rest. `include`, `exclude` and `weights` choose among them as they do for `pca`.
 
     An existing file is refused unless `resume` is set. Make the recorder after loading the
     checkpoint: it finds the step with those weights, and goes on from there. Another run's weights
@@ -57,11 +48,12 @@ class Recorder:
         seed: int = 0,
         resume: bool = False,
         threads: int = 0,
+        include: str | Sequence[str] = (),
+        exclude: str | Sequence[str] = (),
+        weights: str | None = None,
     ) -> None:
-        tensors = as_trained(_tensors_in(parameters))
-        # A generator can be gone through only once.
-        is_lasting = not isinstance(parameters, Iterable) or iter(parameters) is not parameters
-        self._parameters = parameters if is_lasting else tensors
+        self._weights = LiveWeights(parameters, include, exclude, weights)
+        tensors = as_trained(self._weights.tensors())
         self._sharded = any(map(is_dtensor, tensors))
         local = list(map(local_part, tensors))
         self._gpus = set(map(gpu_of, local)) | {None}
@@ -82,6 +74,8 @@ class Recorder:
             taken = self._take(tensors)
             self._native = _core.Recorder(self._context, Path(path), taken, self._options)
             self._step, continuous = self._native.step, self._native.continuous
+        if self._weights.leaves_some_out and not (include or exclude or weights):
+            warnings.warn(f"not every array is recorded: {'; '.join(self.notes)}", stacklevel=2)
         if not continuous:
             warnings.warn(
                 f"no step in {os.fspath(path)} has exactly these parameters, so the recording goes "
@@ -99,6 +93,11 @@ class Recorder:
         """The step last recorded, or resumed from."""
         return self._step
 
+    @property
+    def notes(self) -> list[str]:
+        """What is not recorded, and why."""
+        return self._weights.notes
+
     def record(self, step: int | None = None, *, parameters: Any = None) -> None:
         """Appends the present parameters, as `step` or else as the next one. Steps must rise.
 
@@ -108,9 +107,9 @@ class Recorder:
             if self._closed:
                 raise ValueError("the recorder is closed")
             if parameters is not None:
-                self._parameters = _tensors_in(parameters)
+                self._weights.watch(parameters)
             number = None if step is None else operator.index(step)
-            tensors = _tensors_in(self._parameters)
+            tensors = self._weights.tensors()
             if self._sharded:
                 sums, sizes = sketch_together(as_trained(tensors), self._context, self._options)
                 native: Any = self._native

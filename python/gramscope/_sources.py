@@ -37,30 +37,36 @@ def on_host(array: Any) -> Any:
     return sys.modules["cupy"].asnumpy(array) if is_cupy(array) else np.asarray(array)
 
 
-def leaves_of(tree: Any, keys: tuple[str, ...] = ()) -> Iterator[tuple[list[str], Any]]:
+def _leaves_of(tree: Any, keys: tuple[str, ...] = ()) -> Iterator[tuple[list[str], Any]]:
     """The arrays in nested dicts, lists and modules, and the numbers in dicts, with their keys."""
     if len(keys) > _DEEPEST:
         raise ValueError(f"a state dict nests deeper than the limit of {_DEEPEST} levels")
-    if _is_number(tree) or (hasattr(tree, "shape") and hasattr(tree, "dtype")):
+    if is_number(tree) or (hasattr(tree, "shape") and hasattr(tree, "dtype")):
         yield list(keys), tree
     elif isinstance(tree, Mapping):
         for key, value in tree.items():
-            yield from leaves_of(value, (*keys, str(key)))
+            yield from _leaves_of(value, (*keys, str(key)))
     elif isinstance(tree, list | tuple):
         for place, value in enumerate(tree):
-            if value is not tree and not _is_number(value):
-                yield from leaves_of(value, (*keys, str(place)))
+            if value is not tree and not is_number(value):
+                yield from _leaves_of(value, (*keys, str(place)))
     elif callable(getattr(tree, "named_parameters", None)):
-        yield from leaves_of(tree.state_dict(), keys)
+        yield from _leaves_of(tree.state_dict(), keys)
 
 
-def _is_number(value: Any) -> bool:
+def is_number(value: Any) -> bool:
     return isinstance(value, int | float | np.number)
+
+
+def is_parameter(array: Any) -> bool:
+    """Whether PyTorch trains it. A loss requires gradients too, but is no `Parameter`."""
+    is_registered = is_torch(array) and isinstance(array, sys.modules["torch"].nn.Parameter)
+    return bool(is_registered and array.requires_grad)
 
 
 def _other_type(array: Any) -> str:
     """The name of its type, unless it is a dense array of a floating type that the engine reads."""
-    name = str(array.dtype).rpartition(".")[2]
+    name = str(getattr(array, "dtype", "float32")).rpartition(".")[2]
     if is_torch(array) and array.layout != sys.modules["torch"].strided:
         return str(array.layout)
     return "" if "float" in name and not name.startswith("float8") else name
@@ -68,21 +74,22 @@ def _other_type(array: Any) -> str:
 
 def described(keys: list[str], value: Any) -> _core.StateLeaf:
     """A leaf as the selection takes it, without its data."""
-    if _is_number(value):
-        return keys, [], "", True, None
-    return keys, list(value.shape), _other_type(value), False, None
+    if is_number(value):
+        return keys, [], "", True, False, None
+    shape = list(getattr(value, "shape", ()))
+    return keys, shape, _other_type(value), False, is_parameter(value), None
 
 
 def _with_data(keys: list[str], value: Any, context: _core.Context) -> _core.StateLeaf:
-    _, shape, other_type, is_number, _ = described(keys, value)
-    data = None
-    if is_number:
+    leaf = described(keys, value)
+    other_type, data = leaf[2], None
+    if is_number(value):
         data = take(np.array([value], np.float64), context, flat=True)
     elif not other_type:
         data = take(on_host(value), context, flat=True)
     elif other_type.startswith(("int", "uint", "bool")):
         data = _core.Array(np.require(on_host(value), None, ["C", "A"]), False, True, False)
-    return keys, shape, other_type, is_number, data
+    return (*leaf[:-1], data)
 
 
 def open_state_dicts(states: Sequence[Any], reading: dict[str, Any]) -> _core.Source:
@@ -92,7 +99,7 @@ def open_state_dicts(states: Sequence[Any], reading: dict[str, Any]) -> _core.So
     rows = [
         [
             _with_data(keys, value, context)
-            for keys, value in leaves_of(state)
+            for keys, value in _leaves_of(state)
             if not _is_text(value)
         ]
         for state in states
@@ -101,7 +108,7 @@ def open_state_dicts(states: Sequence[Any], reading: dict[str, Any]) -> _core.So
 
 
 def _is_text(array: Any) -> bool:
-    return isinstance(array, np.ndarray) and array.dtype.kind in "OUS"
+    return isinstance(array, np.ndarray | np.generic) and array.dtype.kind in "OUS"
 
 
 def open_run(data: Any, reading: dict[str, Any]) -> _core.Source:

@@ -30,6 +30,7 @@ def steps_of(program, names, *inputs):
     ("names", "steps"),
     [
         ([f"epoch_{row / 4:g}" for row in ROWS], ROWS),
+        ([f"resnet50_{row / 4:g}" for row in ROWS], ROWS),
         ([f"epoch{row // 8}.{5 * (row % 8)}" for row in ROWS], None),
         ([f"m_{k}k" if k < 1000 else f"m_{k / 1000:g}M" for k in STEPS], [1000 * k for k in STEPS]),
         ([f"m_{day:%d-%m-%Y}" for day in DAYS], None),
@@ -57,6 +58,8 @@ def test_names_are_read_in_the_order_of_time(program, names, steps):
         ([f"step_{score}" for score in SCORES], lambda t: {"step": torch.tensor(STEPS[t])}, STEPS),
         (list("qwertyuiopasdfgh"), lambda t: {"iter_num": STEPS[t], "max_steps": 9}, STEPS),
         ([f"epoch_{row}" for row in ROWS], lambda t: {"step": SCORES[t]}, ROWS),
+        ([f"m_{step}" for step in STEPS], lambda t: {"schedule": {"_step_count": t + 1}}, STEPS),
+        ([f"step_{step}" for step in STEPS], lambda t: {"loader": {"num_steps": 4 * t}}, STEPS),
         ([f"m_{step}" for step in STEPS], lambda t: {"epoch": t, "args": {"steps": 5}}, STEPS),
     ],
 )
@@ -72,6 +75,7 @@ def test_a_stored_step_beats_a_name(program, names, stored, steps):
         lambda seed, row: f"seed{seed}_epoch{row}",
         lambda seed, row: f"epoch{row}_trial{seed}",
         lambda seed, row: f"m_{seed}_{row}",
+        lambda seed, row: f"version_{seed}/checkpoints/epoch={row}",
         lambda seed, row: f"step_{2 * row + seed}",
     ],
 )
@@ -81,10 +85,24 @@ def test_two_seeds_are_not_one_run(program, name, start):
     assert "several runs" in program.refusal("pca", "run")
 
 
+def test_a_run_named_after_its_optimiser_is_still_a_run(program):
+    save(program, [f"adam_{step}" for step in STEPS])
+    save(program, [f"sgd_{step}" for step in STEPS], walk(2))
+    assert "two series" in program.refusal("pca", "run")
+
+
 def test_an_order_that_nothing_tells_is_refused(program, rng):
     scatter = W[0] + 0.01 * torch.tensor(rng.standard_normal(W.shape), dtype=W.dtype)
     save(program, [f"m_{score}_{row**2}" for row, score in enumerate(SCORES)], scatter)
     assert "comes first" in program.refusal("pca", "run")
+
+
+def test_a_list_may_name_a_base_and_the_folders_of_a_resumed_run(program):
+    names = ["base", *(f"job{row // 8}/step_{STEPS[row - 1]}" for row in ROWS[1:])]
+    save(program, names)
+    result = program.result("pca", "run/job1", "run/job0", "run/base.pt")
+    assert result["steps"] == [0, *STEPS[:-1]]
+    assert_pca_of(program, flat(W))
 
 
 def test_stray_rows_are_neither_refused_nor_moved(program):

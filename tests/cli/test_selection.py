@@ -17,6 +17,7 @@ ROWS = range(len(STEPS))
 W, V, SMALL = walk(1), walk(2, shape=(25, 16)), walk(3, shape=(4, 5))
 MEAN = averaged(W, 0.9)
 NOISE = torch.tensor(np.random.default_rng(4).standard_normal((len(STEPS), 20, 30)), dtype=W.dtype)
+DRAWN_APART = averaged([NOISE[0] / 20, *W[1:]], 0.99)
 
 
 def adam(row):
@@ -52,6 +53,7 @@ def notes_of(program, *expected, options=()):
         ('"v.w"', lambda t: {"theta": {"w": W[t]}, "m": {"w": NOISE[t]}, "v": {"w": W[t] ** 2}}),
         ("seen", lambda t: {"w": W[t], "norm.seen": torch.tensor(64.0 * t)}),
         ("elbo", lambda t: {"w": W[t], "elbo": torch.tensor(3.3 / (1 + t))}),
+        ("kl", lambda t: {"w": W[t], "kl": torch.tensor(0.15 / (1 + t / 10))}),
         ("val_loss", lambda t: {"w": W[t]} | ({"val_loss": torch.tensor(1e-9)} if t % 2 else {})),
         ("load", lambda t: {"w": W[t], "router.load": torch.arange(8.0) * t}),
         ("history", lambda t: {"model": {"w": W[t]}, "history": torch.ones(t)}),
@@ -63,6 +65,8 @@ def notes_of(program, *expected, options=()):
         ("shadow", lambda t: {"model": {"w": W[t]}, "shadow": [MEAN[t]]}),
         ('"b"', lambda t: {"a.w": W[t], "b.w": averaged(W, 0.03)[t]}),
         ('"model"', lambda t: {"model": {"w": MEAN[t]}, "ema_source": {"w": W[t]}}),
+        ("target", lambda t: {"online.w": W[t], "target.w": W[max(t - 1, 0)].clone()}),
+        ("target", lambda t: {"online.w": W[t], "target.w": DRAWN_APART[t]}),
         ("ema", lambda t: {"model": {"w": W[t]}} | ({"ema": {"w": MEAN[t]}} if t > 5 else {})),
         ("teacher", lambda t: {"student.w": W[t], "teacher.w": V[0]}),
         ("reference", lambda t: {"model": {"w": W[t]}, "reference": {"w": W[0]}}),
@@ -89,6 +93,14 @@ def test_include_brings_back_what_was_left_out(program):
     [
         lambda t: {"s{}.pt": {"model": {"w": W[t]}, "decoder": {"u": V[t]}}},
         lambda t: {"s{}.pt": {"encoder": {"w": W[t]}, "up_sampler": {"w": V[t]}}},
+        lambda t: {"s{}.pt": {"opt.fc.weight": W[t], "head.weight": V[t], "optim.m.w": NOISE[t]}},
+        lambda t: {"s{}.pt": {"model": {"w": W[t]}, "prototypes": nn.Parameter(V[t].clone())}},
+        lambda t: (
+            {"s{}/net.pt": {"a": W[t], "b": V[t]}}
+            | {f"s{{}}/extra_{k}.pt": {"state": torch.arange(5000) * t + k} for k in range(2)}
+        ),
+        lambda t: {"step{}_stage0.pt": {"a.w": W[t]}, "step{}_stage1.pt": {"b.w": V[t]}},
+        lambda t: {"m_0_{}.pt": {"a.w": W[t]}, "m_1_{}.pt": {"b.w": V[t]}},
         lambda t: {"s{}/opt-125m.pt": {"w": W[t]}, "s{}/value_head.pt": {"w": V[t]}},
         lambda t: {"s{}/model.pt": {"a.w": W[t]}, "s{}/head_adam.pt": {"b.w": V[t]}},
         lambda t: {"enc_{}.pt": {"a": W[t]}, "dec_{}.pt": {"b": V[t]}, "solver_{}.pt": adam(t)},
@@ -135,6 +147,7 @@ def quantised(w, name="fc.weight", scale_name="fc.scale", dtype=torch.int8):
         lambda t: quantised(W[t], "fc.q", "fc.s"),
         lambda t: quantised(W[0]) | {"fc.scale": SMALL[t]},
         lambda t: quantised(W[0]),
+        lambda t: {"fc.weight": W[t].to(torch.float8_e4m3fn), "fc.scale": SMALL[t]},
     ],
 )
 def test_quantised_weights_are_refused(program, content):
@@ -180,6 +193,25 @@ def test_a_plain_run_keeps_every_parameter(program, make, steps):
         nn.functional.cross_entropy(model(x), x[:, :4].argmax(1)).backward()
         optimizer.step()
     notes_of(program, torch.stack(rows))
+
+
+@pytest.mark.parametrize("kept", [0, 0.5, 0.9])
+def test_layers_under_strong_decay_are_neither_averages_nor_queues(program, rng, kept):
+    noise = torch.tensor(rng.standard_normal((4, *W.shape)), dtype=W.dtype)
+    # Each keeps this share of itself, and gets noise at its own scale. The first starts far out.
+    noise[0, 0] *= 10
+    q, k, v, tokens = (
+        scale * averaged(rows, kept) for scale, rows in zip((1, 1.2, 4, 1), noise, strict=True)
+    )
+    layers = {"q.weight": q, "k.weight": k, "v.weight": v, "tokens": tokens, "head.weight": V}
+    save(program, lambda t: {"{}.pt": {name: rows[t].clone() for name, rows in layers.items()}})
+    notes_of(program, *layers.values())
+
+
+def test_a_small_table_that_scatters_at_the_pace_of_the_weights_is_no_queue(program):
+    places = 0.0015 * NOISE[:, :4, :16]
+    save(program, lambda t: {"{}.pt": {"a.weight": W[t], "b.weight": V[t], "places": places[t]}})
+    notes_of(program, W, V, places)
 
 
 def save_zipped(content, path):
@@ -240,6 +272,24 @@ def test_layouts_that_are_not_read_are_named(program):
     for step in STEPS:
         (program.folder / f"{step}.gguf").write_bytes(b"GGUF" + bytes(99))
     assert "GGUF" in program.refusal("pca", *program.folder.glob("*.gguf"))
+
+
+def test_the_dtensors_of_each_rank_are_named_with_their_merger(program):
+    import torch.distributed as dist
+    from torch.distributed.tensor import DTensor, Shard, init_device_mesh
+    from torch.testing._internal.distributed.fake_pg import FakeStore
+
+    for rank in range(2):
+        dist.init_process_group("fake", store=FakeStore(), rank=rank, world_size=2)
+        mesh = init_device_mesh("cpu", (2,))
+        for t in range(3):
+            folder = program.folder / f"run/global_step_{t}/actor"
+            shard = DTensor.from_local(W[t].chunk(2)[rank].clone(), mesh, [Shard(0)])
+            put(folder / f"model_rank_{rank}.pt", {"fc.weight": shard, "inv_freq": SMALL[0]})
+            put(folder / f"extra_state_rank_{rank}.pt", {"cpu": torch.get_rng_state()})
+        dist.destroy_process_group()
+    message = program.refusal("pca", "run")
+    assert all(words in message for words in ("DTensor", "model_merger"))
 
 
 @pytest.mark.parametrize(("depth", "limit"), [(20, None), (70, "limit of 64 levels")])

@@ -21,6 +21,11 @@ bool is_float_array(const Leaf& leaf) {
          (!leaf.number && !leaf.scalar().is_integer() && leaf.tensor.count() != 1);
 }
 
+/// A matrix of integers may hold quantised weights.
+bool has_type_of_weights(const Leaf& leaf) {
+  return !leaf.number && (!leaf.scalar().is_integer() || leaf.tensor.shape.size() > 1);
+}
+
 /// An optimiser is whatever holds `state` and `param_groups`.
 std::set<const Leaf*> optimizer_leaves(const Tree& tree) {
   std::set<std::string> optimizers;
@@ -180,7 +185,35 @@ std::vector<std::string> file_labels(const std::vector<Tree>& trees) {
   return labels;
 }
 
+/// As "global_step" and "iter_num" do, and unlike "step_time", "best_step" or "loss_per_step". A
+/// private counter, such as a scheduler's "_step_count", may as well count epochs.
+bool counts_steps(std::string_view key) {
+  const auto is_unit = [](const std::string& word) {
+    return has_word(word, {"step", "steps", "timesteps", "iter", "iters", "iteration", "iterations",
+                           "updates"});
+  };
+  const auto adds_no_meaning = [&](const std::string& word) {
+    return is_unit(word) || has_word(word, {"global", "current", "cur", "train", "training",
+                                            "total", "num", "n", "ss", "count", "epoch"});
+  };
+  const std::vector<std::string> words = words_of(key);
+  return !key.starts_with('_') && std::ranges::any_of(words, is_unit) &&
+         std::ranges::all_of(words, adds_no_meaning);
+}
+
+/// NaN unless it is a plain number, or a tensor of one.
+double number_in(const Leaf& leaf) {
+  double value = leaf.number.value_or(NAN);
+  if (leaf.is_readable() && leaf.tensor.count() == 1) {
+    leaf.tensor.read(0, view_of(&value, 1, 1));
+    leaf.tensor.bytes->release_buffers();
+  }
+  return value;
+}
+
 }  // namespace
+
+bool StoredTensor::may_be_weight() const { return !of_optimizer && has_type_of_weights(*leaf); }
 
 Contents contents_of(const std::vector<Tree>& trees, const std::string& wanted,
                      const std::string& checkpoint) {
@@ -236,33 +269,28 @@ Contents contents_of(const std::vector<Tree>& trees, const std::string& wanted,
   return contents;
 }
 
+bool holds_weights(const std::vector<Tree>& trees) {
+  return std::ranges::any_of(trees, [](const Tree& tree) {
+    const std::set<const Leaf*> optimizer = optimizer_leaves(tree);
+    return std::ranges::any_of(tree.leaves, [&](const Leaf& leaf) {
+      return has_type_of_weights(leaf) && !optimizer.contains(&leaf);
+    });
+  });
+}
+
 Counters counters_of(const std::vector<Tree>& trees) {
   Counters counters;
   for (const Tree& tree : trees) {
     const std::set<const Leaf*> optimizer = optimizer_leaves(tree);
     for (const Leaf& leaf : tree.leaves) {
-      if (optimizer.contains(&leaf) || !leaf.unreadable.empty() ||
-          (!leaf.number && leaf.tensor.count() != 1))
-        continue;
       const std::string_view key = last_component(leaf.name);
-      const bool counts_steps = has_word(key, {"step", "steps", "timesteps", "iter", "iters",
-                                               "iteration", "iterations", "updates"});
-      const bool counts_epochs = key == "epoch" || key == "current_epoch";
-      // Such as "step_time", "best_step" or "loss_per_step".
-      const bool means_more = std::ranges::any_of(words_of(key), [](const std::string& word) {
-        return !has_word(word, {"global", "current", "cur", "train", "training", "total", "num",
-                                "n", "ss", "count", "epoch"}) &&
-               word.find("step") == std::string::npos && !word.starts_with("iter") &&
-               word != "updates";
-      });
-      if ((!counts_steps && !counts_epochs) || means_more || names_optimizer(leaf.path())) continue;
-      double value = leaf.number.value_or(NAN);
-      if (!leaf.number) {
-        leaf.tensor.read(0, view_of(&value, 1, 1));
-        leaf.tensor.bytes->release_buffers();
-      }
-      if (value >= 0 && value < 0x1p53 && (counts_epochs || value == std::floor(value)))
-        (counts_epochs ? counters.epochs : counters.steps).emplace(leaf.path(), value);
+      const bool is_epoch = key == "epoch" || key == "current_epoch";
+      if ((!is_epoch && !counts_steps(key)) || optimizer.contains(&leaf) ||
+          names_optimizer(leaf.path()))
+        continue;
+      const double value = number_in(leaf);
+      if (value >= 0 && value < 0x1p53 && (is_epoch || value == std::floor(value)))
+        (is_epoch ? counters.epochs : counters.steps).emplace(leaf.path(), value);
     }
   }
   return counters;

@@ -11,8 +11,8 @@ namespace gramscope::detail {
 
 /// Tensors that were saved together: one state dict, or what lies loose beside such dicts.
 struct Bundle {
-  std::string
-      file;  ///< Without what differs between the checkpoints of a run. Empty for the only one.
+  /// Without what differs between the checkpoints of a run. Empty for the only file.
+  std::string file;
   std::string key;
   bool is_loose = false;
 
@@ -37,6 +37,8 @@ struct StoredTensor {
   bool of_optimizer;
   const Leaf* leaf;
   const Tree* tree;
+
+  bool may_be_weight() const;
 };
 
 struct Contents {
@@ -48,6 +50,9 @@ struct Contents {
 /// `invalid_input`, about `checkpoint`, where nothing does.
 Contents contents_of(const std::vector<Tree>& trees, const std::string& wanted,
                      const std::string& checkpoint);
+
+/// Whether any tensor may be a weight, by what the files state.
+bool holds_weights(const std::vector<Tree>& trees);
 
 /// The stored numbers that may count steps or epochs, by their paths.
 struct Counters {

@@ -30,6 +30,23 @@ std::string label_of(const TensorTable& table, const Branch& branch) {
   return branch.prefix.empty() ? table.bundles[branch.bundle].label() : std::string(branch.prefix);
 }
 
+/// The kept tensors by the outermost branch with such a name, and those in no such branch.
+std::pair<std::map<Branch, Candidates>, Candidates> split_by_name(
+    TensorTable& table, bool (*is_so_named)(std::string_view)) {
+  std::map<Branch, Candidates> named;
+  Candidates others;
+  for (Candidate* one : table.kept()) {
+    const Bundle& bundle = table.bundle_of(*one);
+    const std::vector<Branch> branches = branches_of(*one);
+    const auto outermost = std::ranges::find_if(branches, [&](const Branch& branch) {
+      return branch.prefix.empty() ? is_so_named(bundle.file) || is_so_named(bundle.key)
+                                   : is_so_named(last_component(branch.prefix));
+    });
+    (outermost == branches.end() ? others : named[*outermost]).push_back(one);
+  }
+  return {std::move(named), std::move(others)};
+}
+
 bool is_named_average(const TensorTable& table, const Candidate& candidate) {
   return names_average(candidate.name) || table.bundle_of(candidate).rank.is_average;
 }
@@ -39,7 +56,32 @@ std::string without_digits(std::string name) {
   return name;
 }
 
-/// Sums over the sample of a tensor a and its twin w, with the gap g = w − a before each step.
+struct Cosine {
+  double product = 0, left = 0, right = 0;
+
+  void add(double x, double y) {
+    product += x * y;
+    left += x * x;
+    right += y * y;
+  }
+  double value() const { return product / std::sqrt(left * right); }
+};
+
+/// Whether a tensor ends up like its twin, or is still on its way there. Without this test, a layer
+/// that decays towards zero would seem to follow any smaller one.
+bool takes_after(const Matrix& own, const Matrix& twin) {
+  constexpr double kLeastCosine = 0.5;
+  const Index last = own.rows() - 1;
+  Cosine place, step;
+  for (Index col = 0; col < own.cols(); ++col) {
+    place.add(own(last, col), twin(last, col));
+    step.add(own(last, col) - own(last - 1, col), twin(last, col));
+  }
+  return place.value() > kLeastCosine || step.value() > kLeastCosine;
+}
+
+/// Sums over the sample of a tensor a and its twin w. The gap w − a is g before a step, and g′
+/// after it.
 struct TwinSums {
   double own_motion = 0;   ///< Σ Δa²
   double twin_motion = 0;  ///< Σ Δw²
@@ -47,25 +89,27 @@ struct TwinSums {
   double closing = 0;      ///< Σ (Δa − Δw) · g
   /// The cosine of Δa with the way to where w was, g, or has gone, g + Δw: whichever is larger.
   double pull = 0;
+  /// The cosine of Δa + Δw with g + g′, which is positive where w lies ahead on their common way.
+  double lead = 0;
 
-  TwinSums(const Matrix& own, const Matrix& twin, Index first_row, Index end_row) {
-    double along_gap = 0, along_way = 0, way_squared = 0;
-    for (Index row = first_row; row < end_row; row += 2) {
+  TwinSums(const Matrix& own, const Matrix& twin) {
+    Cosine to_start, to_end, ahead;
+    for (Index row = 0; row < own.rows(); row += 2) {
       for (Index col = 0; col < own.cols(); ++col) {
         const double step = own(row + 1, col) - own(row, col);
         const double twin_step = twin(row + 1, col) - twin(row, col);
-        const double before = twin(row, col) - own(row, col), way = before + twin_step;
-        own_motion += step * step;
+        const double before = twin(row, col) - own(row, col), after = before + twin_step - step;
         twin_motion += twin_step * twin_step;
-        gap += before * before;
         closing += (step - twin_step) * before;
-        along_gap += step * before;
-        along_way += step * way;
-        way_squared += way * way;
+        to_start.add(step, before);
+        to_end.add(step, before + twin_step);
+        ahead.add(step + twin_step, before + after);
       }
     }
-    pull = std::fmax(along_gap / std::sqrt(gap), along_way / std::sqrt(way_squared)) /
-           std::sqrt(own_motion);
+    own_motion = to_start.left;
+    gap = to_start.right;
+    pull = std::fmax(to_start.value(), to_end.value());
+    lead = ahead.value();
   }
 };
 
@@ -73,28 +117,29 @@ struct TwinSums {
 /// That of weights that scatter has less, but then the gap keeps closing, whereas two models that
 /// are trained from one start move apart.
 bool follows(const TensorTable& table, const Candidate& own, const Candidate& twin) {
-  const Matrix& sample = own.sample;
-  const double least_pull = std::max(0.4, 5 / std::sqrt(static_cast<double>(sample.cols())));
-  // One step in the middle rules out most pairs quickly.
-  const Index middle = sample.rows() / 4 * 2;
-  if (TwinSums(sample, twin.sample, middle, middle + 1).pull < least_pull / 2) return false;
-  const TwinSums sums(sample, twin.sample, 0, sample.rows());
-  if (!(sums.pull > least_pull) || sums.gap == 0) return false;
-  if (sums.own_motion < 0.8 * sums.twin_motion)
-    return sums.pull > 0.85 || sums.closing > sums.gap / 5;
-  // A short average moves as much as the weights, but unlike a second model it keeps catching up.
+  constexpr double kLessMotion = 0.8, kClearLead = 0.1;
+  constexpr double kStrongPull = 0.85, kFairPull = 0.65, kWeakPull = 0.4;
+  if (!takes_after(own.sample, twin.sample)) return false;
+  const double pull_by_chance = 5 / std::sqrt(static_cast<double>(own.sample.cols()));
+  const TwinSums sums(own.sample, twin.sample);
+  if (!(sums.pull > std::max(kWeakPull, pull_by_chance)) || sums.gap == 0) return false;
+  if (sums.own_motion < kLessMotion * sums.twin_motion)
+    return sums.pull > kStrongPull || sums.closing > sums.gap / 5;
+  // A short average or a delayed copy moves as much as the weights, but it keeps catching up.
   const bool keeps_up =
-      sums.pull > 0.65 && sums.gap < 2 * sums.twin_motion && sums.closing > sums.gap / 2;
-  if (!keeps_up || sums.twin_motion < 0.8 * sums.own_motion) return false;
+      sums.pull > kFairPull && sums.gap < 3 * sums.twin_motion && sums.closing > sums.gap / 3;
+  if (!keeps_up || sums.twin_motion < kLessMotion * sums.own_motion) return false;
+  if (std::abs(sums.lead) > kClearLead) return sums.lead > 0;
   const bool is_named = is_named_average(table, own);
   return is_named != is_named_average(table, twin) ? is_named : sums.own_motion < sums.twin_motion;
 }
 
-/// Layers and experts have the same shapes too, and experts may share their start.
+/// Layers, experts and numbered files have the same shapes too, and may share their start.
 bool are_peers(const TensorTable& table, const Candidate& one, const Candidate& other) {
   if (one.bundle == other.bundle) return without_digits(one.name) == without_digits(other.name);
   const Bundle &own = table.bundle_of(one), &others = table.bundle_of(other);
-  return own.file != others.file && names_part(own.path) && names_part(others.path);
+  return own.file != others.file && (without_digits(own.file) == without_digits(others.file) ||
+                                     (names_part(own.path) && names_part(others.path)));
 }
 
 /// The tensors that can show who follows whom, in sets of possible twins. Biases and gains cannot,
@@ -102,9 +147,7 @@ bool are_peers(const TensorTable& table, const Candidate& one, const Candidate& 
 std::vector<Candidates> possible_twins(const Candidates& kept) {
   constexpr Index kSmallest = 32;
   constexpr std::size_t kLargestSet = 512;
-  Candidates moving = kept;
-  std::erase_if(moving,
-                [](const Candidate* one) { return one->scalar.is_integer() || !moves(*one); });
+  const Candidates moving = those(kept, is_moving_array);
   const Index total = size_of_all(moving);
   std::map<Shape, Candidates> by_shape;
   for (Candidate* one : moving) {
@@ -142,7 +185,9 @@ bool look_like_moments(const Candidates& bundle) {
 std::vector<std::vector<Candidates>> alternatives_in(TensorTable& table) {
   std::vector<std::vector<Candidates>> groups;
   std::map<std::pair<std::string_view, Shape>, std::size_t> first_group_with;
-  for (const Candidates& bundle : kept_by_bundle(table)) {
+  for (const Candidates& bundle : table.kept_by_bundle()) {
+    // Each rank may save its generator's state, and that is no set of weights.
+    if (std::ranges::none_of(bundle, &Candidate::is_float_array)) continue;
     std::map<std::size_t, Index> shared;
     for (const Candidate* one : bundle)
       shared[first_group_with.try_emplace({one->own_name, one->shape}, groups.size())
@@ -166,26 +211,23 @@ std::vector<std::vector<Candidates>> alternatives_in(TensorTable& table) {
 
 }  // namespace
 
-Index size_of_all(const Candidates& candidates) {
-  Index size = 0;
-  for (const Candidate* candidate : candidates) size += candidate->size;
-  return size;
-}
-
-void leave_out(const Candidates& candidates, Reason reason, const std::string& branch) {
-  for (Candidate* candidate : candidates) {
-    candidate->left_out = reason;
-    candidate->branch = branch;
+void leave_out_named_optimizers(TensorTable& table) {
+  const auto [named, others] = split_by_name(table, names_optimizer);
+  const Candidates model = those(others, &Candidate::is_float_array);
+  if (model.empty()) return;
+  const ParameterNames is_parameter(model);
+  std::set<Index> sizes;
+  for (const Candidate* one : model) sizes.insert(one->size);
+  for (const auto& [branch, tensors] : named) {
+    // A model may be called "opt", or be named after its optimiser. Moments mirror another's
+    // tensors.
+    const auto is_own_weight = [&, depth = branch.prefix.size()](const Candidate& one) {
+      return one.shape.size() > 1 && is_parameter(one) && !sizes.contains(one.size) &&
+             !names_optimizer(std::string_view(one.own_name).substr(depth));
+    };
+    if (2 * size_of_all(those(tensors, is_own_weight)) <= size_of_all(tensors))
+      leave_out(tensors, Reason::optimizer);
   }
-}
-
-std::vector<Candidates> kept_by_bundle(TensorTable& table) {
-  std::vector<Candidates> bundles;
-  for (Candidate* candidate : table.kept()) {
-    if (bundles.empty() || bundles.back()[0]->bundle != candidate->bundle) bundles.emplace_back();
-    bundles.back().push_back(candidate);
-  }
-  return bundles;
 }
 
 void leave_out_followers(TensorTable& table) {
@@ -230,28 +272,20 @@ void leave_out_followers(TensorTable& table) {
 }
 
 void leave_out_named_averages(TensorTable& table) {
-  std::map<Branch, Candidates> averages;
-  Candidates trained;
+  const auto [averages, trained] = split_by_name(table, names_average);
   std::set<Shape> shapes;
-  for (Candidate* one : table.kept()) {
-    const std::vector<Branch> branches = branches_of(*one);
-    const auto named = std::ranges::find_if(branches, [&](const Branch& branch) {
-      const Bundle& bundle = table.bundle_of(*one);
-      return branch.prefix.empty() ? bundle.rank.is_average || names_average(bundle.key)
-                                   : names_average(last_component(branch.prefix));
-    });
-    (named == branches.end() ? trained : averages[*named]).push_back(one);
-    if (named == branches.end() && !one->scalar.is_integer()) shapes.insert(one->shape);
+  for (const Candidate* one : trained) {
+    if (!one->scalar.is_integer()) shapes.insert(one->shape);
   }
-  const Index trained_size = size_of_all(trained);
   if (averages.empty() || shapes.empty()) return;
+  const Index trained_size = size_of_all(trained);
   const bool trained_is_frozen = are_frozen(trained);
   for (const auto& [branch, tensors] : averages) {
-    Candidates copies = tensors;
-    std::erase_if(copies, [&](const Candidate* one) { return !shapes.contains(one->shape); });
     const Index size = size_of_all(tensors);
+    const Index copied = size_of_all(
+        those(tensors, [&](const Candidate& one) { return shapes.contains(one.shape); }));
     // A layer may have such a name too, but it lies deep and is a small part of the model.
-    const bool is_copy = 10 * size_of_all(copies) >= 9 * size &&
+    const bool is_copy = 10 * copied >= 9 * size &&
                          (components_of(branch.prefix).size() == 1 || 5 * size >= trained_size);
     const bool is_buffer = tensors[0]->own_name == branch.prefix;
     const bool is_frozen = are_frozen(tensors);
@@ -277,6 +311,10 @@ void choose_among_alternatives(TensorTable& table) {
                     : names_part(best.path) && names_part(other.path))
         continue;
       if (!same_file && best.rank == other.rank) {
+        // No choice helps where each rank has saved its own shards.
+        for (const Candidate* one : group[0]) {
+          if (!one->is_readable) reject("{}", one->problem);
+        }
         reject("{} holds several sets of weights, such as {} and {}; choose one with {}",
                table.checkpoints[0].place.string(), best.path, other.path, option::weights("NAME"));
       }

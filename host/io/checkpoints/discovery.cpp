@@ -1,6 +1,7 @@
 #include "io/checkpoints/discovery.hpp"
 
 #include <algorithm>
+#include <functional>
 #include <map>
 #include <set>
 
@@ -131,23 +132,48 @@ std::vector<Checkpoint> checkpoints_among(Paths entries) {
   return found;
 }
 
+bool is_named_by_progress(const Checkpoint& checkpoint) {
+  return NumberedName(checkpoint).clearest_meaning() != Meaning::none;
+}
+
+/// Whether their names leave no doubt that they are the checkpoints of a run.
+bool is_clear_series(std::vector<Checkpoint> found) {
+  std::erase_if(found, std::not_fn(is_named_by_progress));
+  return has_series(found);
+}
+
 /// Those in the folder, or else those in the one folder below it that holds a series.
 std::vector<Checkpoint> checkpoints_below(const fs::path& folder, int depth) {
   std::vector<Checkpoint> found = checkpoints_among(entries_in(folder));
-  if (depth == 0 || has_series(found)) return found;
+  if (depth == 0 || is_clear_series(found)) return found;
+  // Folders with plain numbers, such as "500" or "seed1", may be checkpoints or whole runs.
+  const bool are_numbered = has_series(found);
   std::vector<std::vector<Checkpoint>> runs;
   for (const Checkpoint& inner : found) {
-    if (!is_folder(inner.place) || NumberedName(inner).clearest_meaning() != Meaning::none)
-      continue;
+    if (!is_folder(inner.place) || is_named_by_progress(inner)) continue;
     std::vector<Checkpoint> own = checkpoints_below(inner.place, depth - 1);
-    if (inner.place.filename() == "checkpoints" && own.size() > 1) return own;
-    if (has_series(own)) runs.push_back(std::move(own));
+    if (!are_numbered && inner.place.filename() == "checkpoints" && own.size() > 1) return own;
+    if (are_numbered ? is_clear_series(own) : has_series(own)) runs.push_back(std::move(own));
   }
   if (runs.size() > 1) {
     reject("{} holds several runs, such as {} and {}; give the folder of one", folder.string(),
            runs[0][0].place.parent_path().string(), runs[1][0].place.parent_path().string());
   }
-  return runs.empty() ? found : runs[0];
+  return runs.empty() || are_numbered ? found : runs[0];
+}
+
+/// A list may name whole runs: one after its base model, or the stretches of one that was resumed.
+std::vector<Checkpoint> listed_checkpoints(const Paths& inputs) {
+  std::vector<Checkpoint> found = checkpoints_among(inputs);
+  if (is_clear_series(found)) return found;
+  std::vector<Checkpoint> single, all;
+  for (const Checkpoint& entry : found) {
+    std::vector<Checkpoint> own;
+    if (is_folder(entry.place)) own = checkpoints_below(entry.place, kDeepestFolder);
+    if (!is_clear_series(own)) own = {single.emplace_back(entry)};
+    std::ranges::move(own, std::back_inserter(all));
+  }
+  return has_series(single) ? found : all;
 }
 
 }  // namespace
@@ -163,7 +189,7 @@ std::vector<Checkpoint> find_checkpoints(const Paths& inputs) {
     if (!is_folder(input)) open_file(input);
   }
   std::vector<Checkpoint> found =
-      listed ? checkpoints_among(inputs) : checkpoints_below(inputs[0], kDeepestFolder);
+      listed ? listed_checkpoints(inputs) : checkpoints_below(inputs[0], kDeepestFolder);
   if (found.size() >= 2) return found;
   for (const fs::path& input : inputs) {
     for (const fs::path& file : is_folder(input) ? files_below(input) : Paths{input})

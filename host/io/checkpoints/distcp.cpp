@@ -186,7 +186,7 @@ class MetadataReader {
         is_tuple ? properties.state->parts[0]->text : field(properties, "dtype").text;
     item.leaf.stored = scalar_of_storage(dtype);
     if (!item.leaf.stored) {
-      item.leaf.unreadable = "of type " + printable(dtype);
+      item.leaf.mark_unreadable(dtype);
       return;
     }
     item.shape = sizes_of(field(entry, "size"));

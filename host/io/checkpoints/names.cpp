@@ -81,6 +81,10 @@ bool names_metric(std::string_view name) {
                         "lr", "acc", "accuracy", "score"});
 }
 
+bool names_learned_number(std::string_view name) {
+  return has_word(name, {"temperature", "temp", "tau", "scale", "gate", "alpha", "gamma"});
+}
+
 bool names_part(std::string_view file) {
   return is_rank_file(file) || has_word(file, {"stage", "pp", "layer", "expert", "part"});
 }

@@ -29,6 +29,8 @@ bool names_average(std::string_view name);
 bool names_parameter(std::string_view name);
 /// It ends in a loss, a count or the like.
 bool names_metric(std::string_view name);
+/// A single number that models often learn, such as a temperature.
+bool names_learned_number(std::string_view name);
 /// A file with one stage, layer or slice of a model, whose fellows may have the same shapes.
 bool names_part(std::string_view file);
 

@@ -72,7 +72,7 @@ class NameScanner {
     const bool has_exponent = text_.compare(at_, 2, "e-") == 0 && is_digit(at_ + 2);
     if (has_exponent) at_ = digits_end(at_ + 2);
     std::from_chars(&text_[begin], text_.c_str() + at_, field.value);
-    field.is_whole = field.fraction.empty() && !has_exponent;
+    field.is_count = field.fraction.empty() && !has_exponent;
     const std::size_t power = is_letter(at_) ? std::string_view("kmb").find(text_[at_]) : SIZE_MAX;
     if (power != SIZE_MAX && !is_letter(at_ + 1)) {
       field = {std::round(field.value * std::pow(1000.0, static_cast<double>(power + 1)))};
@@ -129,7 +129,7 @@ NumberedName::NumberedName(Checkpoint named) : checkpoint(std::move(named)) {
     if (const int month = month_of(word); month > 0) {
       add({static_cast<double>(month)});
     } else if (word == "nan" || word == "inf") {
-      add({.is_whole = false});
+      add({.is_count = false});
     } else {
       // As in "100_steps".
       if (pattern.ends_with("# ") && fields.back().meaning == Meaning::none &&

@@ -12,11 +12,11 @@ struct NameField {
   double value = 0;  ///< With any k, M or B multiplied out, and without a sign.
   Meaning meaning = Meaning::none;
   std::string fraction = {};  ///< The digits after a decimal point.
-  bool is_whole = true;       ///< As written: 1.5k is, and 2.0 is not.
+  bool is_count = true;       ///< It is written as one: 1.5k is, and 2.0 is not.
 
   /// Scores do not tell the time, and a decimal is a score unless it is said to count.
   bool may_count() const {
-    return meaning != Meaning::score && (is_whole || meaning >= Meaning::epoch);
+    return meaning != Meaning::score && (is_count || meaning >= Meaning::epoch);
   }
 };
 

@@ -108,6 +108,10 @@ std::optional<std::pair<Reading, std::string>> stated_order(const std::vector<Nu
     if (steps.empty()) continue;
     const Reading reading = count_of(steps, "step");
     const std::vector<std::size_t> order = reading.order();
+    // A part, such as a data loader or an average, may count at its own pace.
+    const bool is_of_a_part = !is_global(key) && components_of(key).size() > 1;
+    if (is_of_a_part && has_unit && readings[0].unit == "step" && readings[0].order() == order)
+      continue;
     // A plain "step" may start again with each epoch.
     const bool spans_epochs =
         is_global(key) || epochs.empty() ||
@@ -187,8 +191,7 @@ const Reading& shortest_reading(const std::vector<NumberedName>& names,
       std::ranges::mismatch(checkpoints, others, {}, &Checkpoint::place, &Checkpoint::place);
   reject(
       "neither the names nor the weights tell whether {} or {} comes first; rename the "
-      "checkpoints, "
-      "as step_N, or store global_step in them",
+      "checkpoints as step_N, or store global_step in them",
       one->place.string(), other->place.string());
 }
 

@@ -64,7 +64,7 @@ std::optional<std::set<std::string>> weight_names(const Checkpoint& checkpoint) 
   const std::vector<Tree> trees = read_checkpoint(checkpoint, "");
   std::set<std::string> names;
   for (const StoredTensor& stored : contents_of(trees, "", checkpoint.place).tensors) {
-    if (may_be_weight(stored) && (!stored.leaf->is_readable() || stored.leaf->tensor.count() > 1))
+    if (stored.may_be_weight() && (!stored.leaf->is_readable() || stored.leaf->tensor.count() > 1))
       names.insert(stored.name);
   }
   return names;

@@ -91,7 +91,7 @@ Leaf read_entry(const SharedBytes& bytes, Index data_offset, const std::string& 
   const std::optional<Scalar> scalar = scalar_named(entry["dtype"]);
   Leaf named{name, {bytes, data_offset + (*range)[0], scalar.value_or(Scalar()), *shape, {}}};
   if (!scalar) {
-    named.unreadable = "of type " + printable(entry["dtype"].get<std::string>());
+    named.mark_unreadable(entry["dtype"].get<std::string>());
   } else if (named.tensor.count() * scalar->size != (*range)[1] - (*range)[0]) {
     reject("{} is damaged: its size does not match its shape of {}", title(), format_shape(*shape));
   }

@@ -63,12 +63,9 @@ void take_samples(const Candidates& candidates, Index rows) {
 }
 
 Matrix sample_run(const Candidates& candidates, Index rows) {
-  Candidates moving = candidates;
-  std::erase_if(moving, [](const Candidate* candidate) { return !moves(*candidate); });
-  Index total = 0;
-  for (const Candidate* candidate : moving) total += candidate->size;
+  const Candidates moving = those(candidates, moves);
   // Each gets the windows whose marks, evenly spaced over all moving columns, fall within it.
-  const Index spacing = std::max(kWindow, total / kWindowsInRun);
+  const Index spacing = std::max(kWindow, size_of_all(moving) / kWindowsInRun);
   std::vector<Index> starts{0};
   for (Index end = 0; const Candidate* candidate : moving) {
     const Index marks_before = ceil_div(end, spacing);
@@ -105,6 +102,21 @@ double variance_of(const Candidate& candidate) {
       squares += shift * shift;
     }
     total += (squares - sum * sum / rows) / rows / static_cast<double>(sample.cols());
+  }
+  return total;
+}
+
+double squared_step_of(const Candidates& candidates) {
+  double total = 0;
+  for (const Candidate* one : candidates) {
+    const Matrix& sample = one->sample;
+    const Index sampled = sample.rows() / 2 * sample.cols();
+    for (Index row = 0; row < sample.rows(); row += 2) {
+      for (Index col = 0; col < sample.cols(); ++col) {
+        const double step = sample(row + 1, col) - sample(row, col);
+        total += step * step * static_cast<double>(one->size) / static_cast<double>(sampled);
+      }
+    }
   }
   return total;
 }

@@ -7,8 +7,6 @@
 
 namespace gramscope::detail {
 
-using Candidates = std::vector<Candidate*>;
-
 /// Fills `Candidate::sample` of those that every row has. Its rows are pairs of successive
 /// checkpoints: 2k is before a step and 2k + 1 after it. A long run gives evenly spaced steps.
 void take_samples(const Candidates& candidates, Index rows);
@@ -24,9 +22,13 @@ inline std::span<const double> values_of(const Matrix& sample) {
 
 /// Whether any sampled entry changes. NaN counts as equal to itself.
 bool moves(const Candidate& candidate);
+inline bool is_moving_array(const Candidate& one) { return one.is_float_array() && moves(one); }
 
 /// The mean over entries of the variance along the run.
 double variance_of(const Candidate& candidate);
+
+/// An estimate of the squared length of one step, over all entries of the tensors.
+double squared_step_of(const Candidates& candidates);
 
 /// What the entries that change keep of their values, from one checkpoint to the next.
 enum class Likeness : std::uint8_t {
@@ -36,6 +38,7 @@ enum class Likeness : std::uint8_t {
 };
 Likeness likeness_of(const Candidate& candidate);
 inline bool is_redrawn(const Candidate& one) { return likeness_of(one) == Likeness::none; }
+inline bool is_trained(const Candidate& one) { return likeness_of(one) == Likeness::high; }
 
 /// Compares up to `most` entries, in evenly spaced pieces. NaN counts as equal to itself.
 bool have_equal_values(const Tensor& one, const Tensor& other, Index most = INT64_MAX);

@@ -10,7 +10,4 @@ namespace gramscope::detail {
 /// open, or where a weight cannot be read from every checkpoint.
 void select_weights(TensorTable& table, bool has_values = true);
 
-/// What was left out, and why.
-std::vector<std::string> selection_notes(const TensorTable& table);
-
 }  // namespace gramscope::detail

@@ -1,6 +1,7 @@
 #include "io/checkpoints/series.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <map>
 
 #include "core/options.hpp"
@@ -18,6 +19,12 @@ Index originals_in(const Names& names) {
 }
 
 std::string file_name_of(const NumberedName& name) { return name.checkpoint.place.filename(); }
+
+/// Gives its files names that are the same in each checkpoint, and that `label` chooses.
+void put_files_under(const std::string& label, NumberedName& name) {
+  for (CheckpointFile& file : name.checkpoint.files)
+    file.name = file.name.empty() ? label : label + "/" + file.name;
+}
 
 /// The place of each name by its numbers, without those that all of them share.
 std::map<std::vector<double>, std::size_t> places_by_numbers(const Names& names) {
@@ -41,8 +48,7 @@ bool covers(const Names& all, const Names& some) {
                              [&](const auto& entry) { return places.contains(entry.first); });
 }
 
-/// Names that differ only after the step are one series, unless each ending has a series of its
-/// own.
+/// Names that differ only after the step are one series, unless each ending has its own.
 std::vector<Names> split_by_ending(Names names) {
   std::map<std::string, Names> by_pattern;
   for (const NumberedName& name : names) by_pattern[name.pattern].push_back(name);
@@ -56,14 +62,42 @@ std::vector<Names> split_by_ending(Names names) {
   return repeats && !has_strays ? endings : std::vector<Names>{names};
 }
 
+/// A decimal without a word is taken for a score. But where it is all that varies, and runs evenly
+/// through whole numbers, it counts: as in "model_0.5", "model_1" and "model_1.5".
+void recognise_fractions(Names& names) {
+  std::map<std::size_t, std::set<double>> varying;
+  for (std::size_t field = 0; field < names[0].fields_in_head; ++field) {
+    for (const NumberedName& name : names) varying[field].insert(name.fields[field].value);
+    if (varying[field].size() == 1) varying.erase(field);
+  }
+  if (varying.size() != 1) return;
+  const auto& [field, values] = *varying.begin();
+  const double first = *values.begin(), gap = *std::next(values.begin()) - first;
+  const auto is_on_grid = [&](double value) {
+    return std::abs(std::remainder(value - first, gap)) < 1e-6;
+  };
+  const double places = 1 + (*values.rbegin() - first) / gap;
+  if (values.size() < 3 || places > 2 * static_cast<double>(values.size()) ||
+      !std::ranges::all_of(values, is_on_grid) ||
+      std::ranges::none_of(values, [](double value) { return value == std::floor(value); }))
+    return;
+  for (NumberedName& name : names) name.fields[field].is_count = true;
+}
+
 std::vector<Names> series_among(const std::vector<Checkpoint>& candidates) {
   std::map<std::string, Names> by_head;
   for (const Checkpoint& candidate : candidates) {
-    if (NumberedName name(candidate); !name.numbers().empty()) by_head[name.head].push_back(name);
+    const NumberedName name(candidate);
+    by_head[name.head].push_back(name);
   }
   std::vector<Names> all;
-  for (auto& entry : by_head)
-    std::ranges::move(split_by_ending(std::move(entry.second)), std::back_inserter(all));
+  for (auto& entry : by_head) {
+    Names& names = entry.second;
+    recognise_fractions(names);
+    std::erase_if(names, [](const NumberedName& name) { return name.numbers().empty(); });
+    if (!names.empty())
+      std::ranges::move(split_by_ending(std::move(names)), std::back_inserter(all));
+  }
   std::erase_if(all, [](const Names& names) { return names.size() < 2; });
   std::ranges::stable_sort(all, std::greater(), [](const Names& names) {
     return std::pair(originals_in(names), names.size());
@@ -71,8 +105,31 @@ std::vector<Names> series_among(const std::vector<Checkpoint>& candidates) {
   return all;
 }
 
-/// Of several files with the same numbers, keeps the plain one, and in safetensors if there is
-/// that.
+/// A number in the names may tell the parts of one model apart, as in "step5_stage0" and
+/// "step5_stage1". Then each part is a series.
+std::vector<Names> split_into_parts(Names names, const WeightNames& weight_names) {
+  for (std::size_t field = 0; field < names[0].fields.size(); ++field) {
+    if (!names[0].fields[field].may_count() || names[0].fields[field].meaning != Meaning::none)
+      continue;
+    std::map<double, Names> by_value;
+    for (const NumberedName& name : names) by_value[name.fields[field].value].push_back(name);
+    const Names &first = by_value.begin()->second, &last = by_value.rbegin()->second;
+    if (by_value.size() < 2 || first.size() < 2) continue;
+    const auto one = weight_names(first[0].checkpoint), other = weight_names(last[0].checkpoint);
+    if (!one || !other ||
+        std::ranges::any_of(*one, [&](const std::string& name) { return other->contains(name); }))
+      continue;
+    std::vector<Names> parts;
+    for (auto& [value, part] : by_value) {
+      for (NumberedName& name : part) put_files_under(fmt::format("part{}", value), name);
+      parts.push_back(std::move(part));
+    }
+    return parts;
+  }
+  return {std::move(names)};
+}
+
+/// Of several files with the same numbers, keeps the plain one, by preference in safetensors.
 void drop_copies(Names& series, std::vector<std::string>& notes) {
   std::ranges::stable_sort(series, {}, [](const NumberedName& name) {
     return std::tuple(name.numbers(), name.is_copy,
@@ -115,15 +172,14 @@ class Rivals {
     };
     if (std::ranges::count_if(rivals_, is_wanted) == 1) {
       Names chosen = std::ranges::find_if(rivals_, is_wanted)->names;
-      for (NumberedName& name : chosen) {
-        for (CheckpointFile& file : name.checkpoint.files)
-          file.name = file.name.empty() ? wanted : wanted + "/" + file.name;
-      }
+      for (NumberedName& name : chosen) put_files_under(wanted, name);
       return chosen;
     }
-    leave_out("training state", [](const Rival& rival) {
-      return rival.weights ? rival.weights->empty() || names_optimizer(rival.example())
-                           : names_training_state(rival.example());
+    leave_out("training state", [&](const Rival& rival) {
+      if (!rival.weights) return names_training_state(rival.example());
+      // As in adam_5.pt beside sgd_5.pt, a run may be named after its optimiser.
+      const bool is_another_run = std::ranges::count(rivals_, rival.weights, &Rival::weights) > 1;
+      return rival.weights->empty() || (names_optimizer(rival.example()) && !is_another_run);
     });
     const auto is_spare_average = [&](const Rival& rival) {
       return names_average(rival.example()) &&
@@ -164,8 +220,7 @@ class Rivals {
         !covers(whole.names, part.names) || !covers(part.names, whole.names)) {
       reject(
           "there are two series of checkpoints, one with {} and one with {}; name the files of "
-          "one, "
-          "with a wildcard",
+          "one, with a wildcard",
           whole.names[0].path(), part.names[0].path());
     }
     const auto places = places_by_numbers(part.names);
@@ -212,6 +267,7 @@ NamedSeries main_series(const std::vector<Checkpoint>& candidates, const std::st
   for (const Checkpoint& candidate : candidates) {
     if (!in_series.contains(candidate.place)) series.others.emplace_back(candidate);
   }
+  if (all.size() == 1) all = split_into_parts(std::move(all[0]), weight_names);
   series.names = all.size() == 1
                      ? std::move(all[0])
                      : Rivals(std::move(all), weight_names, series.notes).choose(wanted);

@@ -4,7 +4,7 @@
 
 #include "core/options.hpp"
 #include "io/checkpoints/grouping.hpp"
-#include "io/checkpoints/selection.hpp"
+#include "io/checkpoints/selection_notes.hpp"
 
 namespace gramscope::detail {
 namespace {

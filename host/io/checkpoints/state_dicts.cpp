@@ -4,6 +4,7 @@
 #include "gramscope/files.hpp"
 #include "io/checkpoints/run.hpp"
 #include "io/checkpoints/selection.hpp"
+#include "io/checkpoints/selection_notes.hpp"
 #include "io/checkpoints/torch.hpp"
 
 namespace gramscope {
@@ -23,10 +24,11 @@ std::vector<Tree> trees_of(const std::vector<NamedArray>& arrays, const std::str
   // Tied weights are known by their one place in memory.
   std::map<std::pair<const void*, Index>, SharedBytes> places;
   for (const NamedArray& array : arrays) {
-    Leaf& leaf = trees[0].leaves.emplace_back(Leaf{.name = array.name, .keys = array.keys});
+    Leaf& leaf = trees[0].leaves.emplace_back(
+        Leaf{.name = array.name, .keys = array.keys, .is_parameter = array.is_parameter});
     const std::optional<Scalar> scalar = scalar_of(array);
     if (!scalar) {
-      leaf.unreadable = "of type " + printable(array.other_type);
+      leaf.mark_unreadable(array.other_type);
       continue;
     }
     const Index size = has_values ? element_count(array.shape, name) * scalar->size : 0;

@@ -24,13 +24,28 @@ bool is_statistic(std::string_view name) {
 
 bool Candidate::is_complete() const { return std::ranges::all_of(slots, is_filled); }
 
-bool may_be_weight(const StoredTensor& stored) {
-  const Leaf& leaf = *stored.leaf;
-  return !stored.of_optimizer && (!leaf.scalar().is_integer() || leaf.tensor.shape.size() > 1);
+Index size_of_all(const Candidates& candidates) {
+  Index size = 0;
+  for (const Candidate* candidate : candidates) size += candidate->size;
+  return size;
 }
 
-bool holds_weights(const std::vector<Tree>& trees) {
-  return std::ranges::any_of(contents_of(trees, "", "a checkpoint").tensors, may_be_weight);
+void leave_out(const Candidates& candidates, Reason reason, const std::string& branch) {
+  for (Candidate* candidate : candidates) {
+    candidate->left_out = reason;
+    candidate->branch = branch;
+  }
+}
+
+ParameterNames::ParameterNames(const Candidates& model) {
+  for (const Candidate* one : model) {
+    if (const std::string_view ending = last_component(one->name); !words_of(ending).empty())
+      endings_.insert(ending);
+  }
+}
+
+bool ParameterNames::operator()(const Candidate& one) const {
+  return one.is_parameter || endings_.contains(last_component(one.name));
 }
 
 void TensorTable::add_row(const Checkpoint& checkpoint, const std::vector<Tree>& trees) {
@@ -81,6 +96,7 @@ Candidate* TensorTable::candidate_for(const StoredTensor& stored, const Bundle& 
   Candidate& candidate = candidates.emplace_back(stored.name, stored.own_name, place->second);
   candidate.left_out = reason;
   candidate.patterns = patterns;
+  candidate.is_parameter = stored.leaf->is_parameter || names_parameter(stored.name);
   if (stored.leaf->is_readable()) {
     candidate.shape = stored.leaf->tensor.shape;
     candidate.size = stored.leaf->tensor.count();
@@ -148,8 +164,8 @@ void TensorTable::finish() {
   }
 }
 
-std::vector<Candidate*> TensorTable::kept() {
-  std::vector<Candidate*> found;
+Candidates TensorTable::kept() {
+  Candidates found;
   for (Candidate& candidate : candidates) {
     if (candidate.is_kept()) found.push_back(&candidate);
   }
@@ -157,6 +173,15 @@ std::vector<Candidate*> TensorTable::kept() {
     const Bundle& bundle = bundle_of(*candidate);
     return std::tuple(bundle.rank, !bundle.is_model, candidate->bundle);
   });
+  return found;
+}
+
+std::vector<Candidates> TensorTable::kept_by_bundle() {
+  std::vector<Candidates> found;
+  for (Candidate* candidate : kept()) {
+    if (found.empty() || found.back()[0]->bundle != candidate->bundle) found.emplace_back();
+    found.back().push_back(candidate);
+  }
   return found;
 }
 

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <deque>
+#include <functional>
 #include <set>
 #include <unordered_map>
 
@@ -53,6 +54,7 @@ struct Candidate {
   std::vector<Slot> slots = {};  ///< By row, and empty where it is missing or has another shape.
   std::string problem = {};      ///< Why it cannot be a column, as an error message.
   bool is_readable = true;
+  bool is_parameter = false;  ///< Its framework or its name says so.
   Reason left_out = Reason::none;
   std::string branch = {};                 ///< The file, key or prefix with which it was left out.
   std::vector<std::string> patterns = {};  ///< Those of `RunOptions::include` that match it.
@@ -61,7 +63,31 @@ struct Candidate {
 
   bool is_kept() const { return left_out == Reason::none; }
   bool is_complete() const;
+  /// A tensor that cannot be read is taken for one.
+  bool is_float_array() const { return !is_readable || (!scalar.is_integer() && size > 1); }
   Tensor tensor(Index row) const { return slots[row].with_shape(shape); }
+};
+
+using Candidates = std::vector<Candidate*>;
+
+template <class Predicate>
+Candidates those(Candidates candidates, const Predicate& holds) {
+  std::erase_if(candidates, [&](const Candidate* one) { return !std::invoke(holds, *one); });
+  return candidates;
+}
+
+Index size_of_all(const Candidates& candidates);
+
+void leave_out(const Candidates& candidates, Reason reason, const std::string& branch = "");
+
+/// Tells the parameters, and the tensors whose names end as those of a model do.
+class ParameterNames {
+ public:
+  explicit ParameterNames(const Candidates& model);
+  bool operator()(const Candidate& one) const;
+
+ private:
+  std::set<std::string_view> endings_;
 };
 
 class TensorTable {
@@ -76,7 +102,8 @@ class TensorTable {
   Index rows() const { return std::ssize(checkpoints); }
   const Bundle& bundle_of(const Candidate& candidate) const { return bundles[candidate.bundle]; }
   /// Those not left out so far. The model's come first.
-  std::vector<Candidate*> kept();
+  Candidates kept();
+  std::vector<Candidates> kept_by_bundle();
 
   std::vector<Checkpoint> checkpoints;
   std::vector<Bundle> bundles;
@@ -101,9 +128,5 @@ class TensorTable {
   std::set<std::string> used_patterns_;
   std::string example_;
 };
-
-/// By what the files state.
-bool may_be_weight(const StoredTensor& stored);
-bool holds_weights(const std::vector<Tree>& trees);
 
 }  // namespace gramscope::detail

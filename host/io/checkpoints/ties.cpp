@@ -7,18 +7,14 @@ namespace {
 
 /// In the order in which their names are kept: an input embedding's comes before its head's.
 Candidates by_precedence(TensorTable& table) {
-  Candidates candidates = table.kept();
-  std::erase_if(candidates, [](const Candidate* one) { return one->size == 0; });
-  for (auto begin = candidates.begin(); begin != candidates.end();) {
-    const auto end = std::find_if(begin, candidates.end(), [&](const Candidate* one) {
-      return one->bundle != (*begin)->bundle;
-    });
-    std::ranges::sort(begin, end, {}, [](const Candidate* one) {
+  Candidates candidates;
+  for (Candidates& bundle : table.kept_by_bundle()) {
+    std::ranges::sort(bundle, {}, [](const Candidate* one) {
       return std::pair(one->name.starts_with("lm_head."), std::string_view(one->name));
     });
-    begin = end;
+    std::ranges::copy(bundle, std::back_inserter(candidates));
   }
-  return candidates;
+  return those(candidates, [](const Candidate& one) { return one.size > 0; });
 }
 
 auto view_in(const Candidate& candidate, Index row) {

@@ -52,7 +52,7 @@ Leaf unreadable_tensor(const std::string& name, std::string_view function, std::
         "merge the ranks' files, as `python -m verl.model_merger merge --backend fsdp` does for "
         "verl's, or save with torch.distributed.checkpoint"};
   }
-  if (function.ends_with("_qtensor")) return {name, {}, "quantised"};
+  if (function.ends_with("_qtensor")) return Leaf{name}.mark_unreadable("qint");
   if (function.ends_with("_sparse_tensor")) return {name, {}, "sparse"};
   return {name, {}, "not a plain dense tensor (" + printable(type.empty() ? function : type) + ")"};
 }
@@ -156,11 +156,13 @@ class Reader {
     std::string_view function = function_of(node);
     const Node* arguments = node.parts[1];
     std::string_view subclass;
+    bool requires_grad = false;
     // A parameter wraps a tensor, and so does a subclass or a tensor with attributes.
     for (int depth = 0; depth < 4 && arguments->kind == Node::kSequence; ++depth) {
       const auto& given = arguments->parts;
       if (function.find("_rebuild_parameter") != std::string_view::npos && !given.empty() &&
           is_tensor(*given[0])) {
+        requires_grad = given.size() > 1 && given[1]->integer != 0;
         function = function_of(*given[0]);
         arguments = given[0]->parts[1];
       } else if (function.ends_with("_rebuild_from_type_v2") && given.size() > 2) {
@@ -181,7 +183,7 @@ class Reader {
     const auto& id = given[0]->parts[0]->parts;
     const std::string& type = has_dtype ? given[6]->text : id[1]->text;
     std::optional<Scalar> scalar = scalar_of_storage(type);
-    if (!scalar) return {name, {}, "of type " + printable(type)};
+    if (!scalar) return Leaf{name}.mark_unreadable(type);
     scalar->big_endian = big_endian_;
     // The last argument holds flags, such as that of a negated view.
     const Node* negated = value_under(*given.back(), "neg");
@@ -196,7 +198,7 @@ class Reader {
       damaged(name, "it does not fit its storage");
     }
     locate_in_archive(storage->second, archive_, tensor);
-    return {name, std::move(tensor)};
+    return {.name = name, .tensor = std::move(tensor), .is_parameter = requires_grad};
   }
 
   SharedBytes archive_;

@@ -3,6 +3,7 @@
 
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "gramscope/error.hpp"
@@ -21,16 +22,18 @@ struct Leaf {
   std::optional<double> number = {};   ///< NaN for another value that is no tensor.
   std::optional<Shape> corner = {};    ///< Where it is only a chunk: its place in the whole.
   std::optional<Scalar> stored = {};   ///< The type on disk, where `tensor` converts from it.
+  bool is_parameter = false;           ///< Its framework says that it is trained.
 
   Scalar scalar() const { return stored.value_or(tensor.scalar); }
   bool is_readable() const { return !number && unreadable.empty(); }
   /// The keys from `depth` on and the name, joined by dots.
-  std::string path(std::size_t depth = 0) const {
-    std::string joined;
-    for (std::size_t at = depth; at < keys.size(); ++at) joined += keys[at] + '.';
-    return joined + name;
-  }
+  std::string path(std::size_t depth = 0) const;
+  /// For a type, as the file spells it, that no `Scalar` describes.
+  Leaf& mark_unreadable(std::string_view type);
 };
+
+inline constexpr std::string_view kHowToDequantise =
+    "analyse checkpoints from before the quantisation, or dequantise each";
 
 /// The contents of one file, or of the shards of one.
 struct Tree {

@@ -9,6 +9,7 @@
 #include <thread>
 
 #include "bindings.hpp"
+#include "gramscope/bench.hpp"
 #include "reader.hpp"
 
 namespace gramscope::python {
@@ -32,6 +33,13 @@ class SignalCheck {
  private:
   std::chrono::steady_clock::time_point last_ = std::chrono::steady_clock::now();
 };
+
+ContextOptions context_options(const nb::dict& given) {
+  ContextOptions options{.progress = SignalCheck()};
+  const Reader read(given);
+  read("device", options.device)("threads", options.threads)("memory", options.memory);
+  return options;
+}
 
 PyObject* exception_for(ErrorKind kind) {
   if (kind == ErrorKind::invalid_input) return PyExc_ValueError;
@@ -188,9 +196,7 @@ NB_MODULE(_core, module) {
   nb::class_<Context>(module, "Context")
       .def("__init__",
            [](Context* self, const nb::dict& given) {
-             ContextOptions options{.progress = SignalCheck()};
-             const Reader read(given);
-             read("device", options.device)("threads", options.threads)("memory", options.memory);
+             const ContextOptions options = context_options(given);
              const nb::gil_scoped_release released;
              new (self) Context(options);
            })

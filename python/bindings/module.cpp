@@ -204,6 +204,15 @@ NB_MODULE(_core, module) {
       .def_prop_ro("stream", [](const Context& self) {
         return reinterpret_cast<std::uintptr_t>(self.stream());
       });
+  module.def("bench", [](const nb::dict& given) {
+    const ContextOptions where = context_options(given);
+    BenchOptions options;
+    const Reader read(given);
+    read("jobs", options.jobs)("quick", options.quick);
+    read("cpu_seconds", options.cpu_seconds)("gpu_seconds", options.gpu_seconds);
+    const nb::gil_scoped_release released;
+    return benchmark(where, options);
+  });
   nb::class_<Source>(module, "Source")
       .def_prop_ro("rows", &Source::rows)
       .def("parts", [](const Source& self) {

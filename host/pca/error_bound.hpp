@@ -4,6 +4,9 @@
 // filter F turns that into an error within ±B, for an envelope B = κu F diag(W) Fᵀ. Where
 // B ≤ b (G + τI), no eigenvalue λ of G has moved by more than b (λ + τ). The factors κ are
 // estimates with a margin, which the tests hold against a float64 SVD.
+//
+// rounding_envelope.cpp sums B, rounding_calibration.cpp widens it by what is measured, and
+// error_bound.cpp finds b. The host does O(n) work on B for each filter; G stays with the backend.
 #pragma once
 
 #include <limits>
@@ -38,6 +41,8 @@ inline ErrorBound float64_error(double largest, bool iterative_solver) {
   return {.relative = 1e-10, .absolute = largest * (iterative_solver ? 1e-13 : 40 * kEpsilon)};
 }
 
+inline constexpr double kFloat32Unit = 0x1p-24;
+
 /// Columns of equal entries round alike, and k such roundings add up to k times one, not √k times.
 /// This measures k, which is at least 1, on a sample of a whitened panel of float32 or bfloat16.
 double repeated_roundings(Backend& device, ConstMatrixView panel);
@@ -66,8 +71,9 @@ class RoundingEnvelope {
   RoundingEnvelope& operator+=(const RoundingEnvelope& other);
   /// The envelope of one run's own Gram matrix. Its rows lie between two restarts.
   RoundingEnvelope of_run(Index first, Index rows) const;
-  /// Once the sum is whole: adds what `motion`, the exact squared steps, shows to be lost.
-  void calibrate(const Matrix& gram, std::span<const double> motion);
+  /// Once the sum is whole: adds what the exact squared steps show to be lost. `motion` has them in
+  /// its one row, or has no row. Waits.
+  void calibrate(Backend& device, ConstMatrixView gram, ConstMatrixView motion);
 
   /// Whether all products were float64.
   bool empty() const;
@@ -76,7 +82,8 @@ class RoundingEnvelope {
     std::vector<ErrorBound> bounds;  ///< All of them hold.
     bool reaches_floor = true;       ///< One is within `wanted` down to 1e-8 of the largest value.
   };
-  /// For a centred Gram matrix. Costs a Cholesky factorisation, or a few where `wanted` is missed.
+  /// For a centred Gram matrix. Costs a copy of it and a Cholesky factorisation, or a few where
+  /// `wanted` is missed.
   Established establish(Backend& device, ConstMatrixView gram, double wanted, bool settle_for_less,
                         StopToken& stop) const;
 
@@ -90,16 +97,29 @@ class RoundingEnvelope {
   /// xᵀ B_linear x + √(xᵀ B_cross x · xᵀGx). The cross term is that of operands in bfloat16.
   enum Term : std::uint8_t { kLinear, kCross, kTerms };
 
+  /// F diag(weights) Fᵀ for the filter F with this φ.
+  struct Part {
+    double phi;
+    const double* weights;
+  };
+  /// A term of B: its parts that have any weight.
+  using Parts = std::vector<Part>;
+  class GramSteps;
+
   Index filter_of(double phi) const;
   double phi_of(Index filter) const;
   Index offset_of(Term term, Index filter) const;
-  std::span<double> weights_of(Term term);
-  std::vector<double> apply(Term term, std::span<const double> vector) const;
-  std::vector<double> step_forms(Term term) const;
-  double largest_ratio(Term term, const Matrix& factor, double scale) const;
-  void add_unweighted_parts(const Matrix& gram);
-  void cover_shared_errors(const Matrix& gram, std::span<const double> motion);
-  void cover_single_errors(const Matrix& gram, std::span<const double> motion);
+  Parts parts_of(Term term) const;
+  void widen(const Parts& term, double factor);
+  void apply(const Parts& term, std::span<const double> vector, std::span<double> image) const;
+  std::vector<double> step_forms(const Parts& term) const;
+
+  void add_unweighted_parts(const GramSteps& gram);
+  void cover_shared_errors(const GramSteps& gram, std::span<const double> motion);
+  void cover_single_errors(const GramSteps& gram, std::span<const double> motion);
+
+  std::vector<double> largest_ratios(Backend& device, std::span<const Parts> terms,
+                                     ConstMatrixView factor, double scale) const;
 
   Index rows_;
   Index finest_;                 ///< Filters are numbered from −finest_ to finest_.

@@ -26,8 +26,7 @@ bool establish_errors(Job& job, const Driver& driver, CentredGram& gram, Precisi
   const bool mixed = precision == Precision::mixed;
   if (gram.envelope.empty()) return true;
   job.progress.begin("error bound");
-  gram.envelope.calibrate(download(device, gram.matrix),
-                          download_values(device, rows_of(gram.moments, 0, has_steps ? 1 : 0)));
+  gram.envelope.calibrate(device, gram.matrix, rows_of(gram.moments, 0, has_steps ? 1 : 0));
   auto [bounds, reaches_floor] = gram.envelope.establish(
       device, gram.matrix, promised_error(precision), !mixed, job.stop);
   gram.errors = std::move(bounds);

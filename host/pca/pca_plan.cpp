@@ -94,6 +94,13 @@ SumPlan plan_projection(Hardware& hardware, const PcaRequest& request, Plan& sum
   return {arithmetic, panels};
 }
 
+/// A comparison holds each run's own matrix while the error bound factorises the joint one.
+double own_matrix_bytes(const PcaRequest& request) {
+  double bytes = 0;
+  for (const Index rows : request.run_rows) bytes += bytes_of(rows, rows);
+  return request.compares() ? bytes : 0;
+}
+
 void check_tall_request(const PcaRequest& request, const DataShape& data) {
   if (request.options.per_layer)
     reject("per-layer results need at least as many dimensions as rows");
@@ -195,7 +202,8 @@ PcaPlan make_pca_plan(Hardware hardware, const PcaRequest& request) {
   PcaPlan plan{adapters,
                projection,
                is_tall ? plan_covariance(hardware, data, options, arithmetic.precision)
-                       : plan_gram(hardware, data, options, arithmetic, layer_bytes),
+                       : plan_gram(hardware, data, options, arithmetic,
+                                   layer_bytes + own_matrix_bytes(request)),
                {},
                summary};
   add_passes(plan.summary, hardware, data, plan.components);

@@ -4,6 +4,7 @@
 
 #include "core/options.hpp"
 #include "core/text.hpp"
+#include "math/score_sums.hpp"
 #include "pca/components_plan.hpp"
 
 namespace gramscope::detail {
@@ -47,23 +48,17 @@ Components spectrum_of(const CentredGram& gram, const Eigenpairs& pairs, const S
   return result;
 }
 
-void add_scores(Components& result, Matrix scores, std::vector<double> squared_norms) {
-  for (Index row = 0; row < scores.rows(); ++row) {
-    for (Index k = 0; k < std::min<Index>(2, scores.cols()); ++k)
-      squared_norms[row] -= scores(row, k) * scores(row, k);
-    squared_norms[row] = std::sqrt(std::max(0.0, squared_norms[row]));
-  }
-  result.plane_distance = std::move(squared_norms);
-  result.cosine_content = cosine_contents(scores);
-  result.scores = std::move(scores);
-}
-
 Components components_of(Backend& owner, const CentredGram& gram, const Eigenpairs& pairs,
                          const SolverPlan& solver, Index dims, Precision precision) {
   Components result = spectrum_of(gram, pairs, solver, gram.matrix.rows, dims, precision);
   const auto [vectors, diagonal] = download_all(owner, pairs.vectors, diagonal_of(gram.matrix));
-  add_scores(result, scores_from(vectors, result.eigenvalues),
-             {diagonal.data(), diagonal.data() + result.rows});
+  result.scores = scores_from(vectors, result.eigenvalues);
+  result.cosine_content = cosine_contents(result.scores);
+  result.plane_distance.resize(result.rows);
+  for (Index row = 0; row < result.rows; ++row) {
+    const double second = result.scores.cols() > 1 ? result.scores(row, 1) : 0;
+    result.plane_distance[row] = plane_distance(diagonal(row, 0), result.scores(row, 0), second);
+  }
   return result;
 }
 

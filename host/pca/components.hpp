@@ -16,9 +16,6 @@ Eigenpairs solve(Job& job, const CentredGram& gram, const SolverPlan& solver);
 Components spectrum_of(const CentredGram& gram, const Eigenpairs& pairs, const SolverPlan& solver,
                        Index rows, Index dims, Precision precision);
 
-/// Completes them. `squared_norms` are those of the centred rows.
-void add_scores(Components& result, Matrix scores, std::vector<double> squared_norms);
-
 /// From the n × n side and its eigenpairs.
 Components components_of(Backend& owner, const CentredGram& gram, const Eigenpairs& pairs,
                          const SolverPlan& solver, Index dims, Precision precision);

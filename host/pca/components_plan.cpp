@@ -66,7 +66,9 @@ ComponentsPlan plan_covariance(const Hardware& hardware, const DataShape& data,
                                const PcaOptions& options, Precision precision) {
   const Index dims = data.cols;
   SolverPlan solver = plan_pca_solver(hardware, data.rows, dims, options, bytes_of(dims, dims));
-  const PanelCost cost{bytes_of(dims + solver.vectors, dims), bytes_of(2, dims)};
+  // The scores and plane distances are whole on the device, and on the CPU also during the sum.
+  const double score_bytes = bytes_of(data.rows, solver.vectors + 1);
+  const PanelCost cost{bytes_of(dims + solver.vectors, dims) + score_bytes, bytes_of(1, dims)};
   // Without prewhitening, only float64 keeps the small eigenvalues.
   return {{{precision, ElementType::float64}, plan_panels(data, cost, hardware, Cut::rows)},
           {},
@@ -100,6 +102,11 @@ void add_passes(Plan& summary, const Hardware& hardware, const DataShape& data,
   // Pinned buffers on the host mirror those that a GPU reads into.
   const bool uploads = hardware.has_gpu() && data.origin != Origin::generated;
   raise_memory(summary, hardware, panels.bytes, uploads ? panels.input_bytes : 0);
+  if (plan.is_tall() && uploads) {
+    // The host takes its memory for the scores before the first pass.
+    raise_memory(summary, hardware, 0,
+                 panels.input_bytes + bytes_of(data.rows, plan.solver.vectors + 1));
+  }
   if (arithmetic.product == ElementType::float64) return;
   // The error bound factorises the matrix.
   const auto n = static_cast<double>(order);

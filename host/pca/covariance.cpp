@@ -4,6 +4,7 @@
 
 #include "core/symmetric.hpp"
 #include "pca/components.hpp"
+#include "pca/tall_scores.hpp"
 
 namespace gramscope::detail {
 namespace {
@@ -24,21 +25,18 @@ class CovarianceReducer final : public PanelReducer {
       within_ = Array::zeros(device_, 2, 1);
       between_ = Array::zeros(device_, 2, 1);
     }
-    for (Array* buffer : {&centred_, &columns_}) *buffer = {};
-    centred_ = Array(device_, height, dims_);
-    columns_ = Array(device_, dims_, height);
+    columns_ = {};
+    columns_ = Array::panel(device_, dims_, height, ElementType::float64);
   }
 
   bool add(Region /*region*/, ConstMatrixView block) override {
     take_back_sums();
     if (std::exchange(is_aligned_, false)) move_centre(-1);
     const MatrixView gap = rows_of(moments_, kMean, 1);
-    const MatrixView centred = rows_of(centred_, 0, block.rows);
     const MatrixView columns = cols_of(columns_, 0, block.rows);
     device_.column_moments(block, moments_);
     device_.add_row_moments(rows_of(moments_, kVariance, 1), within_);
-    device_.whiten(block, gap.row<double>(0), {}, centred, {});
-    device_.transpose(centred, columns);
+    device_.centre_and_transpose(block, gap.row<double>(0), columns);
     device_.product(columns, columns, {.lower = true, .accumulate = true}, scatter_);
 
     const double before = std::exchange(count_, count_ + static_cast<double>(block.rows));
@@ -111,7 +109,7 @@ class CovarianceReducer final : public PanelReducer {
   bool is_aligned_ = false;
   Array within_, between_;  ///< The variance in blocks and between them, as row moments.
   double aligned_variance_ = 0;
-  Array moments_, centred_, columns_;
+  Array moments_, columns_;
 };
 
 }  // namespace
@@ -130,9 +128,9 @@ Covariance sum_covariance(Job& job, Driver& driver, Panels& panels, const PanelP
 }
 
 Components tall_components(Job& job, Driver& driver, Panels& panels, const ComponentsPlan& plan) {
-  Backend& device = job.device();
   const PanelPlan& blocks = plan.sum.panels;
-  const Index rows = blocks.whole.rows, dims = plan.dims(), count = plan.solver.vectors;
+  const Index rows = blocks.whole.rows, dims = plan.dims();
+  TallScores scores(rows, plan.solver.vectors);
   job.log.multiplied_in(plan.sum.arithmetic);
   job.progress.begin("gram");
   Covariance covariance = sum_covariance(job, driver, panels, blocks);
@@ -144,22 +142,7 @@ Components tall_components(Job& job, Driver& driver, Panels& panels, const Compo
   driver.agree_on(pairs.vectors);
 
   job.progress.begin("scores");
-  Matrix scores(rows, count);
-  const Array centred(device, blocks.lines, dims);
-  const Array block_scores(device, blocks.lines, count);
-  const Array moments = Array::zeros(device, 2, rows);
-  const auto add_block = [&](Region region, ConstMatrixView block) {
-    const MatrixView own = rows_of(centred, 0, block.rows);
-    device.whiten(block, covariance.means.values(), {}, own, {});
-    device.add_row_moments(own, cols_of(moments, region.row, block.rows));
-    device.product(own, pairs.vectors, {}, rows_of(block_scores, 0, block.rows));
-    device.copy(rows_of(block_scores, 0, block.rows),
-                rows_of(scores.view(), region.row, block.rows));
-  };
-  PanelVisitor visitor(add_block, {scores.view(), moments});
-  reduce_panels(job, driver, panels, visitor, blocks);
-  fix_signs(scores);
-  add_scores(result, std::move(scores), download_values(device, rows_of(moments, 1, 1)));
+  scores.compute(job, driver, panels, blocks, covariance.means, pairs.vectors, result);
   return result;
 }
 

@@ -1,0 +1,130 @@
+#include "pca/tall_scores.hpp"
+
+#include <sys/mman.h>
+
+#include "cpu/machine.hpp"
+#include "math/score_sums.hpp"
+
+namespace gramscope::detail {
+namespace {
+
+/// Large ones are cleared on a thread of their own, and in huge pages where the system has them.
+std::future<std::vector<double>> zeros_ahead(Index count) {
+  constexpr std::size_t kHugePageBytes = std::size_t{2} << 20U;
+  const std::size_t bytes = count * sizeof(double);
+  if (bytes < 2 * kHugePageBytes)
+    return std::async(std::launch::deferred, [count] { return std::vector<double>(count); });
+  return std::async(std::launch::async, [count, bytes] {
+    unbind_thread();
+    std::vector<double> values;
+    values.reserve(count);
+    void* aligned = values.data();
+    std::size_t rest = bytes;
+    if (std::align(kHugePageBytes, kHugePageBytes, aligned, rest) != nullptr)
+      madvise(aligned, rest / kHugePageBytes * kHugePageBytes, MADV_HUGEPAGE);
+    values.resize(count);
+    return values;
+  });
+}
+
+/// The sums of `ScoreSum` over segments of rows. However many rows there are, the host gets at most
+/// 1,024 segments.
+class SegmentSums {
+ public:
+  SegmentSums(Backend& device, ConstMatrixView scores)
+      : rows_(scores.rows), length_(std::max(kShortest, ceil_div(rows_, kMost))) {
+    const Array sums(device, count() * kScoreSums, scores.cols);
+    device.score_sums(scores, length_, sums);
+    sums_ = download(device, sums);
+  }
+
+  Index count() const { return ceil_div(rows_, length_); }
+  Index length() const { return length_; }
+  double of(Index segment, ScoreSum which, Index k) const {
+    return sums_(segment * kScoreSums + which, k);
+  }
+
+ private:
+  static constexpr Index kShortest = 256, kMost = 1024;
+
+  Index rows_, length_;
+  Matrix sums_;
+};
+
+/// The wave's squared length is n/2, so its squared cosine with the scores is
+/// (Σ sₜ cₜ)² / (Σ sₜ² · n/2).
+std::vector<double> cosine_contents_from(const SegmentSums& segments, ConstMatrixView scores) {
+  const auto n = static_cast<double>(scores.rows);
+  std::vector<double> contents(scores.cols);
+  for (Index k = 0; k < scores.cols; ++k) {
+    double overlap = 0, squares = 0;
+    for (Index segment = 0; segment < segments.count(); ++segment) {
+      overlap += segments.of(segment, kCosineOverlap, k);
+      squares += segments.of(segment, kSquaredScores, k);
+    }
+    if (squares > 0) contents[k] = std::min(1.0, overlap / squares * overlap * 2 / n);
+  }
+  return contents;
+}
+
+/// As `fix_signs`: in each column, the first entry above a tenth of the largest magnitude becomes
+/// positive. The host reads only the segment that holds that entry.
+void fix_signs_in_place(Backend& device, const SegmentSums& segments, MatrixView scores) {
+  std::vector<double> thresholds(scores.cols);
+  Matrix deciding(scores.cols, segments.length());
+  std::vector<Copy> copies;
+  for (Index k = 0; k < scores.cols; ++k) {
+    for (Index segment = 0; segment < segments.count(); ++segment)
+      thresholds[k] = std::max(thresholds[k], segments.of(segment, kLargestScore, k) / 10);
+    Index segment = 0;
+    while (segment + 1 < segments.count() &&
+           segments.of(segment, kLargestScore, k) <= thresholds[k])
+      ++segment;
+    const Index first = segment * segments.length();
+    const Index height = std::min(segments.length(), scores.rows - first);
+    copies.push_back({scores.block(first, k, height, 1), view_of(&deciding(k, 0), height, 1)});
+  }
+  device.runtime().copy_all(copies);
+
+  std::vector<double> signs(scores.cols);
+  for (Index k = 0; k < scores.cols; ++k) {
+    const std::span<const double> entries(&deciding(k, 0), segments.length());
+    const auto first = std::ranges::find_if(
+        entries, [&](double score) { return std::abs(score) > thresholds[k]; });
+    signs[k] = first != entries.end() && *first < 0 ? -1 : 1;
+  }
+  // A stride of 0 repeats the row.
+  const Array row = upload(device, signs);
+  device.hadamard({row.data, scores.rows, scores.cols, 0, row.type, row.space}, scores);
+}
+
+}  // namespace
+
+TallScores::TallScores(Index rows, Index count)
+    : scores_(zeros_ahead(rows * count)), plane_distances_(zeros_ahead(rows)) {}
+
+void TallScores::compute(Job& job, Driver& driver, Panels& panels, const PanelPlan& blocks,
+                         ConstMatrixView means, ConstMatrixView directions, Components& result) {
+  Backend& device = job.device();
+  const Index rows = blocks.whole.rows, count = directions.rows;
+  // Each rank fills in its own rows, and the driver adds them up.
+  const Array scores = Array::zeros(device, rows, count);
+  const Array distances = Array::zeros(device, 1, rows);
+  const auto project_block = [&](Region region, ConstMatrixView block) {
+    device.project_rows(block, means.row<double>(0), directions,
+                        rows_of(scores, region.row, block.rows), distances.values() + region.row);
+  };
+  PanelVisitor visitor(project_block, {scores, distances});
+  reduce_panels(job, driver, panels, visitor, blocks);
+
+  const SegmentSums segments(device, scores);
+  result.cosine_content = cosine_contents_from(segments, scores);
+  fix_signs_in_place(device, segments, scores);
+  result.scores = Matrix(rows, count, scores_.get());
+  result.plane_distance = plane_distances_.get();
+  device.runtime().copy_all(
+      std::array{Copy{scores, result.scores.view()},
+                 Copy{distances, view_of(result.plane_distance.data(), 1, rows)}});
+}
+
+}  // namespace gramscope::detail

@@ -21,14 +21,15 @@ View first_and(Index row, View view) {
 
 }  // namespace
 
-bool establish_errors(Job& job, const Driver& driver, CentredGram& gram, Precision precision, bool has_steps) {
+bool establish_errors(Job& job, const Driver& driver, CentredGram& gram, Precision precision,
+                      bool has_steps) {
   Backend& device = job.device();
   const bool mixed = precision == Precision::mixed;
   if (gram.envelope.empty()) return true;
   job.progress.begin("error bound");
   gram.envelope.calibrate(device, gram.matrix, rows_of(gram.moments, 0, has_steps ? 1 : 0));
-  auto [bounds, reaches_floor] = gram.envelope.establish(
-      device, gram.matrix, promised_error(precision), !mixed, job.stop);
+  auto [bounds, reaches_floor] =
+      gram.envelope.establish(device, gram.matrix, promised_error(precision), !mixed, job.stop);
   gram.errors = std::move(bounds);
   if (!mixed || driver.holds_everywhere(reaches_floor)) return true;
   job.log.note(

@@ -5,14 +5,14 @@
 namespace gramscope::detail {
 namespace {
 
-std::span<double> row_span(Matrix& matrix, Index row) {
+std::span<double> entries_of(Matrix& matrix, Index row) {
   return {&matrix(row, 0), static_cast<std::size_t>(matrix.cols())};
 }
 
 /// Undoes the difference of one row, once that of its parent is undone.
 void add_parent_row(Matrix& matrix, Index row, Index parent) {
   if (parent == kNoParent) return;
-  std::ranges::transform(row_span(matrix, row), row_span(matrix, parent), &matrix(row, 0),
+  std::ranges::transform(entries_of(matrix, row), entries_of(matrix, parent), &matrix(row, 0),
                          std::plus());
 }
 
@@ -56,13 +56,13 @@ StepGram steps_from_factors(const FactorRows& rows, Index checkpoints, Matrix le
     add_parent_row(left, i, parent);
     add_parent_row(right, i, parent);
     const std::span<const double> p_dl =
-        parent == kNoParent ? std::span<const double>(zeros) : row_span(left, parent);
-    const std::span<const double> r_dr = row_span(right, i);
+        parent == kNoParent ? std::span<const double>(zeros) : entries_of(left, parent);
+    const std::span<const double> r_dr = entries_of(right, i);
     const std::vector<double> dl_l = with_parents(parents, dl_dl),
                               p_l = with_parents(parents, p_dl);
     const std::vector<double> dr_r = with_parents(parents, dr_dr),
                               r_r = with_parents(parents, r_dr);
-    const std::span<double> sums = row_span(steps.gram, rows.checkpoints[i]);
+    const std::span<double> sums = entries_of(steps.gram, rows.checkpoints[i]);
     for (Index j = 0; j < order; ++j) {
       // ⟨Δl rᵀ + p Δrᵀ, the same of row j⟩
       double product = dl_dl[j] * r_r[j] + p_dl[j] * dr_r[j];
@@ -84,7 +84,7 @@ std::vector<double> squared_norms_of(const StepGram& steps, const Parents& paren
   std::vector<double> norms(gram.rows());
   for (Index row = 0; row < gram.rows(); ++row) {
     add_parent_row(gram, row, parents[row]);
-    norms[row] = std::max(with_parents(parents, row_span(gram, row))[row], 0.0);
+    norms[row] = std::max(with_parents(parents, entries_of(gram, row))[row], 0.0);
   }
   return norms;
 }

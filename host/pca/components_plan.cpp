@@ -54,7 +54,7 @@ ComponentsPlan plan_gram(const Hardware& hardware, const DataShape& data, const 
   };
   const PanelCost cost = cost_in(arithmetic.product);
   SolverPlan solver = plan_pca_solver(hardware, data.rows, data.cols, options, cost.fixed_bytes);
-  ComponentsPlan plan{{arithmetic, plan_panels(data, cost, hardware)}, {}, std::move(solver)};
+  ComponentsPlan plan{{arithmetic, plan_panels(data, cost, hardware)}, {}, solver};
   if (arithmetic.precision == Precision::mixed) {
     plan.fallback = {{Precision::mixed, ElementType::float64},
                      plan_panels(data, cost_in(ElementType::float64), hardware)};
@@ -72,7 +72,7 @@ ComponentsPlan plan_covariance(const Hardware& hardware, const DataShape& data,
   // Without prewhitening, only float64 keeps the small eigenvalues.
   return {{{precision, ElementType::float64}, plan_panels(data, cost, hardware, Cut::rows)},
           {},
-          std::move(solver)};
+          solver};
 }
 
 void add_passes(Plan& summary, const Hardware& hardware, const DataShape& data,

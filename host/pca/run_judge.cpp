@@ -6,35 +6,10 @@
 #include "core/symmetric.hpp"
 #include "core/text.hpp"
 #include "verdict/finding.hpp"
+#include "verdict/step_cosines.hpp"
 #include "verdict/verdict.hpp"
 
 namespace gramscope::detail {
-namespace {
-
-Matrix pooled_cosines(const Trajectory& trajectory) {
-  constexpr Index kMostBlocks = 80;
-  const Index steps = trajectory.rows() - 1;
-  const Index blocks = std::min(steps, kMostBlocks);
-  const Matrix& g = trajectory.gram;
-  Matrix sums(blocks, blocks), pairs(blocks, blocks);
-  std::vector<double> scales;
-  scales.reserve(trajectory.motion.size());
-  for (const double motion : trajectory.motion)
-    scales.push_back(motion > 0 ? 1 / std::sqrt(motion) : 0);
-  for (Index i = 1; i <= steps; ++i) {
-    for (Index j = 1; j <= steps; ++j) {
-      if (i == j) continue;
-      const Index row = (i - 1) * blocks / steps, col = (j - 1) * blocks / steps;
-      const double product = (g(i, j) - g(i, j - 1)) - (g(i - 1, j) - g(i - 1, j - 1));
-      sums(row, col) += std::clamp(product * scales[i] * scales[j], -1.0, 1.0);
-      ++pairs(row, col);
-    }
-  }
-  for (Index at = 0; at < blocks * blocks; ++at) sums.data()[at] /= std::max(pairs.data()[at], 1.0);
-  return sums;
-}
-
-}  // namespace
 
 RunJudge::RunJudge(Job& job, const Source& source, std::string prefix, const PcaOptions& options)
     : job_(job), source_(source), prefix_(std::move(prefix)) {
@@ -62,7 +37,7 @@ Trajectory RunJudge::trajectory_of(const CentredGram& gram, const Matrix& stored
     return std::vector(&moments(which, 0), &moments(which, 0) + rows);
   };
   const Matrix& original = stored.rows() > 0 ? stored : own;
-  Trajectory trajectory{download(job_.device(), gram.matrix),
+  Trajectory trajectory{RowGram(job_.backends, gram.matrix),
                         {},
                         row_of(own, kSquaredStep),
                         row_of(original, kStoredRounding),
@@ -83,28 +58,26 @@ void RunJudge::add_layer(const std::string& name, Index dims, const CentredGram&
   const Trajectory trajectory = trajectory_of(part, {});
   Layer layer{name,
               dims,
-              trace_of(job_.host(), trajectory.gram.view()),
+              trace_of(trajectory.gram.backend(), trajectory.gram.view()),
               std::reduce(trajectory.motion.begin(), trajectory.motion.end()),
               {}};
   if (result.options.verdict)
-    layer.verdict = make_verdict(job_.host(), job_.stop, trajectory, valid_rows(trajectory).rows,
-                                 dims, nullptr, result.options);
+    layer.verdict = make_verdict(job_.stop, trajectory, valid_rows(trajectory).rows, dims, nullptr,
+                                 result.options);
   result.layers.push_back(std::move(layer));
 }
 
 void RunJudge::add_verdict(const Trajectory& trajectory, Index dims) {
   job_.progress.begin("verdict");
-  for (Index row = 0; row < trajectory.rows(); ++row) {
-    if (row > 0) result.step_lengths.push_back(std::sqrt(trajectory.motion[row]));
-    result.start_distances.push_back(std::sqrt(std::max(0.0, trajectory.squared_distance(0, row))));
-  }
+  for (Index row = 1; row < trajectory.rows(); ++row)
+    result.step_lengths.push_back(std::sqrt(trajectory.motion[row]));
+  result.start_distances = start_distances(trajectory);
   result.step_cosines = pooled_cosines(trajectory);
   const ValidRows valid = valid_rows(trajectory);
   for (const std::string& text : valid.warnings) {
     if (result.total_variance > 0) job_.log.warn(Topic::verdict, prefix_ + text);
   }
-  result.verdict =
-      make_verdict(job_.host(), job_.stop, trajectory, valid.rows, dims, &result, result.options);
+  result.verdict = make_verdict(job_.stop, trajectory, valid.rows, dims, &result, result.options);
   add_findings(std::array{&result.verdict});
 }
 

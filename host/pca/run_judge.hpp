@@ -3,7 +3,7 @@
 #include "core/job.hpp"
 #include "gramscope/pca.hpp"
 #include "pca/gram.hpp"
-#include "verdict/increments.hpp"
+#include "verdict/valid_rows.hpp"
 
 namespace gramscope::detail {
 

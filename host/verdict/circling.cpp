@@ -61,11 +61,6 @@ Index period_of(const LagSums& lags, const std::vector<double>& distances) {
 
 }  // namespace
 
-double LagSums::tail_bound(Index lag, double inflation) const {
-  if (!(squares[lag] > 0)) return 1;
-  return std::exp(-cosines[lag] * cosines[lag] / (2 * inflation * squares[lag]));
-}
-
 std::optional<Contrast> contrast_if_circling(const LagSums& lags, const Contrast& plain,
                                              bool is_directed) {
   constexpr double kClearRepeat = 0.01;

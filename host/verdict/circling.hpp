@@ -7,21 +7,10 @@
 #pragma once
 
 #include <optional>
-#include <vector>
 
-#include "gramscope/matrix.hpp"
+#include "verdict/step_cosines.hpp"
 
 namespace gramscope::detail {
-
-/// For each lag from 0, sums over the pairs of steps that lie so far apart.
-struct LagSums {
-  std::vector<double> cosines;
-  std::vector<double> squares;
-
-  /// Hoeffding's bound, exp(−(Σ c)² / 2 Σ c²), on the chance that steps with random signs agree or
-  /// oppose this much at a lag. `inflation` multiplies the variance.
-  double tail_bound(Index lag, double inflation = 1) const;
-};
 
 /// A run against one walk.
 struct Contrast {

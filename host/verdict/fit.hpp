@@ -3,7 +3,7 @@
 #include <optional>
 
 #include "gramscope/verdict.hpp"
-#include "verdict/increments.hpp"
+#include "verdict/trajectory.hpp"
 
 namespace gramscope::detail {
 

@@ -3,16 +3,16 @@
 // evidence.
 #pragma once
 
-#include "backend/array.hpp"
-#include "core/progress.hpp"
-#include "gramscope/pca.hpp"
-#include "verdict/increments.hpp"
+#include "gramscope/verdict.hpp"
+#include "verdict/flips.hpp"
+#include "verdict/step_cosines.hpp"
 
 namespace gramscope::detail {
 
 /// The whole run and its windows, each with the finding that its own p-value gives.
-LongRange long_range_test(Backend& host, StopToken& stop, const Trajectory& trajectory,
-                          const Increments& increments, const PcaOptions& options);
+/// `momentum` is the most that the optimiser can have. It may take the shrinking out of `cosines`.
+LongRange long_range_test(StepCosines& cosines, RandomSigns& signs, StopToken& stop,
+                          double momentum);
 
 Movement finding_of(double p_value, double travel_ratio);
 

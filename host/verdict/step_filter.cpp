@@ -11,28 +11,38 @@ constexpr int kMoving = kFirstCarried;
 using Column = std::array<double, kStates>;
 using Square = std::array<Column, kStates>;
 
+/// One row of a map, applied to the moving states. The offset acts on nothing but itself.
+inline double mapped(const Square& map, int row, double offset, double carried, double pull) {
+  return (row == kOffset ? offset : 0) + map[row][kCarried] * carried + map[row][kPull] * pull;
+}
+
 /// map · matrix, for a map that leaves the starting values as they are.
 Square times(const Square& map, Square matrix) {
-  const Square before = matrix;
-  for (int i = 0; i < kMoving; ++i) {
-    for (int j = 0; j < kStates; ++j)
-      matrix[i][j] = map[i][0] * before[0][j] + map[i][1] * before[1][j] + map[i][2] * before[2][j];
+  for (int j = 0; j < kStates; ++j) {
+    const double offset = matrix[kOffset][j], carried = matrix[kCarried][j],
+                 pull = matrix[kPull][j];
+    for (int i = 0; i < kMoving; ++i) matrix[i][j] = mapped(map, i, offset, carried, pull);
   }
   return matrix;
 }
 
-/// map · spread · mapᵀ + weight · added
-Square carried_through(const Square& map, const Square& spread, double weight = 0,
-                       const Square& added = {}) {
-  Square result = times(map, spread);
-  for (int i = 0; i < kStates; ++i) {
-    for (int j = 0; j < i; ++j) std::swap(result[i][j], result[j][i]);
+/// spread ← map · spread · mapᵀ, for a symmetric `spread`.
+void carry_through(const Square& map, Square& spread) {
+  const Square half = times(map, spread);
+  for (int i = 0; i < kMoving; ++i) {
+    for (int j = 0; j <= i; ++j) {
+      spread[i][j] = spread[j][i] =
+          mapped(map, j, half[i][kOffset], half[i][kCarried], half[i][kPull]);
+    }
+    for (int j = kMoving; j < kStates; ++j) spread[i][j] = spread[j][i] = half[i][j];
   }
-  result = times(map, result);
-  for (int i = 0; i < kStates; ++i) {
-    for (int j = 0; j <= i; ++j) result[j][i] = result[i][j] += weight * added[i][j];
+}
+
+/// Noise reaches only the moving states.
+void add_noise(double variance, const Square& noise, Square& spread) {
+  for (int i = 0; i < kMoving; ++i) {
+    for (int j = 0; j < kMoving; ++j) spread[i][j] += variance * noise[i][j];
   }
-  return result;
 }
 
 /// What some training steps do to the states, and the covariance that unit noise adds.
@@ -41,7 +51,10 @@ struct Span {
   Square noise{};
 
   Span then(const Span& later) const {
-    return {times(later.map, map), carried_through(later.map, noise, 1, later.noise)};
+    Span both{times(later.map, map), noise};
+    carry_through(later.map, both.noise);
+    add_noise(1, later.noise, both.noise);
+    return both;
   }
 };
 
@@ -96,6 +109,8 @@ Filtered run_filter(const Increments& increments, Recurrence recurrence,
   const Index count = increments.count();
   const Matrix& gram = increments.gram;
   Filtered result;
+  result.surprises.reserve(count);
+  result.expected.reserve(count);
   Span span = span_of(recurrence, increments.gaps[0]);
   Square spread{};
   spread[kOffset][kOffset] = increments.rounding[0];
@@ -119,16 +134,17 @@ Filtered run_filter(const Increments& increments, Recurrence recurrence,
   for (Index i = 0; i < count; ++i) {
     if (i > 0 && increments.gaps[i] != increments.gaps[i - 1])
       span = span_of(recurrence, increments.gaps[i]);
-    spread = carried_through(span.map, spread, variances[i], span.noise);
-    own = carried_through(span.map, own);
+    carry_through(span.map, spread);
+    add_noise(variances[i], span.noise, spread);
+    carry_through(span.map, own);
     const double expected = spread[0][0] + increments.rounding[i + 1];
     // The offset is kept relative to the new stored row, so the whole step comes off it.
     const Column first_column = spread[0];
     Column gain{};
     for (int a = 0; a < kStates; ++a) gain[a] = first_column[a] / expected - (a == kOffset ? 1 : 0);
     for (int a = 0; a < kStates; ++a) {
-      for (int b = 0; b < kStates; ++b)
-        spread[a][b] -= first_column[a] * first_column[b] / expected;
+      const double share = first_column[a] / expected;
+      for (int b = 0; b <= a; ++b) spread[b][a] = spread[a][b] -= share * first_column[b];
     }
 
     Column with_surprise{};
@@ -141,8 +157,8 @@ Filtered run_filter(const Increments& increments, Recurrence recurrence,
     with_surprise[kOffset] = 0;
     for (int a = 0; a < kStates; ++a) own[a][kOffset] = own[kOffset][a] = 0;
     for (int a = 0; a < kStates; ++a) {
-      for (int b = 0; b < kStates; ++b) {
-        own[a][b] +=
+      for (int b = 0; b <= a; ++b) {
+        own[b][a] = own[a][b] +=
             gain[a] * with_surprise[b] + with_surprise[a] * gain[b] + gain[a] * gain[b] * surprise;
       }
     }

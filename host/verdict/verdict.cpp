@@ -137,10 +137,8 @@ Verdict no_verdict(std::string reason) {
   return verdict;
 }
 
-Verdict make_verdict(Backend& host, StopToken& stop, const Trajectory& trajectory,
-                     const std::vector<Index>& rows, Index dims, const Components* components,
-                     const PcaOptions& options) {
-  const std::uint64_t seed = options.seed;
+Verdict make_verdict(StopToken& stop, const Trajectory& trajectory, const std::vector<Index>& rows,
+                     Index dims, const Components* components, const PcaOptions& options) {
   if (trajectory.rows() > dims) return no_verdict("there are more rows than dimensions");
   if (std::ranges::max(trajectory.motion) == 0) return no_verdict("nothing moves");
   if (std::ssize(rows) < kFewestRows) {
@@ -154,23 +152,23 @@ Verdict make_verdict(Backend& host, StopToken& stop, const Trajectory& trajector
   }
   Verdict verdict;
   {
-    Increments increments(trajectory, rows);
-    verdict.random_walk = sign_flip_test(host, stop, increments, seed);
+    StepCosines cosines(trajectory, rows);
+    RandomSigns signs(cosines.backend(), cosines.count(), options.seed);
+    verdict.random_walk = sign_flip_test(cosines, signs, stop);
     if (verdict.random_walk->rounding_share > kMostRoundingToTest) {
       return no_verdict(rounding_advice(*verdict.random_walk));
     }
     if (is_trained_narrow(*verdict.random_walk)) {
-      // That rounding is part of how the weights moved, and no error in seeing it.
-      std::ranges::fill(increments.rounding, 0);
+      cosines.ignore_rounding();
       verdict.sentences.emplace_back(
           "The weights seem to be trained in the narrow format in which they are stored, so many "
           "updates were rounded away.");
     }
-    verdict.long_range = long_range_test(host, stop, trajectory, increments, options);
     if (components != nullptr) {
-      add_null_bands(host, stop, increments, trajectory.rows(), components->scores.cols(), seed,
+      add_null_bands(cosines, signs, stop, trajectory.rows(), components->scores.cols(),
                      *verdict.random_walk);
     }
+    verdict.long_range = long_range_test(cosines, signs, stop, options.momentum);
   }
   const RandomWalkTest& test = *verdict.random_walk;
   verdict.sentences.push_back(describe_test(test, std::ssize(rows)));

@@ -1,6 +1,11 @@
 #include <cmath>
+#include <numeric>
+#include <random>
 
+#include "core/symmetric.hpp"
 #include "support.hpp"
+#include "verdict/flips.hpp"
+#include "verdict/step_cosines.hpp"
 
 namespace gramscope::test {
 namespace {
@@ -135,6 +140,113 @@ TEST_P(Judging, KeepsTheLeadingSpectrumUnderProjection) {
   Context small = make_context({.memory = 900'000});
   EXPECT_TRUE(
       same_spectrum(pca(small, path.view(), options).eigenvalues, result.eigenvalues, 1e-5));
+}
+
+TEST_P(Judging, TakesTheQuadraticFormsOfEachBand) {
+  const ContextOptions options;
+  detail::StopToken stop(options);
+  detail::RandomSigns random(backend(), 101, 3);
+  for (const auto& [order, flips] : {std::pair<Index, Index>{9, 1030}, {101, 40}}) {
+    const Matrix square = random_matrix(order, order, 8);
+    const ConstMatrixView patterns = random.patterns(flips, order);
+    const Matrix signs = fetch(patterns);
+    const ElementType type = detail::FormPrecision(order).type;
+    for (const detail::Lags lags : {detail::Lags{1, 1}, {2, order / 3}, {order / 2, order - 1}}) {
+      const auto form = [&](Index, Index flip) {
+        double sum = 0;
+        for (Index i = 0; i < signs.cols(); ++i) {
+          for (Index lag = lags.shortest; lag <= std::min(i, lags.longest); ++lag)
+            sum += signs(flip, i) * square(i, i - lag) * signs(flip, i - lag);
+        }
+        return sum;
+      };
+      const detail::LowerBand band(backend(), place(square), lags, type);
+      EXPECT_TRUE(near(row_vector(band.quadratic_forms(patterns, stop)), tabulate(1, flips, form),
+                       type == ElementType::float64 ? 1e-12 : 1e-4));
+    }
+    // A seed keeps its flips, whatever was asked for before.
+    std::mt19937_64 engine(3);
+    for (Index at = 0; at < signs.rows() * signs.cols(); ++at)
+      ASSERT_EQ(signs.data()[at], at < order || engine() % 2 == 0 ? 1 : -1);
+  }
+}
+
+/// Enough rows for a GPU to judge them, with a long pause, a repeat and a partial copy among them.
+TEST_P(Judging, AgreesWithExplicitStepsBeyondWhatTheHostJudges) {
+  constexpr Index kRows = 150, kDims = 400, kPause = 15;
+  const Matrix start = random_matrix(1, kDims, 10), noise = path_of({}, kRows, kDims, 9);
+  Matrix path = tabulate(kRows, kDims, [&](Index t, Index j) {
+    t = t < 40 ? t : std::max<Index>(40, t - kPause);
+    return 20 * std::pow(0.999, t) * start(0, j) + noise(t, j);
+  });
+  for (Index j = 0; j < kDims; ++j) {
+    path(90, j) = path(10, j);
+    if (j % 2 == 0) path(120, j) = path(20, j);
+  }
+  std::vector<Index> kept;
+  for (Index t = 0; t < kRows; ++t) {
+    if ((t <= 40 || t > 40 + kPause) && t != 90 && t != 120) kept.push_back(t);
+  }
+  const Index steps = std::ssize(kept) - 1;
+  const Matrix moves = tabulate(
+      steps, kDims, [&](Index i, Index j) { return path(kept[i + 1], j) - path(kept[i], j); });
+  const Matrix gram = products(moves, moves);
+  Vector by_lag(steps);
+  for (Index i = 0; i < steps; ++i) {
+    for (Index j = 0; j <= i; ++j) by_lag[i - j] += gram(i, j) / std::sqrt(gram(i, i) * gram(j, j));
+  }
+
+  const PcaOptions options{.components = 2, .precision = Precision::float64};
+  const PcaResult result = pca(context(), path.view(), options);
+  const RandomWalkTest& test = result.verdict.random_walk.value();
+  const LongRange& whole = result.verdict.long_range.value();
+  ASSERT_EQ(std::ssize(test.lag_cosines), steps - 1);
+  double near_sum = by_lag[0], far_sum = 0;
+  for (Index lag = 1; lag < steps; ++lag) {
+    EXPECT_NEAR(test.lag_cosines[lag - 1], by_lag[lag] / double(steps - lag), 1e-9);
+    (lag <= whole.memory_rows ? near_sum : far_sum) += 2 * by_lag[lag];
+  }
+  EXPECT_NEAR(whole.travel_ratio.value(), 1 + far_sum / near_sum, 1e-8);
+  EXPECT_EQ(whole.finding, Movement::directed);
+
+  Context cpu({.device = "cpu"});
+  const PcaResult same = pca(cpu, path.view(), options);
+  EXPECT_EQ(result.verdict.sentences, same.verdict.sentences);
+  EXPECT_TRUE(near(result.step_cosines, same.step_cosines, 1e-9));
+  const RandomWalkTest& other = same.verdict.random_walk.value();
+  EXPECT_TRUE(same_spectrum(test.eigenvalues.high, other.eigenvalues.high, 1e-5));
+  EXPECT_TRUE(
+      near(row_vector(test.cosine_content.low), row_vector(other.cosine_content.low), 1e-4));
+}
+
+TEST_P(Judging, TakesTheShrinkingOutOfTheStepsThatShrink) {
+  constexpr Index kRows = 130, kDims = 20;
+  const Matrix x = path_of({.alpha = 0.01}, kRows, kDims, 11, 1, 5);
+  const Matrix gram = products(x, x);
+  Matrix rest(kRows - 1, kDims);
+  Index shrinking = 0;
+  for (Index i = 0; i < rest.rows(); ++i) {
+    const double along = std::min(0.0, gram(i + 1, i) / gram(i, i) - 1);
+    shrinking += along < 0 ? 1 : 0;
+    for (Index j = 0; j < kDims; ++j) rest(i, j) = x(i + 1, j) - x(i, j) - along * x(i, j);
+  }
+  ASSERT_TRUE(shrinking > 10 && shrinking < kRows - 10);
+  const Matrix expected = products(rest, rest);
+
+  const MatrixView centred = place(gram);
+  detail::centre(backend(), centred);
+  const detail::Job job(context());
+  detail::Trajectory trajectory{{job.backends, centred}, {}, {}, Vector(kRows), {}};
+  for (Index t = 0; t < kRows; ++t) trajectory.squared_norms.push_back(gram(t, t));
+  std::vector<Index> rows(kRows);
+  std::iota(rows.begin(), rows.end(), 0);
+  detail::StepCosines cosines(trajectory, rows);
+  cosines.remove_shrinking();
+  const auto cosine = [&](Index i, Index j) {
+    return expected(i, j) / std::sqrt(expected(i, i) * expected(j, j));
+  };
+  EXPECT_TRUE(
+      near(fetch(cosines.block(0, kRows - 1)), tabulate(kRows - 1, kRows - 1, cosine), 1e-9));
 }
 
 TEST(Calibration, PValuesOfWalksAreUniform) {

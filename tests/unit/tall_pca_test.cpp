@@ -23,16 +23,16 @@ double cosine_content_of(const Matrix& scores, Index k) {
 }
 
 TEST_P(TallPca, FixesSignsByRowsFarFromTheFirst) {
-  constexpr Index kRows = 1501, kCols = 14, kComponents = 12;
+  constexpr Index kRows = 1501, kCols = 14, kWanted = 12;
   // Column j is quiet until row 100 j, so each component's sign is settled in another place.
   const Matrix noise = random_matrix(kRows, kCols, 1);
   const Matrix data = tabulate(kRows, kCols, [&](Index t, Index j) {
     return 50 + noise(t, j) * (t < 100 * j ? 1e-3 : 1) * std::pow(0.3, static_cast<double>(j) / 2);
   });
   const Matrix all_scores = reference_pca(data).scores;
-  Matrix expected(kRows, kComponents);
+  Matrix expected(kRows, kWanted);
   Index last_deciding = 0;
-  for (Index k = 0; k < kComponents; ++k) {
+  for (Index k = 0; k < kWanted; ++k) {
     double largest = 0;
     for (Index t = 0; t < kRows; ++t) largest = std::max(largest, std::abs(all_scores(t, k)));
     Index first = 0;
@@ -43,7 +43,7 @@ TEST_P(TallPca, FixesSignsByRowsFarFromTheFirst) {
   }
   ASSERT_GT(last_deciding, kRows / 2);
 
-  const PcaResult result = pca(context(), data.view(), {.components = kComponents});
+  const PcaResult result = pca(context(), data.view(), {.components = kWanted});
   EXPECT_TRUE(near(result.scores, expected, 1e-9));
   const Matrix distances = tabulate(1, kRows, [&](Index, Index t) {
     double distance = 0;

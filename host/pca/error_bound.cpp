@@ -58,10 +58,13 @@ bool factor_shifted(Backend& device, ConstMatrixView gram, double scale, double 
 
 }  // namespace
 
-/// For each term B, the largest xᵀBx / xᵀAx, given the Cholesky factor of A / scale. The power
-/// method on A⁻¹B repeats y ← Bx, x ← A⁻¹y, so that xᵀAx = xᵀy. All terms share each wait.
-std::vector<double> RoundingEnvelope::largest_ratios(Backend& device, std::span<const Parts> terms,
-                                                     ConstMatrixView factor, double scale) const {
+/// b = max xᵀ B_linear x / xᵀAx + √(max xᵀ B_cross x / xᵀAx), given the Cholesky factor of
+/// A / scale. For each term, the power method on A⁻¹B repeats y ← Bx, x ← A⁻¹y, so that xᵀAx = xᵀy.
+/// Its ratios only rise, so it gives up once b exceeds `limit`. Both terms share each wait.
+std::optional<double> RoundingEnvelope::relative_error(Backend& device,
+                                                       std::span<const Parts> terms,
+                                                       ConstMatrixView factor, double scale,
+                                                       double limit) const {
   constexpr int kIterations = 12;
   const Index count = std::ssize(terms);
   Matrix images(count, rows_);
@@ -75,7 +78,8 @@ std::vector<double> RoundingEnvelope::largest_ratios(Backend& device, std::span<
 
   const Array solved(device, count, rows_);
   Matrix vectors(count, rows_);
-  std::vector<double> ratios(count);
+  std::array<double, kTerms> ratios{};
+  double relative = 0;
   for (int iteration = 0; iteration < kIterations; ++iteration) {
     for (Index term = 0; term < count; ++term) normalize_length(row_span(images, term));
     device.copy(images.view(), solved);
@@ -90,10 +94,12 @@ std::vector<double> RoundingEnvelope::largest_ratios(Backend& device, std::span<
       const double squared_length = normalize_length(vector);
       apply_scaled(term, vector);
       const double form_of_b = dot(vector, row_span(images, term)) * squared_length;
-      ratios[term] = form_of_b / form_of_a;
+      ratios.at(term) = form_of_b / form_of_a;
     }
+    relative = ratios[kLinear] + std::sqrt(ratios[kCross]);
+    if (relative > limit) return std::nullopt;
   }
-  return ratios;
+  return relative;
 }
 
 RoundingEnvelope::Established RoundingEnvelope::establish(Backend& device, ConstMatrixView gram,
@@ -106,8 +112,7 @@ RoundingEnvelope::Established RoundingEnvelope::establish(Backend& device, Const
   const double trace = trace_of(device, gram);
   if (empty() || !(trace > 0)) return {{ErrorBound{}}};
   std::vector<Parts> terms{parts_of(kLinear), parts_of(kCross)};
-  const bool operands_rounded = !terms[kCross].empty();
-  if (!operands_rounded) terms.pop_back();
+  if (terms[kCross].empty()) terms.pop_back();
 
   const Array factor(device, rows_, rows_);
   const double largest = estimate_largest(device, gram, trace, factor);
@@ -116,15 +121,18 @@ RoundingEnvelope::Established RoundingEnvelope::establish(Backend& device, Const
   if (!std::isnormal(largest)) return result;
   for (const double shift : kShifts) {
     stop.check();
-    if (factor_shifted(device, gram, largest, shift, factor)) {
-      // With A = G + τI: b = max xᵀ B_linear x / xᵀAx + √(max xᵀ B_cross x / xᵀAx).
-      const std::vector<double> ratios = largest_ratios(device, terms, factor, largest);
-      const double relative = ratios[kLinear] + (operands_rounded ? std::sqrt(ratios[kCross]) : 0);
-      const ErrorBound bound{relative, relative * shift * largest};
+    // A larger b shows no eigenvalue to be within `wanted`. The last serves as the best there is.
+    const double limit = shift < kShifts.back() ? wanted : INFINITY;
+    const std::optional<double> relative =
+        factor_shifted(device, gram, largest, shift, factor)
+            ? relative_error(device, terms, factor, largest, limit)
+            : std::nullopt;
+    if (relative) {
+      const ErrorBound bound{*relative, *relative * shift * largest};
       result.bounds.push_back(bound);
       result.reaches_floor = shift < kFloor && bound.relative_at(kFloor * largest) <= 0.99 * wanted;
       // At λ ≥ τ, the relative error b (λ + τ) / λ is at most 2b.
-      const bool holds_above_shift = relative <= wanted / 2;
+      const bool holds_above_shift = bound.relative <= wanted / 2;
       if (result.reaches_floor || holds_above_shift) break;
     }
     if (!settle_for_less) break;

@@ -10,6 +10,7 @@
 #pragma once
 
 #include <limits>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -118,8 +119,8 @@ class RoundingEnvelope {
   void cover_shared_errors(const GramSteps& gram, std::span<const double> motion);
   void cover_single_errors(const GramSteps& gram, std::span<const double> motion);
 
-  std::vector<double> largest_ratios(Backend& device, std::span<const Parts> terms,
-                                     ConstMatrixView factor, double scale) const;
+  std::optional<double> relative_error(Backend& device, std::span<const Parts> terms,
+                                       ConstMatrixView factor, double scale, double limit) const;
 
   Index rows_;
   Index finest_;                 ///< Filters are numbered from −finest_ to finest_.

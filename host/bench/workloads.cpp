@@ -145,7 +145,7 @@ class KernelWorkload : public MatrixWorkload {
 class ClusterWorkload : public MatrixWorkload {
  public:
   ClusterWorkload(Testbed testbed, BenchSize size) : MatrixWorkload(testbed, size) {
-    // The noise in an eigenvector grows as √(d/n). Means of this length leave about one row in a
+    // The noise in an eigenvector grows as √(d/n). Means of this length leave under one row in a
     // thousand nearer to another class, at every size.
     const double ratio = static_cast<double>(size.cols) / static_cast<double>(size.rows);
     const auto length = static_cast<float>(std::sqrt(25 + 80 * std::sqrt(ratio)));

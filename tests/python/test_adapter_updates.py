@@ -182,3 +182,37 @@ def test_an_unknown_scale_is_not_set_against_a_known_one(tmp_path, rng):
         gramscope.compare([tmp_path / "known", tmp_path / "bare"])
     with pytest.raises(ValueError, match="gives its scale"):
         gramscope.pca(tmp_path / "known").transform(tmp_path / "bare/checkpoint-2")
+
+
+def test_factors_may_be_shared_between_modules(rng):
+    a, b, *_ = make_factors(rng, dtype="f8").values()
+    other = make_factors(rng, dtype="f8")["h.0.q.lora_B.weight"]
+    factors = {"k": (a, b), "q": (a, other), "v": (a, b)}
+    states = [
+        {
+            f"{module}.lora_{word}.weight": values[row]
+            for module, pair in factors.items()
+            for word, values in zip("AB", pair, strict=True)
+        }
+        for row in range(10)
+    ]
+    result = gramscope.pca(states)
+    # Tied weights count once.
+    assert_within_bound(result, flat({"k": b @ a, "q": other @ a}))
+    np.testing.assert_allclose(result.mean(framework="numpy")["v.weight"], (b @ a).mean(0))
+
+
+def test_one_configuration_serves_a_run_that_starts_from_zero(tmp_path, rng):
+    factors = make_factors(rng)
+    for module in MODULES:
+        factors[f"{module}.lora_B.weight"] -= factors[f"{module}.lora_B.weight"][0].copy()
+    updates = save_run(tmp_path / "run", factors, 7)
+    for path in list(tmp_path.glob("run/*/adapter_config.json")):
+        path.replace(tmp_path / "run/adapter_config.json")
+    assert_within_bound(gramscope.pca(tmp_path / "run"), flat(updates))
+
+
+def test_a_warning_says_where_an_unknown_scale_matters(rng):
+    factors = make_factors(rng) | {"head.weight": rng.standard_normal((10, 4, 4)).cumsum(0)}
+    with pytest.warns(UserWarning, match="may weigh more or less"):
+        gramscope.pca([{name: v[row] for name, v in factors.items()} for row in range(10)])

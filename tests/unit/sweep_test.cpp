@@ -8,7 +8,7 @@
 namespace gramscope::test {
 namespace {
 
-constexpr Index kComponents = 3;
+constexpr Index kSweptComponents = 3;
 
 double content_of_cosine(const Matrix& scores, Index k) {
   const auto n = double(scores.rows());
@@ -32,7 +32,7 @@ class Sweeping : public DeviceTest {
   void expect_members(std::span<const Walk> walks, Index repeats, Precision precision,
                       double tolerance) {
     const SweepResult result =
-        sweep(context(), walks, repeats, {.components = kComponents, .precision = precision});
+        sweep(context(), walks, repeats, {.components = kSweptComponents, .precision = precision});
     for (std::size_t setting = 0; setting < walks.size(); ++setting) {
       const Ensemble& ensemble = result.ensembles[setting];
       Walk walk = walks[setting];
@@ -45,7 +45,7 @@ class Sweeping : public DeviceTest {
         double total = 0;
         for (const double value : expected.eigenvalues) total += value;
         ASSERT_NEAR(ensemble.total_variances[repeat] / total, 1, tolerance);
-        for (Index k = 0; k < kComponents; ++k) {
+        for (Index k = 0; k < kSweptComponents; ++k) {
           ASSERT_NEAR(ensemble.cosine_content(repeat, k), content_of_cosine(expected.scores, k),
                       10 * tolerance);
         }

@@ -125,7 +125,7 @@ bool has_repeats(std::span<const StoredTensor> tensors) {
       tensors, [&](const StoredTensor& one) { return names.insert(one.name).second; });
 }
 
-void add_file(const Tree& tree, const Leaves& leaves, Bundle file, const std::string& wanted,
+void add_file(const Tree& tree, const Leaves& leaves, const Bundle& file, const std::string& wanted,
               Contents& contents) {
   const std::set<const Leaf*> optimizer = optimizer_leaves(tree);
   Leaves arrays = leaves;

@@ -55,6 +55,7 @@ std::vector<Names> split_by_ending(Names names) {
   if (by_pattern.size() == 1) return std::vector<Names>{names};
   for (NumberedName& name : names) name.fields.resize(name.fields_in_head);
   std::vector<Names> endings;
+  endings.reserve(by_pattern.size());
   for (const auto& entry : by_pattern) endings.push_back(entry.second);
   const bool repeats = std::ssize(places_by_numbers(names)) < originals_in(names);
   const bool has_strays =

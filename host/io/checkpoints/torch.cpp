@@ -80,7 +80,8 @@ class Reader {
   }
 
   void spend(Index visits) {
-    if ((visits_ += visits) > kMostVisits)
+    visits_ += visits;
+    if (visits_ > kMostVisits)
       refuse_pickle(archive_->name(), format_count(kMostVisits) + " references");
   }
 

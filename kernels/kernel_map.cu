@@ -74,8 +74,9 @@ __device__ void with_typed_matrix(const BasicMatrixView<Void>& matrix, const Bod
 
 /// The map waits for memory, so as many blocks are resident as its formula's registers allow.
 template <Family F, class V>
-constexpr int kResidentBlocks =
-    sizeof(V) == 4 && F != Family::sigmoid && F != Family::gated ? 4 : 2;
+constexpr int kResidentBlocks = sizeof(V) == 8 || F == Family::sigmoid || F == Family::gated ? 2
+                                : F == Family::quadratic                                     ? 3
+                                                                                             : 4;
 
 /// A block maps one square of one tile of the batch. It goes through shared memory, so that all its
 /// loads are in flight at once, and the mirrored stores are coalesced too.

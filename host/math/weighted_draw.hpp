@@ -23,6 +23,10 @@ struct WeightRuns {
   /// Where the running sum passes this fraction of the total, given the `sum` of every run.
   GRAMSCOPE_PORTABLE std::int64_t draw(const double* sums, double fraction) const {
     double total = 0;
+#ifdef __CUDA_ARCH__
+    // Unrolled whole, it would keep every sum in a register for the next loop.
+#pragma unroll 4
+#endif
     for (int run = 0; run < kRuns; ++run) total += sums[run];
     double left = fraction * total;
     const std::int64_t run = pass(sums, 0, kRuns, left);

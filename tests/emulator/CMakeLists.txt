@@ -58,7 +58,7 @@ target_include_directories(emulator_tests PRIVATE ${PROJECT_SOURCE_DIR}/include)
 target_link_libraries(emulator_tests PRIVATE planted_faults cuda_emulator GTest::gtest_main)
 add_test(NAME emulator COMMAND emulator_tests)
 
-add_executable(caller_tests caller_test.cpp downloads_test.cpp)
+add_executable(caller_tests caller_test.cpp downloads_test.cpp verdict_downloads_test.cpp)
 target_link_libraries(caller_tests PRIVATE gramscope cuda_emulator GTest::gtest_main)
 add_test(NAME caller COMMAND caller_tests)
 set_tests_properties(caller PROPERTIES ENVIRONMENT

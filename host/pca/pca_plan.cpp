@@ -52,14 +52,16 @@ Arithmetic gram_arithmetic(const Hardware& hardware, const DataShape& data,
   return arithmetic;
 }
 
-/// The sign flips are products with the Gram matrix of the steps, and the fit has a size of its
-/// own.
+/// The sign flips are float32 products with the cosines between steps. Beyond 1,000 rows there are
+/// fewer flips for more rows, down to a least number. The fit has a size of its own.
 double verdict_seconds(const Hardware& hardware, Index rows) {
-  constexpr double kOperationsForEachEntry = 12'000;
+  constexpr double kLeastOperationsForEachEntry = 4'000;
+  constexpr double kMoreOperationsForEachEntry = 10'000;
   constexpr double kFitSeconds = 0.02;
-  return kFitSeconds + product_seconds(hardware.device,
-                                       kOperationsForEachEntry * bytes_of(rows, rows) / 8,
-                                       ElementType::float64, rows);
+  const double entries = bytes_of(rows, rows) / 8;
+  const double operations =
+      kLeastOperationsForEachEntry * entries + kMoreOperationsForEachEntry * std::min(entries, 1e6);
+  return kFitSeconds + product_seconds(hardware.device, operations, ElementType::float32, rows);
 }
 
 /// Reserves the projected rows.

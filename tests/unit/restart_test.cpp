@@ -66,18 +66,18 @@ std::vector<std::pair<std::string, Call>> restartable_calls() {
     };
   };
   // It drifts, so the means of its blocks lie far apart.
-  static const Matrix tall = run_process({.steps = 9001, .dims = 12, .alpha = 0.01, .drift = 1},
-                                         random_matrix(9001, 12, 2));
+  static const Matrix tall = run_process({.steps = 1501, .dims = 60, .alpha = 0.01, .drift = 1},
+                                         random_matrix(1501, 60, 2));
   const Call analysing_tall = [](Context& context) {
     PcaResult result = pca(context, tall.view(), {.components = 1, .verdict = false});
-    for (const Index row : {0, 4500, 9000}) {
+    for (const Index row : {0, 750, 1500}) {
       result.eigenvalues.insert(result.eigenvalues.end(),
                                 {result.scores(row, 0), result.plane_distance[row]});
     }
     return result.eigenvalues;
   };
   const Call walking_tall = [](Context& context) {
-    return simulate(context, {.steps = 5001, .dims = 12, .momentum = 0.5}, {.components = 1}).eigenvalues;
+    return simulate(context, {.steps = 1501, .dims = 60, .momentum = 0.5}, {.components = 1}).eigenvalues;
   };
   return {{"noise", walking({.steps = 24, .dims = 20'000, .drift = 0.2})},
           {"curvatures",
@@ -147,7 +147,7 @@ TEST_P(Restarting, StopsAndOtherRankCountsChangeNothing) {
     int stops = 0;
     // Each run gets a little further.
     for (Vector result; result.empty() && stops < 40; ++stops) {
-      options.restart.request = [asked = 0, most = 3 + 2 * stops * stops]() mutable {
+      options.restart.request = [asked = 0, most = 1 + 2 * stops * stops]() mutable {
         return ++asked > most ? SaveRequest::save_and_stop : SaveRequest::none;
       };
       result = run_as_ranks(1, options, call)[0];

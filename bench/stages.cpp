@@ -4,20 +4,16 @@
 #include "distributed/panel_plan.hpp"
 #include "features/tiles.hpp"
 
-extern "C" void ssyrk_(const char*, const char*, const int&, const int&, const float&, const float*,
-                       const int&, const float&, float*, const int&, std::size_t = 1,
-                       std::size_t = 1);
-
 namespace gramscope::bench {
 namespace {
 
 using namespace detail;
 
 Array noise_panel(Job& job, Index rows, ElementType type) {
-  const Index cols = plan_panels({rows, Index{1} << 30},
-                                 {.line_bytes = static_cast<double>(rows * size_of(type))},
-                                 job.hardware())
-                         .lines;
+  const Index cols =
+      plan_panels({rows, Index{1} << 30}, {.line_bytes = static_cast<double>(rows * size_of(type))},
+                  job.hardware())
+          .lines;
   Array panel = Array::panel(job.device(), rows, cols, type);
   job.device().noise({}, panel);
   return panel;
@@ -70,8 +66,8 @@ void gram_by_blas(benchmark::State& state, Context& context) {
   std::vector<float> sum(state.range(0) * rows);
   state.SetLabel("32-bit");
   time_stage(state, job.device(), "flop", rows * entries(panel), [&] {
-    ssyrk_("U", "T", rows, blas_int(panel.cols), 1, panel.row<float>(0), blas_int(panel.stride), 1,
-           sum.data(), rows);
+    cblas_ssyrk(CblasColMajor, CblasUpper, CblasTrans, rows, blas_int(panel.cols), 1,
+                panel.row<float>(0), blas_int(panel.stride), 1, sum.data(), rows);
   });
 }
 

@@ -20,6 +20,11 @@ if(NOT DEFINED BLA_VENDOR)
 endif()
 find_package(LAPACK QUIET)
 gramscope_require(LAPACK_FOUND "BLAS and LAPACK" libopenblas-openmp-dev openblas)
+foreach(header lapack cblas)
+  find_path(${header}_INCLUDE_DIR ${header}.h PATH_SUFFIXES openblas)
+  gramscope_require(${header}_INCLUDE_DIR ${header}.h "libopenblas-openmp-dev liblapacke-dev" openblas)
+  set_property(TARGET LAPACK::LAPACK APPEND PROPERTY INTERFACE_INCLUDE_DIRECTORIES ${${header}_INCLUDE_DIR})
+endforeach()
 
 find_package(hwy 1.0 QUIET)
 gramscope_require(hwy_FOUND Highway libhwy-dev libhwy)
@@ -36,9 +41,9 @@ gramscope_require(ZLIB_FOUND zlib zlib1g-dev zlib)
 find_package(PkgConfig QUIET)
 if(PkgConfig_FOUND)
   # For zip archives. ISA-L's CRC-32 keeps up with reading, which zlib's does not.
-  pkg_check_modules(minizip QUIET IMPORTED_TARGET minizip libisal)
+  pkg_check_modules(zip QUIET IMPORTED_TARGET minizip libisal)
 endif()
-gramscope_require(minizip_FOUND "minizip, ISA-L and pkg-config"
+gramscope_require(zip_FOUND "minizip, ISA-L and pkg-config"
                   "libminizip-dev libisal-dev pkg-config" "minizip isa-l pkg-config")
 find_library(unistring_LIBRARY unistring)
 find_path(unistring_INCLUDE_DIR uniconv.h)

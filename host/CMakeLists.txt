@@ -30,7 +30,7 @@ gramscope_unity(gramscope_objects 60)
 target_include_directories(gramscope_objects PUBLIC ${PROJECT_SOURCE_DIR}/include .)
 target_link_libraries(gramscope_objects PUBLIC
   hwy::hwy fmt::fmt nlohmann_json::nlohmann_json LAPACK::LAPACK OpenMP::OpenMP_CXX
-  ZLIB::ZLIB PkgConfig::minizip unistring::unistring Threads::Threads ${CMAKE_DL_LIBS})
+  ZLIB::ZLIB PkgConfig::zip unistring::unistring Threads::Threads ${CMAKE_DL_LIBS})
 # Kept: the portable target, SSE4, AVX2, AVX-512 and NEON. SVE's vectors cannot form arrays.
 target_compile_definitions(gramscope_objects PUBLIC
   "HWY_DISABLED_TARGETS=(~(HWY_SCALAR|HWY_EMU128|HWY_SSE4|HWY_AVX2|HWY_AVX3|HWY_NEON))")

@@ -229,15 +229,6 @@ class Backend {
   /// eigenvectors as the rows of `vectors`. Waits. Where `Traits` allows, all three are stacks.
   virtual std::vector<double> eigh(ConstMatrixView symmetric, MatrixView vectors,
                                    const ProgressCallback& poll) = 0;
-  /// What `eigh` allocates. Throws `too_large` for an order that it cannot take at all.
-  Index eigh_bytes(Index order, Index vectors, Index batch) const {
-    if (order > traits().eigh.largest_order) {
-      throw Error(ErrorKind::too_large,
-                  "the dense eigensolver does not take a matrix of order " + std::to_string(order));
-    }
-    return static_cast<Index>(
-        std::min(detail::eigh_bytes(traits(), order, vectors, batch), 0x1p62));
-  }
 };
 
 }  // namespace gramscope::detail

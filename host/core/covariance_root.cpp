@@ -19,8 +19,7 @@ Array covariance_root(Backend& device, const Matrix& covariance, const std::stri
       }
     }
   }
-  budget.require(
-      2 * bytes_of(order, order) + static_cast<double>(device.eigh_bytes(order, order, 1)), name);
+  budget.require(2 * bytes_of(order, order) + eigh_bytes(device.traits(), order, order, 1), name);
   Array matrix = upload(device, covariance.view());
   const Array vectors(device, order, order);
   const std::vector<double> values = device.eigh(matrix, vectors, [&](double) { stop.check(); });

@@ -199,8 +199,9 @@ BandReduction::BandReduction(Backend& backend, ConstMatrixView symmetric, double
       const SerialIf narrow(below <= 8192);
       Matrix work(kWidth, kWidth);
       int info = 0;
-      dgeqrt_(blas_int(below), kWidth, blas_int(count), panel.row<double>(0) + kWidth,
-              blas_int(height), t.data(), kWidth, work.data(), info);
+      LAPACK_dgeqrt(LapackSize(below), LapackSize(kWidth), LapackSize(count),
+                    panel.row<double>(0) + kWidth, LapackSize(height), t.data(), LapackSize(kWidth),
+                    work.data(), &info);
       check_lapack("dgeqrt", info);
     }
     for (Index j = 0; j < panel.rows; ++j) {

@@ -33,8 +33,9 @@ std::vector<double> eigh_by_lapack(Backend& backend, ConstMatrixView symmetric,
   std::vector<int> integers(3 + 5 * order);
   std::vector<double> values(order);
   int info = 0;
-  dsyevd_(vectors.rows > 0 ? "V" : "N", "L", n, matrix.values(), n, values.data(), work.values(),
-          blas_int(work.cols), integers.data(), blas_int(std::ssize(integers)), info);
+  LAPACK_dsyevd(vectors.rows > 0 ? "V" : "N", "L", &n, matrix.values(), &n, values.data(),
+                work.values(), LapackSize(work.cols), integers.data(),
+                LapackSize(std::ssize(integers)), &info);
   check_lapack("dsyevd", info);
   std::ranges::reverse(values);
   for (Index k = 0; k < vectors.rows; ++k) {
@@ -60,8 +61,8 @@ Tridiagonal tridiagonal_of(Band band, const ProgressCallback& poll) {
 
 std::vector<double> all_values(Tridiagonal matrix) {
   int info = 0;
-  dsterf_(blas_int(std::ssize(matrix.diagonal)), matrix.diagonal.data(), matrix.couplings.data(),
-          info);
+  LAPACK_dsterf(LapackSize(std::ssize(matrix.diagonal)), matrix.diagonal.data(),
+                matrix.couplings.data(), &info);
   check_lapack("dsterf", info);
   std::ranges::reverse(matrix.diagonal);
   return std::move(matrix.diagonal);
@@ -73,9 +74,11 @@ std::vector<double> leading_values(const Tridiagonal& matrix, Index count) {
   std::vector<double> values(n), work(4 * values.size());
   std::vector<int> blocks(n), splits(n), integers(3 * values.size());
   int found = 0, split_count = 0, info = 0;
-  dstebz_("I", "E", n, 0, 0, n - blas_int(count) + 1, n, 0, matrix.diagonal.data(),
-          matrix.couplings.data(), found, split_count, values.data(), blocks.data(), splits.data(),
-          work.data(), integers.data(), info);
+  const double unused_bound = 0, default_tolerance = 0;
+  LAPACK_dstebz("I", "E", &n, &unused_bound, &unused_bound, LapackSize(n - count + 1), &n,
+                &default_tolerance, matrix.diagonal.data(), matrix.couplings.data(), &found,
+                &split_count, values.data(), blocks.data(), splits.data(), work.data(),
+                integers.data(), &info);
   values.resize(info == 0 && found == count ? count : 0);
   std::ranges::reverse(values);
   return values;
@@ -104,8 +107,9 @@ class ShiftedBand {
       factors_(col, kDiagonal) -= shift;
     }
     int info = 0;
-    dgbtrf_(order_, order_, Band::kWidth, Band::kWidth, factors_.data(), kRows, pivots_.data(),
-            info);
+    LAPACK_dgbtrf(LapackSize(order_), LapackSize(order_), LapackSize(Band::kWidth),
+                  LapackSize(Band::kWidth), factors_.data(), LapackSize(kRows), pivots_.data(),
+                  &info);
     check_lapack("dgbtrf", std::min(info, 0));
     for (Index col = 0; col < order_; ++col) {
       double& pivot = factors_(col, kDiagonal);
@@ -115,8 +119,9 @@ class ShiftedBand {
 
   void solve(double* vector) const {
     int info = 0;
-    dgbtrs_("N", order_, Band::kWidth, Band::kWidth, 1, factors_.data(), kRows, pivots_.data(),
-            vector, order_, info);
+    LAPACK_dgbtrs("N", LapackSize(order_), LapackSize(Band::kWidth), LapackSize(Band::kWidth),
+                  LapackSize(1), factors_.data(), LapackSize(kRows), pivots_.data(), vector,
+                  LapackSize(order_), &info);
     check_lapack("dgbtrs", info);
   }
 

@@ -53,8 +53,9 @@ void CpuBackend::product(ConstMatrixView a, ConstMatrixView b, ProductOptions fo
       const MatrixView part = rows_of(out, item * height, height);
       if (form.lower) {
         // Row-major lower is column-major upper.
-        dsyrk_("U", "T", blas_int(height), blas_int(a.cols), 1, left.row<double>(0),
-               blas_int(a.stride), beta, part.row<double>(0), blas_int(out.stride));
+        cblas_dsyrk(CblasColMajor, CblasUpper, CblasTrans, blas_int(height), blas_int(a.cols), 1,
+                    left.row<double>(0), blas_int(a.stride), beta, part.row<double>(0),
+                    blas_int(out.stride));
       } else {
         gemm(1, left, Transpose::no, rows_of(b, item * width, width), Transpose::yes, beta, part);
       }
@@ -95,11 +96,13 @@ void CpuBackend::add_noise_gram(const NoiseBlock& block, Index cols, MatrixView 
 
 void CpuBackend::gemm(double alpha, ConstMatrixView a, Transpose op_a, ConstMatrixView b,
                       Transpose op_b, double beta, MatrixView c) {
-  // Column-major code sees every matrix transposed, so it is asked for cᵀ = op(b)ᵀ op(a)ᵀ.
-  dgemm_(op_b == Transpose::yes ? "T" : "N", op_a == Transpose::yes ? "T" : "N", blas_int(c.cols),
-         blas_int(c.rows), blas_int(op_a == Transpose::yes ? a.rows : a.cols), alpha,
-         b.row<double>(0), blas_int(b.stride), a.row<double>(0), blas_int(a.stride), beta,
-         c.row<double>(0), blas_int(c.stride));
+  const auto op = [](Transpose given) {
+    return given == Transpose::yes ? CblasTrans : CblasNoTrans;
+  };
+  cblas_dgemm(CblasRowMajor, op(op_a), op(op_b), blas_int(c.rows), blas_int(c.cols),
+              blas_int(op_a == Transpose::yes ? a.rows : a.cols), alpha, a.row<double>(0),
+              blas_int(a.stride), b.row<double>(0), blas_int(b.stride), beta, c.row<double>(0),
+              blas_int(c.stride));
 }
 
 }  // namespace gramscope::detail

@@ -31,8 +31,8 @@ std::vector<double> walk_spectrum(const std::vector<double>& step_lengths) {
     beside.push_back(at + 1 < step_lengths.size() ? -inverse(at) * inverse(at + 1) : 0);
   }
   int info = 0;
-  dpteqr_("N", blas_int(std::ssize(values)), values.data(), beside.data(), work.data(), 1,
-          work.data(), info);
+  LAPACK_dpteqr("N", LapackSize(std::ssize(values)), values.data(), beside.data(), work.data(),
+                LapackSize(1), work.data(), &info);
   check_lapack("dpteqr", info);
   std::ranges::reverse(values);
   for (double& value : values) value = longest * longest / value;

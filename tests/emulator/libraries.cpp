@@ -27,6 +27,7 @@ using gramscope::detail::Bfloat16;
 using gramscope::detail::bits_as;
 using gramscope::detail::blas_int;
 using gramscope::detail::Float16;
+using gramscope::detail::LapackSize;
 using std::int64_t;
 
 /// The largest order for which the real workspace query is known to succeed.
@@ -45,7 +46,10 @@ bool is_operand(const void* data, cublasOperation_t op, int64_t rows, int64_t co
   return true;
 }
 
-const char* letter(cublasOperation_t op) { return op == CUBLAS_OP_N ? "N" : "T"; }
+auto in_cblas(cublasOperation_t op) { return op == CUBLAS_OP_N ? CblasNoTrans : CblasTrans; }
+auto in_cblas(cublasFillMode_t fill) {
+  return fill == CUBLAS_FILL_MODE_LOWER ? CblasLower : CblasUpper;
+}
 const char* letter(cublasFillMode_t fill) { return fill == CUBLAS_FILL_MODE_LOWER ? "L" : "U"; }
 
 struct Batch {
@@ -166,8 +170,8 @@ cublasStatus_t cublasDgemm_64(cublasHandle_t handle, cublasOperation_t op_a, cub
     return CUBLAS_STATUS_INVALID_VALUE;
   }
   emulator::enqueue(handle->stream, [=, scale = *alpha, keep = *beta] {
-    dgemm_(letter(op_a), letter(op_b), blas_int(m), blas_int(n), blas_int(k), scale, a,
-           blas_int(lda), b, blas_int(ldb), keep, c, blas_int(ldc));
+    cblas_dgemm(CblasColMajor, in_cblas(op_a), in_cblas(op_b), blas_int(m), blas_int(n),
+                blas_int(k), scale, a, blas_int(lda), b, blas_int(ldb), keep, c, blas_int(ldc));
   });
   return CUBLAS_STATUS_SUCCESS;
 }
@@ -179,8 +183,8 @@ cublasStatus_t cublasDsyrk_64(cublasHandle_t handle, cublasFillMode_t fill, cubl
     return CUBLAS_STATUS_INVALID_VALUE;
   }
   emulator::enqueue(handle->stream, [=, scale = *alpha, keep = *beta] {
-    dsyrk_(letter(fill), letter(op), blas_int(n), blas_int(k), scale, a, blas_int(lda), keep, c,
-           blas_int(ldc));
+    cblas_dsyrk(CblasColMajor, in_cblas(fill), in_cblas(op), blas_int(n), blas_int(k), scale, a,
+                blas_int(lda), keep, c, blas_int(ldc));
   });
   return CUBLAS_STATUS_SUCCESS;
 }
@@ -191,8 +195,9 @@ cublasStatus_t cublasDtrsv_64(cublasHandle_t handle, cublasFillMode_t fill, cubl
   if (!is_operand(a, CUBLAS_OP_N, n, n, lda, 8) || !is_operand(x, CUBLAS_OP_N, 1, n, increment, 8))
     return CUBLAS_STATUS_INVALID_VALUE;
   emulator::enqueue(handle->stream, [=] {
-    dtrsv_(letter(fill), letter(op), diagonal == CUBLAS_DIAG_UNIT ? "U" : "N", blas_int(n), a,
-           blas_int(lda), x, blas_int(increment));
+    cblas_dtrsv(CblasColMajor, in_cblas(fill), in_cblas(op),
+                diagonal == CUBLAS_DIAG_UNIT ? CblasUnit : CblasNonUnit, blas_int(n), a,
+                blas_int(lda), x, blas_int(increment));
   });
   return CUBLAS_STATUS_SUCCESS;
 }
@@ -303,7 +308,7 @@ cusolverStatus_t cusolverDnXpotrf(cusolverDnHandle_t handle, cusolverDnParams_t 
   emulator::require_device_memory(device_work, device_bytes, "the factorisation's workspace");
   emulator::require_device_memory(info, sizeof(int), "the factorisation's info");
   emulator::enqueue(handle->stream, [=] {
-    dpotrf_(letter(fill), blas_int(n), static_cast<double*>(a), blas_int(lda), *info);
+    LAPACK_dpotrf(letter(fill), LapackSize(n), static_cast<double*>(a), LapackSize(lda), info);
     std::memset(host_work, 0xFF, host_bytes);
     std::memset(device_work, 0xFF, device_bytes);
   });
@@ -342,10 +347,10 @@ cusolverStatus_t cusolverDnXsyevd(cusolverDnHandle_t handle, cusolverDnParams_t 
     std::memset(host_work, 0xFF, host_bytes);
     std::vector<int> integers(3 + 5 * n);
     auto* matrix = static_cast<double*>(a);
-    dsyevd_(mode == CUSOLVER_EIG_MODE_VECTOR ? "V" : "N", letter(fill), blas_int(n), matrix,
-            blas_int(lda), static_cast<double*>(w), static_cast<double*>(device_work),
-            blas_int(static_cast<int64_t>(device_bytes / sizeof(double))), integers.data(),
-            blas_int(std::ssize(integers)), *info);
+    LAPACK_dsyevd(mode == CUSOLVER_EIG_MODE_VECTOR ? "V" : "N", letter(fill), LapackSize(n), matrix,
+                  LapackSize(lda), static_cast<double*>(w), static_cast<double*>(device_work),
+                  LapackSize(static_cast<int64_t>(device_bytes / sizeof(double))), integers.data(),
+                  LapackSize(std::ssize(integers)), info);
     // Signs are arbitrary, so callers must not get LAPACK's.
     std::for_each(matrix + (n - 1) * lda, matrix + (n - 1) * lda + n, [](double& x) { x = -x; });
   });

@@ -77,7 +77,8 @@ std::vector<std::pair<std::string, Call>> restartable_calls() {
     return result.eigenvalues;
   };
   const Call walking_tall = [](Context& context) {
-    return simulate(context, {.steps = 1501, .dims = 60, .momentum = 0.5}, {.components = 1}).eigenvalues;
+    return simulate(context, {.steps = 1501, .dims = 60, .momentum = 0.5}, {.components = 1})
+        .eigenvalues;
   };
   return {{"noise", walking({.steps = 24, .dims = 20'000, .drift = 0.2})},
           {"curvatures",

@@ -1,5 +1,7 @@
 #include "support.hpp"
 
+#include <lapack.h>
+
 #include <hwy/targets.h>
 
 #include <cmath>
@@ -9,10 +11,6 @@
 #include <random>
 
 #include "core/cuda_module.hpp"
-
-extern "C" void dgesvd_(const char*, const char*, const int&, const int&, double*, const int&,
-                        double*, double*, const int&, double*, const int&, double*, const int&,
-                        int&, std::size_t = 1, std::size_t = 1);
 
 namespace gramscope::test {
 namespace {
@@ -167,8 +165,9 @@ ReferencePca reference_pca(const Matrix& data) {
   Matrix left(n, order);
   Vector work(std::size_t{80} * (n + d) + std::size_t{3} * order * order);
   int info = 0;
-  dgesvd_("N", "S", d, n, centred.data(), d, singular.data(), nullptr, 1, left.data(), order,
-          work.data(), static_cast<int>(work.size()), info);
+  const int one = 1, work_size = static_cast<int>(work.size());
+  LAPACK_dgesvd("N", "S", &d, &n, centred.data(), &d, singular.data(), nullptr, &one, left.data(),
+                &order, work.data(), &work_size, &info);
   EXPECT_EQ(info, 0);
 
   ReferencePca result{Vector(std::min(n - 1, d)), Matrix(n, std::min(n - 1, d))};

@@ -5,6 +5,6 @@ add_executable(gramscope_fuzz target.cpp ${reader_sources} ${host}/core/options.
                ${host}/core/text.cpp ${host}/cpu/machine.cpp)
 target_include_directories(gramscope_fuzz PRIVATE ${PROJECT_SOURCE_DIR}/include ${PROJECT_SOURCE_DIR}/host)
 target_link_libraries(gramscope_fuzz PRIVATE fmt::fmt nlohmann_json::nlohmann_json ZLIB::ZLIB
-                      PkgConfig::minizip unistring::unistring OpenMP::OpenMP_CXX)
+                      PkgConfig::zip unistring::unistring OpenMP::OpenMP_CXX)
 target_compile_options(gramscope_fuzz PRIVATE -fsanitize=fuzzer)
 target_link_options(gramscope_fuzz PRIVATE -fsanitize=fuzzer)

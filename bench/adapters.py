@@ -9,6 +9,7 @@ against NumPy's in float64.
 import argparse
 import json
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from contestants import BUILD, run
@@ -41,7 +42,7 @@ def write_run(files: list[Path], modules: dict[str, tuple[int, int]]) -> None:
 
 def reference(files: list[Path], modules: list[str]) -> np.ndarray:
     """⟨Bᵢ Aᵢ, Bⱼ Aⱼ⟩ is the sum of the entries of (Bᵢᵀ Bⱼ) ∘ (Aᵢ Aⱼᵀ)."""
-    opened = [safe_open(file, "numpy") for file in files]
+    opened: list[Any] = [safe_open(file, "numpy") for file in files]
     gram = np.zeros((CHECKPOINTS, CHECKPOINTS))
     for module in modules:
         a = np.vstack([one.get_tensor(f"{module}.lora_A.weight") for one in opened], dtype="f8")

@@ -53,7 +53,7 @@ def svd_axes(data: NDArray[Any], count: int) -> Axes:
         for block in blocks:
             factor = np.vstack([factor, centred(block)[:, order]])
             if len(factor) > len(order):
-                factor = np.linalg.qr(factor, mode="r")
+                factor = np.asarray(np.linalg.qr(factor, mode="r"))
         found = min(count, len(order))
         values[:found], axes[:found, order] = (
             part[:found] for part in _svd_of(factor, norms[order])

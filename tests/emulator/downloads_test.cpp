@@ -32,28 +32,34 @@ Traffic traffic_of(Index rows, Index cols, PcaOptions options,
           emulator::times_drained(stream) - waits, result.run.product};
 }
 
+/// The bound's iteration brings two vectors a step, and the number of steps depends on the data, up
+/// to 60. So the bytes are no polynomial in n, but they stay below a limit for each row.
+TEST(Downloads, OfTheErrorBoundDoNotGrowWithTheSquareOfTheRows) {
+  constexpr Index kMostNumbersForARow = 2 * 60 + 40;
+  for (const auto& [precision, device, product] :
+       {std::tuple(Precision::fast, "cuda:0", "bfloat16"),
+        {Precision::mixed, "cuda:1", "float32"}}) {
+    // At 400 rows, even one triangle of the Gram matrix would be over that limit.
+    for (const Index rows : {100, 400}) {
+      const Traffic traffic = traffic_of(rows, 4000, {.precision = precision}, {.device = device});
+      EXPECT_EQ(traffic.product, product);
+      EXPECT_LT(traffic.bytes, 8 * kMostNumbersForARow * rows) << product << " at " << rows;
+    }
+  }
+}
+
 /// With a + b n + c n² bytes, the second difference over n, 2n and 3n is 2 c n².
-void expect_no_square_of_the_rows(Precision precision, const std::string& device,
-                                  const std::string& product) {
+TEST(Downloads, OfFloat64ProductsDoNotGrowWithTheSquareOfTheRows) {
   constexpr Index kRows = 50, kCols = 2000;
   const auto bytes_for = [&](Index rows) {
-    const Traffic traffic = traffic_of(rows, kCols, {.precision = precision}, {.device = device});
-    EXPECT_EQ(traffic.product, product);
+    const Traffic traffic = traffic_of(rows, kCols, {});
+    EXPECT_EQ(traffic.product, "float64");
     return traffic.bytes;
   };
   const Index second_difference =
       bytes_for(3 * kRows) - 2 * bytes_for(2 * kRows) + bytes_for(kRows);
   // One download of the Gram matrix would make c = 8.
   EXPECT_LT(std::abs(second_difference), kRows * kRows);
-}
-
-TEST(Downloads, OfTheErrorBoundDoNotGrowWithTheSquareOfTheRows) {
-  expect_no_square_of_the_rows(Precision::fast, "cuda:0", "bfloat16");
-  expect_no_square_of_the_rows(Precision::mixed, "cuda:1", "float32");
-}
-
-TEST(Downloads, OfFloat64ProductsDoNotGrowWithTheSquareOfTheRows) {
-  expect_no_square_of_the_rows(Precision::mixed, "cuda:0", "float64");
 }
 
 TEST(Downloads, OfTallDataAreItsResults) {

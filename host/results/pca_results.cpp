@@ -252,7 +252,7 @@ void save(ResultFolder& folder, const Comparison& result) {
   write_npy(folder.stage("scores_in_first.npy"), result.scores_in_first.view());
   if (result.gram.rows() > 0) write_npy(folder.stage("gram.npy"), result.gram.view());
   stage_report(folder, page_of(result));
-  folder.publish(to_json(result));
+  publish(folder, result);
 }
 
 std::string to_json(const SimulationResult& result) {
@@ -296,7 +296,7 @@ std::string to_json(const RegressionResult& result) {
 void save(ResultFolder& folder, const PcaResult& result) {
   stage_run(folder, result);
   stage_report(folder, page_of(result));
-  folder.publish(to_json(result));
+  publish(folder, result);
 }
 
 void save(ResultFolder& folder, const RegressionResult& result) {
@@ -304,7 +304,7 @@ void save(ResultFolder& folder, const RegressionResult& result) {
   write_npy(folder.stage("walk_eigenvalues.npy"), result.decayed_walk.eigenvalues);
   write_npy(folder.stage("walk_scores.npy"), result.decayed_walk.scores.view());
   stage_report(folder, page_of(result));
-  folder.publish(to_json(result));
+  publish(folder, result);
 }
 
 void save(ResultFolder& folder, const SimulationResult& result) {
@@ -323,7 +323,7 @@ void save(ResultFolder& folder, const SimulationResult& result) {
   stage_motion(folder, "", result.motion);
   stage_motion(folder, "predicted_", result.prediction.motion);
   stage_report(folder, page_of(result, finite));
-  folder.publish(to_json(result));
+  publish(folder, result);
 }
 
 }  // namespace gramscope

@@ -1,6 +1,7 @@
 """Text, .npz and IDX input, and labels."""
 
 import gzip
+import os
 import resource
 import struct
 import zipfile
@@ -253,7 +254,9 @@ def test_text_that_cannot_fit_is_refused(program, piece):
         resource.setrlimit(resource.RLIMIT_AS, (500 << 20, 500 << 20))
 
     name = write(program, piece * (36_000_000 // len(piece)))
-    assert "convert it to .npy" in program.refusal("pca", name, "--threads", 1, preexec_fn=limit)
+    # The BLAS takes address space for each of OpenMP's threads as it loads.
+    one_thread = os.environ | {"OMP_NUM_THREADS": "1"}
+    assert "convert it to .npy" in program.refusal("pca", name, env=one_thread, preexec_fn=limit)
 
 
 def test_a_sparse_matrix_is_named(program):

@@ -77,6 +77,7 @@ def test_the_cuda_example_runs_under_the_emulator(prefix, tmp_path):
     copy = shutil.copytree(prefix, tmp_path / "prefix", symlinks=True)
     libraries = library_in(copy).parent
     shutil.copy(EMULATOR / "libgramscope_emulated.so", libraries / "libgramscope_cuda.so")
+    shutil.copy(EMULATOR / "libemulated_batched_solver.so", libraries)
     cuda = [f"-I{path}" for path in (EMULATOR / "cuda_headers.txt").read_text().split(";")]
     as_cpp = ["-include", ROOT / "tests/emulator/device_code.hpp", "-xc++", "-std=c++20"]
     links = [f"-L{libraries}", "-lgramscope", f"-L{EMULATOR}", "-lcuda_emulator"]

@@ -27,11 +27,10 @@ double input_seconds(const Hardware& hardware, const DataShape& data) {
   if (data.is_resident(hardware)) return 0;
   const double transfer = transfer_seconds(hardware, data.bytes());
   if (!data.is_source()) return transfer;
-  const double read_rate = data.origin == Origin::sequential_source
-                               ? kInflateRateOfAThread * hardware.threads
-                           : data.reads_slowly(hardware)
-                               ? kDiskRate
-                               : kPageCacheShareOfBandwidth * hardware.host.memory_bandwidth;
+  const double read_rate =
+      data.origin == Origin::sequential_source ? kInflateRateOfAThread * hardware.threads
+      : data.reads_slowly(hardware)            ? kDiskRate
+                                    : kPageCacheShareOfBandwidth * hardware.host.memory_bandwidth;
   return std::max(transfer, data.bytes() / read_rate);
 }
 

@@ -87,8 +87,9 @@ class ReadPanels : public Panels {
   Reading start_reading(Region region) {
     constexpr Index kEntriesPerReader = Index{1} << 17;
     constexpr Index kMostReaders = 16;
-    Reading reading{
-        region, {uploader_->host_buffer(slot_), region.rows, region.cols, stride_, shape_.type}, {}};
+    Reading reading{region,
+                    {uploader_->host_buffer(slot_), region.rows, region.cols, stride_, shape_.type},
+                    {}};
     const Index readers = std::min<Index>(
         {ceil_div(region.rows * region.cols, kEntriesPerReader), backends_.threads, kMostReaders});
     const Index share = ceil_div(region.rows, readers);
@@ -119,7 +120,9 @@ class ResidentPanels : public Panels {
   ResidentPanels(Backend& device, ConstMatrixView matrix) : matrix_(matrix), widen_(device) {}
   DataShape shape() const override { return shape_of(matrix_); }
   void reserve(const Tiling& tiling) override { widen_.reserve(tiling, matrix_.type); }
-  ConstMatrixView load(Region region, Region /*next*/) override { return widen_(fetch(region, {})); }
+  ConstMatrixView load(Region region, Region /*next*/) override {
+    return widen_(fetch(region, {}));
+  }
   ConstMatrixView fetch(Region region, MatrixView /*scratch*/) const override {
     return matrix_.block(region.row, region.col, region.rows, region.cols);
   }

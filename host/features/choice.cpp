@@ -102,8 +102,7 @@ Choice choose_activation(Job& job, ConstMatrixView rows, Index clusters, std::ui
   const Array sampled = gather_rows(job.device(), rows, sample);
   const UnitRows units(job.device(), budget, sampled, ElementType::float32);
   const Index count = std::clamp<Index>(clusters - 1, 1, sampled.rows - 1);
-  const SpectrumPlan plan =
-      plan_spectrum(hardware, sampled.rows, sampled.cols, {}, count);
+  const SpectrumPlan plan = plan_spectrum(hardware, sampled.rows, sampled.cols, {}, count);
   const Evidence means = evidence_from(job, units, Kind::linear, plan, count);
   // In theory the covariances make one spike, along the norms of the rows.
   const Evidence covariances = evidence_from(job, units, Kind::abs, plan, 1);

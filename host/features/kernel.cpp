@@ -242,10 +242,9 @@ RunInfo random_features(Context& context, ConstMatrixView data, const KernelOutp
   const Index height = std::min(kEdge, out.rows);
   const Index width = std::min(kEdge, out.cols);
   Hardware hardware = job.hardware();
-  const RowsPlan plan = plan_rows(
-      hardware,
-      inputs.request(
-          1, {.precision = options.precision, .features = out.cols, .normalize = options.normalize}));
+  const RowsPlan plan = plan_rows(hardware, inputs.request(1, {.precision = options.precision,
+                                                               .features = out.cols,
+                                                               .normalize = options.normalize}));
   hardware.budget.require(bytes_of(2 * height + data.cols, width), "making features");
 
   job.log.runs_in(plan.arithmetic);

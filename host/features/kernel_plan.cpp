@@ -89,13 +89,13 @@ KernelPlan make_kernel_plan(Hardware hardware, const KernelRequest& request) {
   hardware.budget.reserve(activations * network_bytes(options, total_rows(request)),
                           "holding each row's norm in each layer");
 
-  KernelPlan plan{.rows = held,
-                  .outputs_on_device = on_gpu || !hardware.has_gpu(),
-                  .tiles = plan_tiles(
-                      hardware, rows,
-                      request.right ? std::optional(request.right->rows) : std::nullopt, dims,
-                      options),
-                  .summary = begin_summary(work, hardware, held.arithmetic)};
+  KernelPlan plan{
+      .rows = held,
+      .outputs_on_device = on_gpu || !hardware.has_gpu(),
+      .tiles = plan_tiles(hardware, rows,
+                          request.right ? std::optional(request.right->rows) : std::nullopt, dims,
+                          options),
+      .summary = begin_summary(work, hardware, held.arithmetic)};
   const double whole_bytes = 3.0 * static_cast<double>(hardware.device.ideal_panel_bytes);
   plan.offers_whole = plan.outputs_on_device && options.features == 0 && options.batch == 1 &&
                       hardware.budget.available() >= whole_bytes;

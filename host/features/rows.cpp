@@ -92,7 +92,8 @@ Index buffer_height(const Job& job, ConstMatrixView rows, double row_bytes) {
 
 void normalize(Job& job, const Normalization& normalization, MatrixView rows) {
   Backend& device = job.device();
-  const Index height = buffer_height(job, rows, static_cast<double>(rows.cols * size_of(rows.type)));
+  const Index height =
+      buffer_height(job, rows, static_cast<double>(rows.cols * size_of(rows.type)));
   const Array buffer(device, height, rows.cols, rows.type);
   for (Index row = 0; row < rows.rows; row += height) {
     const MatrixView block = rows_of(rows, row, std::min(height, rows.rows - row));

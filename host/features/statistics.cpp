@@ -50,8 +50,9 @@ Scatter scatter_of(Job& job, ConstMatrixView rows, bool by_columns) {
   Backend& device = job.device();
   if (by_columns) {
     Driver driver = Driver::alone(job);
-    const PanelPlan blocks{
-        .whole = {0, 0, rows.rows, rows.cols}, .cut = Cut::rows, .lines = std::min<Index>(1024, rows.rows)};
+    const PanelPlan blocks{.whole = {0, 0, rows.rows, rows.cols},
+                           .cut = Cut::rows,
+                           .lines = std::min<Index>(1024, rows.rows)};
     Covariance covariance = sum_covariance(job, driver, *panels_of(job.backends, rows), blocks);
     const double trace = trace_of(device, covariance.gram.matrix);
     return {std::move(covariance.gram.matrix), download_values(device, covariance.means), trace};
@@ -108,8 +109,7 @@ ClassStatistics statistics_of(Job& job, ConstMatrixView rows, std::span<const In
   // C is p times the scatter over the class's size.
   const auto size = [&](Index a) { return static_cast<double>(sizes[a]); };
   for (Index a = 0; a < count; ++a) {
-    scatters.push_back(scatter_of(job,
-                                  gather_rows(job.device(), rows, members[a]), by_columns));
+    scatters.push_back(scatter_of(job, gather_rows(job.device(), rows, members[a]), by_columns));
     sizes.push_back(std::ssize(members[a]));
     traces.push_back(p * scatters[a].trace / size(a));
     for (Index j = 0; j < rows.cols; ++j)

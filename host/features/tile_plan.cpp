@@ -93,9 +93,8 @@ KernelCost cost_of_tiles(const Hardware& hardware, const TilePlan& tiles, Index 
     // Each tile makes the features of its two sets of rows again.
     const double made = 2 * entries / static_cast<double>(edge) * features * count;
     const double operations = 2 * entries * features * count;
-    return {operations,
-            product_seconds(device, operations + made * (2 * length + kMapOperations),
-                            arithmetic.product, edge)};
+    return {operations, product_seconds(device, operations + made * (2 * length + kMapOperations),
+                                        arithmetic.product, edge)};
   }
   const double operations = 2 * entries * length;
   const double mapped = entries * count * static_cast<double>(options.depth);

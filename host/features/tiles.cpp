@@ -118,8 +118,8 @@ Region KernelTiles::select(Index number) {
   const Index in_set = number % plan_.tiles_in_set();
   // Tiles are numbered row by row. In a triangle, row r starts at number r (r + 1) / 2.
   const Index across = ceil_div(plan_.width, plan_.edge);
-  const Index down = plan_.symmetric ? static_cast<Index>((std::sqrt(8 * in_set + 1) - 1) / 2)
-                                     : in_set / across;
+  const Index down =
+      plan_.symmetric ? static_cast<Index>((std::sqrt(8 * in_set + 1) - 1) / 2) : in_set / across;
   const Index first_in_row = plan_.symmetric ? down * (down + 1) / 2 : down * across;
   const Index row = down * plan_.edge;
   const Index col = (in_set - first_in_row) * plan_.edge;

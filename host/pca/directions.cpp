@@ -73,7 +73,8 @@ void for_each_direction_panel(Job& job, Panels& panels, const PcaResult& result,
 
 namespace {
 
-void fill_directions(Context& context, const Input& input, const PcaResult& result, MatrixView out) {
+void fill_directions(Context& context, const Input& input, const PcaResult& result,
+                     MatrixView out) {
   Job job(context, plan_second_reading(context, input.shape(), out.rows));
   const std::unique_ptr<Panels> panels = input.panels(job);
   job.backends.check_view(out, "the directions");

@@ -1,4 +1,5 @@
-// What a restart state keeps of the layers that are finished. The order of the fields is its format.
+// What a restart state keeps of the layers that are finished. The order of the fields is its
+// format.
 #pragma once
 
 #include "distributed/archive.hpp"

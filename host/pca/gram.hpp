@@ -25,7 +25,7 @@ struct CentredGram {
 /// false, on every rank and with a note, where `mixed` misses its bound and must sum again in
 /// float64.
 bool establish_errors(Job& job, const Driver& driver, CentredGram& gram, Precision precision,
- bool has_steps);
+                      bool has_steps);
 
 /// How far the trace of a product in this type may be from the float64 sum of squares.
 double trace_tolerance(ElementType type);

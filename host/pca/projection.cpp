@@ -105,11 +105,11 @@ Projection project(Job& job, Driver& driver, Panels& panels, const SumPlan& plan
   job.progress.begin("projection");
   ProjectionReducer reducer(job, whole.rows, plan.arithmetic.product, options);
   reduce_panels(job, driver, panels, reducer, plan.panels, Stage{});
-  job.log.note(Topic::precision,
-               fmt::format("projected {} onto {}, so eigenvalues are estimates within about {:.2g}%",
-                           counted(whole.cols, "dimension"),
-                           counted(options.project, "Gaussian direction"),
-                           200 * std::sqrt(2 / static_cast<double>(options.project))));
+  job.log.note(
+      Topic::precision,
+      fmt::format("projected {} onto {}, so eigenvalues are estimates within about {:.2g}%",
+                  counted(whole.cols, "dimension"), counted(options.project, "Gaussian direction"),
+                  200 * std::sqrt(2 / static_cast<double>(options.project))));
   return reducer.finish();
 }
 

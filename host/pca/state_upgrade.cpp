@@ -1,7 +1,7 @@
 // All that is known of restart states before format 3.
 //
-// Format 2 named `momentum` and `group-by` only where they were given, and no training log among its
-// files. Its sum of several runs held their offsets, and it kept the finished layers in another
+// Format 2 named `momentum` and `group-by` only where they were given, and no training log among
+// its files. Its sum of several runs held their offsets, and it kept the finished layers in another
 // order.
 //
 // Format 1 also lacks the rows' norms and the long-range test, and has n − 1 numbers of a coarser
@@ -30,8 +30,8 @@ void visit_fields(Archive& archive, FitOfFormat1& fit) {
 void visit_fields(Archive& archive, LayerOfFormat1& layer) {
   Verdict& verdict = layer.verdict;
   std::optional<FitOfFormat1> fit;
-  archive(layer.name, layer.dims, layer.variance_share, layer.motion_share, verdict.random_walk, fit,
-          verdict.withheld, verdict.sentences);
+  archive(layer.name, layer.dims, layer.variance_share, layer.motion_share, verdict.random_walk,
+          fit, verdict.withheld, verdict.sentences);
   if (fit) verdict.fit = static_cast<const Fit&>(*fit);
 }
 
@@ -45,8 +45,8 @@ void upgrade_identity(Identity& stored, const Identity& now) {
   const auto add_default = [&](const std::string& name, const std::string& value,
                                std::string_view before) {
     if (!option_of(stored, name).empty()) return;
-    stored.options.emplace(std::ranges::find(stored.options, before, &NamedValues::value_type::first),
-                           name, value);
+    stored.options.emplace(
+        std::ranges::find(stored.options, before, &NamedValues::value_type::first), name, value);
   };
   add_default("momentum", "0.99", "tensors of checksum");
   add_default("group-by", "0", "");
@@ -66,7 +66,8 @@ std::optional<Index> gram_order_of_format_1(const StateHeader& header) {
 }
 
 /// Of the sum of several runs, given as its lower triangle.
-std::vector<double> displacements_of(std::span<const double> gram, std::span<const Index> run_rows) {
+std::vector<double> displacements_of(std::span<const double> gram,
+                                     std::span<const Index> run_rows) {
   std::vector<Index> restarts(run_rows.size());
   std::partial_sum(run_rows.begin(), run_rows.end(), restarts.begin());
   const Index rows = restarts.back();

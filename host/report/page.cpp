@@ -46,7 +46,8 @@ std::string paragraphs(const std::vector<std::string>& texts, std::string_view l
   return html;
 }
 
-std::string row_of(const std::vector<std::string>& cells, std::string_view tag, const Table& table) {
+std::string row_of(const std::vector<std::string>& cells, std::string_view tag,
+                   const Table& table) {
   std::string html = "<tr>";
   for (std::size_t col = 0; col < cells.size(); ++col) {
     html += fmt::format("<{0}{1}>{2}</{0}>", tag, table.holds_text(col) ? R"( class="words")" : "",

@@ -14,7 +14,8 @@ std::string text_of(Table table) {
     for (std::size_t col = 0; col < row.size(); ++col) {
       row[col] = escape_controls(row[col]);
       // Bytes that continue a UTF-8 character take no place.
-      const auto characters = std::ranges::count_if(row[col], [](char c) { return (c & 0xC0) != 0x80; });
+      const auto characters =
+          std::ranges::count_if(row[col], [](char c) { return (c & 0xC0) != 0x80; });
       widths[col] = std::max(widths[col], static_cast<std::size_t>(characters));
     }
   }

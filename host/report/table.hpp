@@ -18,8 +18,8 @@ struct Table {
   }
 };
 
-/// For a terminal, with words to the left and numbers to the right. A row may leave out cells at its
-/// end, and a table without titles gets no line for them.
+/// For a terminal, with words to the left and numbers to the right. A row may leave out cells at
+/// its end, and a table without titles gets no line for them.
 std::string text_of(Table table);
 
 }  // namespace gramscope::detail

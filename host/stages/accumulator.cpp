@@ -114,7 +114,8 @@ GramAccumulator::GramAccumulator(Context& context, Index rows, const GramOptions
   state.products = arithmetic.product;
   if (options.centred && state.precision == Precision::mixed) state.products = ElementType::float64;
   state.clear(job.device());
-  PanelCost cost = (options.centred ? GramReducer::cost : UncentredReducer::cost)(rows, state.products);
+  PanelCost cost =
+      (options.centred ? GramReducer::cost : UncentredReducer::cost)(rows, state.products);
   job.budget.require(cost.fixed_bytes, "a Gram matrix of " + counted(rows, "row"));
   // A panel may come from the host.
   cost.line_bytes += bytes_of(2, rows);
@@ -134,7 +135,7 @@ void GramAccumulator::add(ConstMatrixView panel) {
   if (panel.cols == 0) return;
   try {
     Driver driver = Driver::alone(job);
- reduce_panels(job, driver, *panels, *state.reducer, state.plan.over(panels->whole()));
+    reduce_panels(job, driver, *panels, *state.reducer, state.plan.over(panels->whole()));
   } catch (...) {
     state.clear(job.device());
     throw;

@@ -37,7 +37,8 @@ Identity identity_of(const Walk& walk, const PcaOptions& options, const Traits& 
   return identity;
 }
 
-Identity identity_of(std::span<const Walk> walks, Index repeats, const PcaOptions& options, const Traits& device) {
+Identity identity_of(std::span<const Walk> walks, Index repeats, const PcaOptions& options,
+                     const Traits& device) {
   Identity identity = identity_of("sweep", options, device);
   identity.add("repeats", repeats);
   identity.add("settings", walks.size());

@@ -37,7 +37,7 @@ class WalkPanels : public Panels {
   Array buffer_;
   Array state_;
   Index state_row_ = 0;  ///< The row that `state_` is about to make.
-  Array mixing_;  ///< With a full covariance: the noise is this times a white vector.
+  Array mixing_;         ///< With a full covariance: the noise is this times a white vector.
 };
 
 }  // namespace gramscope::detail

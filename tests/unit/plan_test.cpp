@@ -22,15 +22,14 @@ constexpr double kGiB = 0x1p30;
 
 /// Eight cores with AVX2, and no bfloat16.
 Hardware laptop() {
-  const detail::Traits cpu{.ideal_panel_bytes = Index{32} << 20,
-                           .eigh = {.values_only = {.per_row = 300},
-                                    .with_vectors = {.per_entry = 16},
-                                    .banded = {}},
-                           .float64_rate = 2e11,
-                           .float32_rate = 4e11,
-                           .half_rate = 4e11,
-                           .normals_rate = 3e9,
-                           .memory_bandwidth = 5e10};
+  const detail::Traits cpu{
+      .ideal_panel_bytes = Index{32} << 20,
+      .eigh = {.values_only = {.per_row = 300}, .with_vectors = {.per_entry = 16}, .banded = {}},
+      .float64_rate = 2e11,
+      .float32_rate = 4e11,
+      .half_rate = 4e11,
+      .normals_rate = 3e9,
+      .memory_bandwidth = 5e10};
   return {"laptop", cpu, cpu, 8, 1, detail::MemoryBudget({"laptop", 12 * kGiB}), 12 * kGiB};
 }
 
@@ -49,7 +48,8 @@ Hardware turing() { return with_card("T4", {7, 5, 40, 1.59e9, 32, 3.2e11}, 13); 
 using Planner = std::function<Plan(const Hardware&)>;
 
 Planner walk_of(const Walk& walk, const PcaOptions& options = {}) {
-  return [=](const Hardware& on) { return detail::make_simulation_plan(on, walk, options).summary; };
+  return
+      [=](const Hardware& on) { return detail::make_simulation_plan(on, walk, options).summary; };
 }
 
 Planner sweep_of(const Walk& walk, Index repeats) {
@@ -127,10 +127,11 @@ TEST(Plans, ChooseTheProduct) {
 }
 
 TEST(Plans, FallBackOnlyFromFloat32ProductsOfData) {
-  expect_decisions({{"a run", pca_of(in_memory(200, 1'000'000)), {"", "float64", "float64", "float64"}},
-                    {"a fast run", pca_of(in_memory(200, 1'000'000), kFast), {"", "", "float64", "float64"}},
-                    {"a walk", walk_of({.steps = 300, .dims = 30'000}), {"", "", "", ""}}},
-                   [](const Plan& plan) { return plan.fallback; });
+  expect_decisions(
+      {{"a run", pca_of(in_memory(200, 1'000'000)), {"", "float64", "float64", "float64"}},
+       {"a fast run", pca_of(in_memory(200, 1'000'000), kFast), {"", "", "float64", "float64"}},
+       {"a walk", walk_of({.steps = 300, .dims = 30'000}), {"", "", "", ""}}},
+      [](const Plan& plan) { return plan.fallback; });
 }
 
 TEST(Plans, ChooseTheSolver) {
@@ -138,10 +139,15 @@ TEST(Plans, ChooseTheSolver) {
   expect_decisions(
       {{"all values", walk_of(paper), {"dense", "dense", "dense", "dense"}},
        {"the top", walk_of(paper, kTop), {"Chebyshev", "Chebyshev", "Chebyshev", "Lanczos"}},
-       {"the top of few", walk_of({.steps = 50, .dims = 999}, kTop), {"dense", "dense", "dense", "dense"}},
-       {"small repeats", sweep_of({.steps = 100, .dims = 10'000}, 1000),
+       {"the top of few",
+        walk_of({.steps = 50, .dims = 999}, kTop),
+        {"dense", "dense", "dense", "dense"}},
+       {"small repeats",
+        sweep_of({.steps = 100, .dims = 10'000}, 1000),
         {"batched dense", "batched dense", "batched dense", "dense"}},
-       {"a kernel of 39 GB", clustering_of(70'000, 784), {"Chebyshev", "Lanczos", "Lanczos", "Lanczos"}}},
+       {"a kernel of 39 GB",
+        clustering_of(70'000, 784),
+        {"Chebyshev", "Lanczos", "Lanczos", "Lanczos"}}},
       [](const Plan& plan) { return plan.solver; });
 }
 
@@ -223,12 +229,12 @@ TEST_P(DryRun, PlansWhatTheRunThenDoes) {
     EXPECT_EQ(run.precision, plan.precision) << plan.work;
     EXPECT_EQ(run.device, plan.device);
   };
-  for (const auto& [data, options] :
-       {std::pair{wide.view(), PcaOptions{}},
-        {wide.view(), {.precision = Precision::float64}},
-        {tall.view(), {.components = 1}}}) {
-    expect_followed(plan_pca(context, data, options),
-                    [&, data = data, options = options] { return pca(context, data, options).run; });
+  for (const auto& [data, options] : {std::pair{wide.view(), PcaOptions{}},
+                                      {wide.view(), {.precision = Precision::float64}},
+                                      {tall.view(), {.components = 1}}}) {
+    expect_followed(plan_pca(context, data, options), [&, data = data, options = options] {
+      return pca(context, data, options).run;
+    });
   }
   for (const Walk& walk :
        {Walk{.steps = 30, .dims = 60'000},

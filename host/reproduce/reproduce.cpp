@@ -200,7 +200,7 @@ void save(ResultFolder& folder, const Reproduction& result) {
   page.table(table_of(result.checks));
   page.footer(result.run);
   stage_report(folder, page);
-  folder.publish(to_json(result));
+  publish(folder, result);
 }
 
 }  // namespace gramscope

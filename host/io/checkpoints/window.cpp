@@ -86,8 +86,8 @@ std::vector<Index> choose_rows(Index rows, const std::vector<Index>& steps,
   if (colon == std::string_view::npos)
     reject("the range {} needs a colon, as in FIRST:LAST", quote(range));
   if (options.every < 1) reject("every must be at least 1, not {}", options.every);
-  const double first = bound(range.substr(0, colon), -INFINITY);
-  const double last = bound(range.substr(colon + 1), INFINITY);
+  const double first = bound(range.substr(0, colon), -HUGE_VAL);
+  const double last = bound(range.substr(colon + 1), HUGE_VAL);
   std::vector<Index> chosen;
   for (Index row = 0, within = 0; row < rows; ++row) {
     if (step_of(row) >= first && step_of(row) <= last && within++ % options.every == 0)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import numbers
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -80,6 +81,9 @@ class PCA(_Transformer):
     that resolves them all, and otherwise from a float64 SVD on the host. One that even the SVD
     cannot tell from rounding is a row of zeros. `precision=None` follows the type of the data.
     """
+
+    # What `mean_` and `components_` have lost to their type. A pickle of 0.1 does not hold it.
+    _roundings: Sequence[Any] = (0.0, 0.0)
 
     def __init__(
         self,

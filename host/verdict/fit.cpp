@@ -2,6 +2,8 @@
 // what the chosen process leaves unexplained.
 #include "verdict/fit.hpp"
 
+#include <omp.h>
+
 #include <cmath>
 #include <numbers>
 #include <numeric>
@@ -31,6 +33,18 @@ std::vector<Index> capped(const std::vector<Index>& rows) {
     chosen.insert(chosen.end(), first, first + kRunLength);
   }
   return chosen;
+}
+
+/// Runs two searches that do not depend on each other, on two threads where there are two.
+template <class First, class Second>
+void side_by_side(const First& first, const Second& second) {
+#pragma omp parallel sections num_threads(std::min(2, omp_get_max_threads()))
+  {
+#pragma omp section
+    first();
+#pragma omp section
+    second();
+  }
 }
 
 class Fitter {
@@ -112,8 +126,9 @@ class Fitter {
         std::max(kSignificant * kSignificant / dims,
                  static_cast<double>(increments_.count()) * std::pow(rounding_share / 4, 2));
 
-    const Point only_momentum = refine(coarse_search(true, false), true, false);
-    const Point only_confined = refine(coarse_search(false, true), false, true);
+    Point only_momentum{}, only_confined{};
+    side_by_side([&] { only_momentum = refine(coarse_search(true, false), true, false); },
+                 [&] { only_confined = refine(coarse_search(false, true), false, true); });
     Point chosen{};
     double best_score = deviance_at(chosen);
     for (const auto& [point, terms] :
@@ -156,18 +171,15 @@ class Fitter {
 
   Point coarse_search(bool momentum, bool confined) const {
     constexpr int kPlaces = 10;
-    Point best{};
-    double least = deviance_at(best);
+    std::vector<Point> grid;
     for (int i = 0; i < (momentum ? kPlaces : 1); ++i) {
-      for (int j = 0; j < (confined ? kPlaces : 1); ++j) {
-        const Point point{std::log(span_) * i / kPlaces, std::asinh(2 * span_) * j / kPlaces};
-        if (const double value = deviance_at(point); value < least) {
-          least = value;
-          best = point;
-        }
-      }
+      for (int j = 0; j < (confined ? kPlaces : 1); ++j)
+        grid.push_back({std::log(span_) * i / kPlaces, std::asinh(2 * span_) * j / kPlaces});
     }
-    return best;
+    std::vector<double> deviances(grid.size());
+#pragma omp parallel for schedule(dynamic)
+    for (std::size_t at = 0; at < grid.size(); ++at) deviances[at] = deviance_at(grid[at]);
+    return grid[std::ranges::min_element(deviances) - deviances.begin()];
   }
 
   Point refine(Point start, bool momentum, bool confined) const {
@@ -357,11 +369,14 @@ std::optional<Fit> fit_process(const Trajectory& trajectory, const std::vector<I
   };
   Fitter fitter(Increments(trajectory, capped(rows)));
   if (test.p_value > kWorthFitting) return checked(fitter.plain_walk());
-  std::optional<Fit> fit = checked(fitter.fit(test.rounding_share));
-  if (!fit || !fitter.has_uneven_steps()) return fit;
+  if (!fitter.has_uneven_steps()) return checked(fitter.fit(test.rounding_share));
+  Fitter second = fitter;
+  std::optional<Fit> fit, scheduled;
+  side_by_side([&] { fit = checked(fitter.fit(test.rounding_share)); },
+               [&] { scheduled = checked(second.fit_under_schedule(test.rounding_share)); });
+  if (!fit) return fit;
   // A drift that a schedule slows down passes for a pull or for momentum, if the rows are too few
   // to prove a pattern. The pattern still lowers the effective dimension of what is left.
-  std::optional<Fit> scheduled = checked(fitter.fit_under_schedule(test.rounding_share));
   const bool is_better = scheduled && scheduled->adequate &&
                          (!fit->adequate || scheduled->effective_dims > 1.5 * fit->effective_dims);
   return is_better ? scheduled : fit;

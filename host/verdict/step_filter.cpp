@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cmath>
+#include <map>
 
 namespace gramscope::detail {
 namespace {
@@ -68,7 +69,7 @@ Span span_of(Recurrence recurrence, double steps) {
   Span result;
   for (auto left = static_cast<Index>(steps); left > 0; left /= 2) {
     if (left % 2 == 1) result = result.then(power);
-    power = power.then(power);
+    if (left > 1) power = power.then(power);
   }
   return result;
 }
@@ -111,14 +112,21 @@ Filtered run_filter(const Increments& increments, Recurrence recurrence,
   Filtered result;
   result.surprises.reserve(count);
   result.expected.reserve(count);
-  Span span = span_of(recurrence, increments.gaps[0]);
+  // Most gaps between rows recur.
+  std::map<double, Span> spans;
+  const auto span_at = [&](Index i) -> const Span& {
+    const auto [place, is_new] = spans.try_emplace(increments.gaps[i]);
+    if (is_new) place->second = span_of(recurrence, increments.gaps[i]);
+    return place->second;
+  };
+  const Square& first_map = span_at(0).map;
   Square spread{};
   spread[kOffset][kOffset] = increments.rounding[0];
   for (const auto& [state, first] : {std::pair{kCarried, kFirstCarried}, {kPull, kFirstPull}}) {
     // Wide enough to explain any first step. A process that has forgotten its start by the next row
     // cannot be told from one that forgets a little more slowly.
     const double effect =
-        std::pow(span.map[kOffset][state], 2) + std::pow(span.map[kCarried][state], 2);
+        std::pow(first_map[kOffset][state], 2) + std::pow(first_map[kCarried][state], 2);
     if (effect < 1e-18) result.deviance = INFINITY;
     const double prior = kUnknown * std::max(gram(0, 0), gram(1, 1)) / std::max(effect, 1e-18);
     spread[state][state] = spread[state][first] = spread[first][state] = spread[first][first] =
@@ -132,8 +140,7 @@ Filtered run_filter(const Increments& increments, Recurrence recurrence,
   Matrix with_others(kStates, inner != nullptr ? inner->cols() : 0);
   double misfit = 0;
   for (Index i = 0; i < count; ++i) {
-    if (i > 0 && increments.gaps[i] != increments.gaps[i - 1])
-      span = span_of(recurrence, increments.gaps[i]);
+    const Span& span = span_at(i);
     carry_through(span.map, spread);
     add_noise(variances[i], span.noise, spread);
     carry_through(span.map, own);

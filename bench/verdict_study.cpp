@@ -192,7 +192,8 @@ bool study_sentences(int runs) {
 
 int main(int count, char** words) try {
   const bool calibrated = study_false_alarms(count > 1 ? std::stoi(words[1]) : 300);
-  const bool fitted = study_fits(count > 2 ? std::stoi(words[2]) : 20);
+  // A false finding withholds the model, so 20 runs would miss the limit of 90% by chance.
+  const bool fitted = study_fits(count > 2 ? std::stoi(words[2]) : 100);
   const bool truthful = study_sentences(count > 3 ? std::stoi(words[3]) : 200);
   return calibrated && fitted && truthful ? 0 : 1;
 } catch (const std::exception& error) {
